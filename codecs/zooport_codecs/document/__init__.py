@@ -1,0 +1,1 @@
+"""The YAML graph document. `docs/store-format.md` is its specification."""

@@ -1,0 +1,86 @@
+"""The formats that nets are read from and written to."""
+
+from __future__ import annotations
+
+import logging
+import os
+from functools import cache
+from pathlib import Path
+
+from zooport_codecs.errors import ModelError
+from zooport_codecs.formats.base import HEAD_BYTES, EncodeOptions, Files, Format, Piece
+from zooport_codecs.formats.output import write_file
+from zooport_codecs.formats.source import Source, SourceFile
+from zooport_codecs.graph import Net
+from zooport_codecs.plugins import plugins
+
+__all__ = [
+    "EncodeOptions",
+    "Files",
+    "Format",
+    "Piece",
+    "Source",
+    "SourceFile",
+    "all_formats",
+    "detect",
+    "get_format",
+    "read_net",
+    "write_net",
+]
+
+_LFS_POINTER = b"version https://git-lfs"
+
+
+@cache
+def all_formats() -> dict[str, Format]:
+    formats = {}
+    for name, point in plugins("formats").items():
+        try:
+            formats[name] = point.load()
+        except Exception as error:  # one broken plug-in must not take the other formats with it
+            logging.getLogger("zooport").warning("the format %s does not load: %r", name, error)
+    return formats
+
+
+def get_format(name: str) -> Format:
+    try:
+        return all_formats()[name]
+    except KeyError:
+        raise ModelError(f"no codec for the format {name!r} is installed") from None
+
+
+def detect(name: str, head: bytes) -> Format | None:
+    """The format of the file that starts with `head`: by its content, or else by its suffix."""
+    formats = sorted(all_formats().values(), key=lambda format: not format.has_suffix(name))
+    sure = next((format for format in formats if format.recognises(name, head)), None)
+    return sure or next((format for format in formats if format.expects(name, head)), None)
+
+
+def decode(source: Source, format: Format, version: str | None = None) -> Net:
+    """`format.decode`, after the checks that every format needs."""
+    if source.main.size == 0:
+        raise ModelError("the file is empty")
+    if source.main.head(len(_LFS_POINTER)) == _LFS_POINTER:
+        raise ModelError("the file is a Git LFS pointer, not the model; run `git lfs pull`")
+    return format.decode(source, version)
+
+
+def read_net(path: str | os.PathLike[str], version: str | None = None) -> Net:
+    """Decode a local file. Its weights are read from it when they are asked for."""
+    source = Source.at(path)
+    format = detect(source.name, source.main.head(HEAD_BYTES))
+    if format is None:
+        raise ModelError(f"{source.name} is in none of the formats {', '.join(all_formats())}")
+    return decode(source, format, version)
+
+
+def write_net(
+    net: Net, path: str | os.PathLike[str], options: EncodeOptions | None = None
+) -> list[Path]:
+    """Encode `net`, which this uses up, to a local file and any files beside it."""
+    main = Path(path)
+    files = get_format(net.format).encode(net, main.name, options or EncodeOptions())
+    for name, pieces in files.items():
+        (main.parent / name).parent.mkdir(parents=True, exist_ok=True)
+        write_file(main.parent / name, pieces)
+    return [main.parent / name for name in files]

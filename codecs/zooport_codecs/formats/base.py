@@ -1,0 +1,73 @@
+"""What a format must be able to do."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from zooport_codecs.formats.source import Source
+from zooport_codecs.graph import Net, Node, Tensor
+from zooport_codecs.graph.composite import outer_nodes
+
+HEAD_BYTES = 4096
+
+# A tensor stands for its carriers' bytes, which are streamed. `packing.packed` closes the gaps.
+Piece: TypeAlias = bytes | memoryview | Tensor
+# The content of each file, by its path relative to the main file's folder.
+Files: TypeAlias = dict[str, Iterable[Piece]]
+
+
+@dataclass(frozen=True)
+class EncodeOptions:
+    external_data: bool = False  # put weights in a file of their own even when they would fit
+    functions: bool = False  # write composites as functions rather than inline
+    label: str = ""  # differs between versions; for the names of side files, where these are free
+
+
+class Format(ABC):
+    """A codec. Its module is imported on every run, so heavy imports go inside the methods.
+
+    Bad input raises ModelError with the cause; the caller adds the main file's name.
+    """
+
+    name: str
+    suffixes: tuple[str, ...] = ()  # in lower case
+    constant_ops: frozenset[str] = frozenset()  # left out of node counts
+
+    def has_suffix(self, name: str) -> bool:
+        return name.lower().endswith(self.suffixes)
+
+    @abstractmethod
+    def recognises(self, name: str, head: bytes) -> bool:
+        """Whether a file that starts with `head` (up to HEAD_BYTES) is a model's main file."""
+
+    def expects(self, name: str, head: bytes) -> bool:
+        """Whether a file that no format recognises must fail as ours rather than be passed over."""
+        return self.has_suffix(name)
+
+    def parts(self, source: Source) -> Iterable[str]:
+        """The files beside this main file that would otherwise be taken for models themselves."""
+        return ()
+
+    @abstractmethod
+    def decode(self, source: Source, version: str | None = None) -> Net:
+        """Read the net, but not its weights. `version` is the user's `--source-version`."""
+
+    @abstractmethod
+    def encode(self, net: Net, name: str, options: EncodeOptions) -> Files:
+        """The main file `name` and its side files. May change `net`, as by inlining composites."""
+
+    def side_files(self, net: Net, name: str) -> Iterable[str]:
+        """The paths besides `name` that `encode` gives and that another model might give too."""
+        return ()
+
+    @abstractmethod
+    def version(self, net: Net) -> str:
+        """The version as `--target` spells it, or "" if the format has none."""
+
+    def operators(self, net: Net) -> Iterator[Node]:
+        """The nodes that count: nested ones too, a composite as one, and no constants."""
+        for graph in (net.graph, *net.others):
+            yield from (node for node in outer_nodes(graph) if node.op not in self.constant_ops)

@@ -1,0 +1,210 @@
+"""From ModelProto to Net."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
+
+from zooport_codecs.errors import ModelError
+from zooport_codecs.formats.onnx import attributes, tensors, types
+from zooport_codecs.formats.onnx.messages import MessageReader
+from zooport_codecs.graph import Graph, Net, Node, Tensor, Value
+
+External = Callable[[dict[str, str], str, Sequence[int]], Tensor]  # from keys, dtype and shape
+
+_GRAPH_FIELDS = {"name", "node", "input", "output", "value_info"}
+_NODE_FIELDS = {"name", "op_type", "domain", "input", "output", "attribute"}
+_INITIALIZER_FIELDS = tensors.CONTENT_FIELDS | {"name"}
+
+
+def from_proto(model: ModelProto, external: External | Sequence[Tensor] = ()) -> Net:
+    """`external` finds external data, or is the list of tensors that `to_proto` set aside."""
+    if callable(external):
+        return _Decoder(external).model(model)
+    aside = external
+    return _Decoder(lambda keys, *_: aside[int(keys["location"][1:])]).model(model)
+
+
+class _Scope:
+    """The names of one graph. Nodes may be unsorted, so all of their results are known up front."""
+
+    def __init__(self, outer: _Scope | None, nodes: Iterable[NodeProto]) -> None:
+        self.outer = outer
+        self.defined: dict[str, Value] = {}
+        self.ahead = {name: Value(name) for node in nodes for name in node.output if name}
+
+    def define(self, name: str) -> Value:
+        if not isinstance(name, str):
+            raise ModelError(f"the name {name!r} is not valid UTF-8")
+        if name in self.defined:
+            raise ModelError(f"the value {name!r} is defined twice")
+        self.defined[name] = self.ahead.pop(name) if name in self.ahead else Value(name)
+        return self.defined[name]
+
+    def find(self, name: str, reader: str) -> Value:
+        if name in self.defined:
+            return self.defined[name]
+        scopes = list(self._chain())
+        for table in [scope.defined for scope in scopes] + [scope.ahead for scope in scopes]:
+            if name in table:
+                return table[name]
+        raise ModelError(f"{reader} reads the value {name!r}, which is undefined")
+
+    def _chain(self) -> Iterator[_Scope]:
+        scope: _Scope | None = self
+        while scope is not None:
+            yield scope
+            scope = scope.outer
+
+
+class _Decoder:
+    def __init__(self, external: External) -> None:
+        self._external = external
+        self._messages = MessageReader(self._tensor)
+        self._types: dict[bytes, dict[str, Any]] = {}
+
+    def model(self, proto: ModelProto) -> Net:
+        graph = self._graph(proto.graph, None)
+        functions = [self._function(function) for function in proto.functions]
+        net = Net("onnx", graph, functions, self._messages.rest(proto, ("graph", "functions")))
+        _pin(graph, net.extras.get("training_info"))
+        for inner in net.walk():  # this also sorts each graph, which finds any cycle
+            for value in inner.declared if 0 < proto.ir_version < 4 else ():
+                if not value.is_input:  # against the rules of these versions, but it happens
+                    value.extras["unlisted"] = True
+        return net
+
+    def _tensor(self, proto: TensorProto) -> Tensor:
+        try:
+            dtype, shape = tensors.dtype_of(proto), tuple(proto.dims)
+            if proto.data_location != TensorProto.EXTERNAL:
+                return tensors.read_embedded(proto, dtype, shape)
+            return self._external(
+                {item.key: item.value for item in proto.external_data}, dtype, shape
+            )
+        except ModelError as error:
+            raise ModelError(f"tensor {proto.name!r}: {error}") from None
+
+    def _graph(self, proto: GraphProto, outer: _Scope | None) -> Graph:
+        handled = _GRAPH_FIELDS | {"initializer", "sparse_initializer"}
+        graph = Graph(_text(proto.name), self._messages.rest(proto, handled))
+        scope = _Scope(outer, proto.node)
+        graph.inputs = [scope.define(info.name) for info in proto.input]
+        self._initializers(proto, graph, scope)
+        for node in proto.node:
+            graph.add(self._node(node, scope))
+        graph.outputs = [scope.find(info.name, "the graph's output") for info in proto.output]
+
+        typed: set[Value] = set()
+        for value, info in zip(graph.inputs, proto.input, strict=True):
+            types.absorb(value, self._info(info))
+            typed.add(value)
+        for index, (value, info) in enumerate(zip(graph.outputs, proto.output, strict=True)):
+            if isinstance(entry := self._describe(graph, value, info, typed), dict):
+                graph.extras.setdefault("output", {})[index] = entry
+        self._value_info(proto.value_info, graph, scope, typed)
+        _pin(graph, graph.extras.get("quantization_annotation"))
+        return graph
+
+    def _initializers(self, proto: GraphProto, graph: Graph, scope: _Scope) -> None:
+        unset = {value.name: value for value in graph.inputs}
+
+        def declare(name: str) -> Value:
+            return graph.declare(unset.pop(name) if name in unset else scope.define(name))
+
+        for dense in proto.initializer:
+            value = declare(dense.name)
+            value.const = self._tensor(dense)
+            value.dtype, value.shape = value.const.dtype, value.const.shape
+            if described := self._messages.rest(dense, _INITIALIZER_FIELDS):
+                value.extras["initializer"] = described
+        for sparse in proto.sparse_initializer:
+            declare(sparse.values.name).extras["sparse"] = self._messages.data(sparse)
+
+    def _function(self, proto: FunctionProto) -> Graph:
+        graph = Graph(_text(proto.name), self._messages.rest(proto, _GRAPH_FIELDS))
+        scope = _Scope(None, proto.node)
+        graph.inputs = [scope.define(name) for name in proto.input]
+        for node in proto.node:
+            graph.add(self._node(node, scope))
+        graph.outputs = [scope.find(name, f"function {proto.name!r}") for name in proto.output]
+        self._value_info(proto.value_info, graph, scope, set(), is_function=True)
+        return graph
+
+    def _node(self, proto: NodeProto, scope: _Scope) -> Node:
+        label = f"{proto.op_type} node {proto.name!r}" if proto.name else f"a {proto.op_type} node"
+        extras = self._messages.rest(proto, _NODE_FIELDS)
+        attrs = {}
+        for attribute in proto.attribute:
+            if attribute.name in attrs:
+                raise ModelError(f"{label} has the attribute {attribute.name!r} twice")
+            attrs[_text(attribute.name)], note = attributes.read(
+                attribute, self._messages, lambda graph: self._graph(graph, scope)
+            )
+            if note:
+                extras.setdefault("attribute", {})[attribute.name] = note
+        return Node(
+            _text(proto.op_type),
+            [scope.find(name, label) if name else None for name in proto.input],
+            [scope.define(name) if name else None for name in proto.output],
+            attrs,
+            name=_text(proto.name),
+            domain=_text(proto.domain),
+            extras=extras,
+        )
+
+    def _value_info(
+        self,
+        infos: Iterable[ValueInfoProto],
+        graph: Graph,
+        scope: _Scope,
+        typed: set[Value],
+        is_function: bool = False,
+    ) -> None:
+        """Keep the list itself only where the encoder would not arrive at it."""
+        entries = [self._describe(graph, scope.defined.get(i.name), i, typed) for i in infos]
+        if entries != [value.name for value in types.listed(graph, is_function)]:
+            graph.extras["value_info"] = entries
+
+    def _describe(
+        self, graph: Graph, value: Value | None, proto: ValueInfoProto, typed: set[Value]
+    ) -> str | dict[str, Any]:
+        """The name, if `value` now says all that `proto` does; otherwise the whole message."""
+        info = self._info(proto)
+        if value is None:
+            return info
+        if value.graph is graph and value not in typed and value.const is None:
+            types.absorb(value, info)
+            typed.add(value)
+            return value.name
+        return value.name if types.describe(value) == info else info
+
+    def _info(self, proto: ValueInfoProto) -> dict[str, Any]:
+        info = self._messages.rest(proto, ("type",))
+        if proto.HasField("type"):
+            key = proto.type.SerializeToString()  # a few types serve thousands of values
+            if key not in self._types:
+                self._types[key] = self._messages.data(proto.type)
+            info["type"] = self._types[key]
+        return info
+
+
+def _text(name: str | bytes) -> str:
+    if isinstance(name, bytes):
+        raise ModelError(f"the name {name!r} is not valid UTF-8")
+    return name
+
+
+def _pin(graph: Graph, mentions: Any) -> None:
+    """Pin every value whose name occurs anywhere in the plain data `mentions`."""
+    names, pending = set(), [mentions]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, str):
+            names.add(item)
+        elif isinstance(item, list | dict):
+            pending += item.values() if isinstance(item, dict) else item
+    for value in graph.values() if names else ():
+        value.pinned = value.pinned or value.name in names

@@ -1,0 +1,140 @@
+"""ONNX files, with the weights left in the source or streamed into the result."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from functools import partial
+
+from google.protobuf.message import DecodeError
+from onnx import ModelProto, TensorProto
+
+from zooport_codecs.errors import ModelError
+from zooport_codecs.formats.base import EncodeOptions, Files, Piece
+from zooport_codecs.formats.onnx import tensors, wire
+from zooport_codecs.formats.onnx.decode import from_proto
+from zooport_codecs.formats.onnx.encode import LARGE_BYTES, Skeleton, to_proto
+from zooport_codecs.formats.onnx.functions import composites_to_functions
+from zooport_codecs.formats.source import Source
+from zooport_codecs.graph import Net, Tensor, derived, dtypes, inline_composites, packing
+
+MAX_MESSAGE_BYTES = 2**31 - 1  # protobuf's limit
+_ALIGNMENT = 4096  # lets a runtime map external tensors
+_RAW_DATA = 9
+_DATA_FIELDS = {4, 5, 7, _RAW_DATA, 10, 11}
+_FIXED_WIDTH_FIELDS = ("float_data", "double_data")
+_IN_MAIN_FILE = "\0"  # a location that no real file can have
+
+
+def read_model(source: Source) -> Net:
+    reader = wire.Reader(source.main.read, source.main.size)
+    pieces = wire.rewrite_tensors(reader, _is_large, partial(_leave_data_behind, reader))
+    if wire.size_of(pieces) > MAX_MESSAGE_BYTES:
+        raise ModelError("the model is larger than 2 GB even without its weights")
+    try:
+        model = ModelProto.FromString(b"".join(pieces))  # type: ignore[arg-type]
+    except DecodeError as error:
+        raise ModelError(f"not an ONNX model, or nested too deeply: {error}") from None
+    if not model.HasField("graph"):
+        raise ModelError("the file is truncated, or is not an ONNX model: it has no graph")
+    if model.ir_version >= 3 and not model.opset_import:
+        raise ModelError("the file is truncated or incomplete: it imports no operator set")
+    return from_proto(model, partial(_external, source))
+
+
+def _is_large(field: wire.Field) -> bool:
+    return field.stop - field.start > LARGE_BYTES
+
+
+def _leave_data_behind(reader: wire.Reader, tensor: wire.Field) -> list[Piece]:
+    """The tensor's message, with a pointer in place of its elements."""
+    data: list[wire.Field] = []
+    for field in reader.fields(tensor.start, tensor.stop):
+        if field.number in _DATA_FIELDS and field.stop > field.start:
+            data.append(field)
+            if len(data) > 1:
+                break
+    if len(data) != 1 or not data[0].delimited:  # strings, or numbers that are not packed
+        return [reader.read(tensor.start, tensor.stop - tensor.start)]
+    (field,) = data
+    before = reader.read(tensor.start, field.head - tensor.start)
+    after = reader.read(field.stop, tensor.stop - field.stop) if tensor.stop > field.stop else b""
+    pointer = TensorProto()
+    span = {"offset": field.start, "length": field.stop - field.start, "field": field.number}
+    tensors.point_to(pointer, _IN_MAIN_FILE, **span)
+    # First, so that real external data, which takes precedence over `raw_data`, overrides it.
+    return [pointer.SerializeToString() + before + after]
+
+
+def _external(source: Source, keys: dict[str, str], dtype: str, shape: Sequence[int]) -> Tensor:
+    location = keys.get("location", "")
+    if not location or not isinstance(location, str) or dtype == dtypes.STRING:
+        raise ModelError("its external data has no usable location")
+    file = source.main if location == _IN_MAIN_FILE else source.open(location)
+    try:
+        offset, length = int(keys.get("offset") or 0), int(keys.get("length") or 0)
+        number = int(keys["field"]) if location == _IN_MAIN_FILE else _RAW_DATA
+        field = TensorProto.DESCRIPTOR.fields_by_number[number].name
+    except (ValueError, KeyError):
+        raise ModelError("its external data has an offset or length that is no number") from None
+    if field not in ("raw_data", tensors.typed_field(dtype)):
+        raise ModelError(f"{field} cannot hold {dtype}")
+    if field == "raw_data" or field in _FIXED_WIDTH_FIELDS:
+        if length:
+            return packing.unpacked(file.span(offset, length), dtype, shape)
+        return file.tensor(dtype, shape, offset)
+
+    def parse() -> Tensor:
+        try:
+            proto = TensorProto.FromString(wire.head(number, length) + file.read(offset, length))
+        except DecodeError:
+            raise ModelError(f"the {field} at byte {offset:,} is damaged") from None
+        return tensors.read_embedded(proto, dtype, shape)
+
+    # Integers of varying width have no known places, so the tensor is decoded whole, but late.
+    return derived.deferred(dtype, shape, lambda: (whole := parse()).read(0, whole.size))
+
+
+def write_model(net: Net, name: str, options: EncodeOptions) -> Files:
+    if options.functions:
+        composites_to_functions(net)
+    inline_composites(net)
+    skeleton = to_proto(net)
+    weights = [packing.packed(tensor) for tensor in skeleton.tensors]
+    # Each pointer in the skeleton is longer than the lengths that replace it.
+    size = skeleton.model.ByteSize() + sum(tensor.nbytes for tensor in weights)
+    if weights and (options.external_data or size > MAX_MESSAGE_BYTES):
+        data_name = ".".join(filter(None, [name, options.label, "data"]))
+        data = _lay_out(skeleton, weights, data_name)
+        return {name: [skeleton.model.SerializeToString()], data_name: data}
+    return {name: _splice(skeleton, weights)}
+
+
+def _lay_out(skeleton: Skeleton, weights: list[Tensor], location: str) -> list[Piece]:
+    pieces: list[Piece] = []
+    offset = 0
+    for slot, tensor in zip(skeleton.slots, weights, strict=True):
+        padding = -offset % (_ALIGNMENT if tensor.nbytes >= 16 * _ALIGNMENT else 64)
+        tensors.point_to(slot, location, offset=offset + padding, length=tensor.nbytes)
+        pieces += [bytes(padding), tensor]
+        offset += padding + tensor.nbytes
+    return pieces
+
+
+def _splice(skeleton: Skeleton, weights: list[Tensor]) -> list[Piece]:
+    """Serialise with a token as each tensor's data, then put the tensors in the tokens' places."""
+    token = os.urandom(16)
+    for index, slot in enumerate(skeleton.slots):
+        slot.ClearField("external_data")
+        slot.ClearField("data_location")
+        slot.raw_data = token + str(index).encode()
+    data = skeleton.model.SerializeToString()
+    reader = wire.Reader.of(data)
+
+    def expand(tensor: wire.Field) -> list[Piece]:
+        raw = next(f for f in reader.fields(tensor.start, tensor.stop) if f.number == _RAW_DATA)
+        weight = weights[int(data[raw.start + len(token) : raw.stop])]
+        before = data[tensor.start : raw.head] + wire.head(_RAW_DATA, weight.nbytes)
+        return [before, weight, data[raw.stop : tensor.stop]]
+
+    return wire.rewrite_tensors(reader, lambda f: data.find(token, f.start, f.stop) >= 0, expand)

@@ -1,0 +1,147 @@
+"""Lazy, immutable tensors."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from zooport_codecs.errors import ModelError
+from zooport_codecs.graph import dtypes
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+BLOCK_BYTES = 4 << 20
+MAX_RANK = 64  # NumPy's own limit
+
+
+class Tensor(ABC):
+    """A type, a shape, and a way to read any run of the elements, from any thread."""
+
+    __slots__ = ("_digest", "dtype", "shape", "size")
+
+    def __init__(self, dtype: str, shape: Iterable[int]) -> None:
+        self.dtype = dtype
+        self.shape = tuple(map(int, shape))
+        if len(self.shape) > MAX_RANK:
+            raise ModelError(f"a tensor has {len(self.shape)} axes; the limit is {MAX_RANK}")
+        if self.shape and min(self.shape) < 0:
+            raise ModelError(f"a tensor has a negative size: {list(self.shape)}")
+        self.size = math.prod(self.shape)
+        self._digest: str | None = None
+
+    @abstractmethod
+    def read(self, start: int, stop: int) -> Array:
+        """Elements `start` to `stop` in row-major order, as a flat array of the carrier type."""
+
+    @property
+    def carrier(self) -> np.dtype[Any]:
+        return dtypes.lookup(self.dtype).carrier
+
+    @property
+    def nbytes(self) -> int:
+        """The size as carriers, in which a 4-bit element takes a byte."""
+        return self.size * self.carrier.itemsize
+
+    def spans(self) -> Iterator[tuple[int, int]]:
+        """Consecutive runs that cover the tensor and are cheap to `read`."""
+        step = BLOCK_BYTES // self.carrier.itemsize
+        for start in range(0, self.size, step):
+            yield start, min(start + step, self.size)
+
+    def blocks(self) -> Iterator[Array]:
+        """All elements, a few megabytes at a time."""
+        return (self.read(start, stop) for start, stop in self.spans())
+
+    def numpy(self) -> Array:
+        """The whole tensor in memory, in its own type. Do not write to it."""
+        return self.read(0, self.size).view(dtypes.to_numpy(self.dtype)).reshape(self.shape)
+
+    def tobytes(self) -> bytes:
+        return self.read(0, self.size).tobytes()
+
+    def hasher(self) -> hashlib._Hash:
+        """The hash that becomes `digest` once it is fed the elements."""
+        return hashlib.sha256(f"{self.dtype} {','.join(map(str, self.shape))}\n".encode())
+
+    def digest(self) -> str:
+        """Equal for tensors of equal type, shape and bits; the tensor's address in a store."""
+        if self._digest is None:
+            hasher = self.hasher()
+            for block in self.blocks():
+                hasher.update(block.data)
+            self._digest = hasher.hexdigest()
+        return self._digest
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.dtype}{list(self.shape)}>"
+
+
+def canonical(flat: Array, dtype: str) -> Array:
+    """Carriers with one spelling for each value, so that equal tensors hash alike."""
+    if dtype == "bool":
+        return np.asarray(flat.view(np.uint8) != 0)
+    bits = dtypes.lookup(dtype).bits
+    return flat & np.uint8((1 << bits) - 1) if bits < 8 else flat
+
+
+class ArrayTensor(Tensor):
+    """A tensor held in memory. With `dtype`, the array's bits are taken to be of that type."""
+
+    __slots__ = ("_flat",)
+
+    def __init__(self, array: Array | np.generic, dtype: str | None = None) -> None:
+        array = np.asarray(array)
+        if array.dtype.byteorder == ">":
+            array = array.astype(array.dtype.newbyteorder("="))
+        super().__init__(dtype or dtypes.from_numpy(array.dtype), array.shape)
+        if array.itemsize != self.carrier.itemsize:
+            raise ValueError(f"an array of {array.dtype} cannot carry {self.dtype}")
+        self._flat = canonical(array.ravel().view(self.carrier), self.dtype)
+        self._flat.flags.writeable = False
+
+    @classmethod
+    def of_bytes(cls, data: bytes | memoryview) -> ArrayTensor:
+        return cls(np.frombuffer(data, np.uint8))
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._flat[start:stop]
+
+
+class StringTensor(Tensor):
+    """Byte strings, which need not be text. Its carriers are Python objects."""
+
+    __slots__ = ("items",)
+
+    def __init__(self, items: Sequence[bytes], shape: Iterable[int]) -> None:
+        super().__init__(dtypes.STRING, shape)
+        if len(items) != self.size:
+            raise ModelError(f"{len(items)} strings do not fill the shape {list(self.shape)}")
+        self.items = tuple(items)
+
+    @property
+    def carrier(self) -> np.dtype[Any]:
+        return np.dtype(object)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(map(len, self.items))
+
+    def read(self, start: int, stop: int) -> Array:
+        return np.array(self.items[start:stop], dtype=object)
+
+    def numpy(self) -> Array:
+        return self.read(0, self.size).reshape(self.shape)
+
+    def tobytes(self) -> bytes:
+        """Every length as an int64, then every string."""
+        return np.array(list(map(len, self.items)), "<i8").tobytes() + b"".join(self.items)
+
+    def digest(self) -> str:
+        hasher = self.hasher()
+        hasher.update(self.tobytes())
+        return hasher.hexdigest()

@@ -1,0 +1,26 @@
+"""Formats, passes, migrations and verifiers are entry points, ours like anyone else's."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from functools import cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+
+@cache
+def _groups() -> dict[str, dict[str, EntryPoint]]:
+    from importlib.metadata import entry_points
+
+    groups: dict[str, dict[str, EntryPoint]] = defaultdict(dict)
+    for kind in ("formats", "passes", "migrations", "verifiers"):
+        points = sorted(entry_points(group=f"zooport.{kind}"), key=lambda point: point.name)
+        groups[kind] = {point.name: point for point in points}
+    return groups
+
+
+def plugins(kind: str) -> dict[str, EntryPoint]:
+    """The entry points of the group `zooport.<kind>` by name, not yet imported."""
+    return _groups()[kind]

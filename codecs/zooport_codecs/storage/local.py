@@ -1,0 +1,141 @@
+"""Folders on a local or network disk.
+
+These bypass fsspec, whose local writes are neither atomic nor flushed, and whose paths are globs.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterable, Iterator
+from functools import partial
+from pathlib import Path
+
+from zooport_codecs.storage.folder import Entry, Folder
+
+TEMPORARY_PREFIX = ".zooport-tmp-"
+
+
+def temporary_name() -> str:
+    return TEMPORARY_PREFIX + os.urandom(8).hex()
+
+
+def _entry(status: os.stat_result) -> Entry:
+    # The change time catches an edit whose modification time was set back.
+    marks = f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}-{status.st_ino}"
+    return Entry(status.st_size, marks, status.st_mtime)
+
+
+class LocalFolder(Folder):
+    concurrency = 6  # beyond the cores, to cover the waits for the disk to flush
+
+    def __init__(self, root: str) -> None:
+        super().__init__(root, scrub=str)
+
+    def path_of(self, key: str) -> Path:
+        return Path(self.url_of(key))
+
+    def keys(self, prefix: str = "") -> Iterable[str]:
+        return self._try("list", prefix, lambda: [key for key, _ in self._walk(prefix, True)])
+
+    def _list(self, prefix: str, hidden: bool) -> dict[str, Entry]:
+        found = {}
+        for key, item in self._walk(prefix, hidden):
+            try:
+                status = item.stat()
+            except FileNotFoundError:
+                if item.is_symlink():  # listed, so that whoever reads it reports it
+                    found[key] = Entry(0, None, 0.0)
+            else:
+                if stat.S_ISREG(status.st_mode):
+                    found[key] = _entry(status)
+        return found
+
+    def _walk(self, prefix: str, hidden: bool) -> Iterator[tuple[str, os.DirEntry[str]]]:
+        pending: list[tuple[str, tuple[str, ...]]] = [(prefix, ())]
+        while pending:
+            folder, links = pending.pop()
+            try:
+                items = list(os.scandir(self.url_of(folder)))
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            for item in items:
+                if not hidden and item.name.startswith("."):
+                    continue
+                key = f"{folder}/{item.name}" if folder else item.name
+                if not item.is_dir():
+                    yield key, item
+                elif not item.is_symlink():
+                    pending.append((key, links))
+                elif not _leads_back(item.path, here := (*links, os.path.dirname(item.path))):
+                    pending.append((key, here))
+
+    def _children(self, prefix: str) -> set[str]:
+        try:
+            return set(os.listdir(self.url_of(prefix)))
+        except FileNotFoundError:
+            return set()
+
+    def _stat(self, key: str) -> Entry | None:
+        try:
+            status = os.stat(self.url_of(key))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        return _entry(status) if stat.S_ISREG(status.st_mode) else None
+
+    def _read(self, key: str, start: int, stop: int | None) -> bytes:
+        with open(self.url_of(key), "rb") as file:
+            file.seek(start)
+            return file.read(-1 if stop is None else stop - start)
+
+    def _write(self, key: str, data: bytes) -> None:
+        path = self.url_of(key)
+        folder = os.path.dirname(path)
+        temporary = os.path.join(folder, temporary_name())
+        os.makedirs(folder, exist_ok=True)
+        try:
+            with open(temporary, "xb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(temporary, path)
+        except BaseException:
+            with contextlib.suppress(OSError):
+                os.unlink(temporary)
+            raise
+
+    def _move_in(self, key: str, path: Path) -> None:
+        self.path_of(key).parent.mkdir(parents=True, exist_ok=True)
+        os.replace(path, self.url_of(key))
+
+    def _delete(self, key: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(self.url_of(key))
+
+    def flush(self, keys: Iterable[str]) -> None:
+        """`write` flushes a file's content; its name lasts once the folders above are flushed."""
+        if os.name != "posix":
+            return
+        folders = {key.rsplit("/", up)[0] for key in keys for up in range(1, key.count("/") + 1)}
+        for folder in (*folders, ""):
+            self._try("flush", folder, partial(_flush, self.url_of(folder)))
+
+    def prune(self, prefix: str) -> None:
+        for folder, _, files in os.walk(self.url_of(prefix), topdown=False):
+            if not files:
+                with contextlib.suppress(OSError):
+                    os.rmdir(folder)
+
+
+def _leads_back(link: str, visited: Iterable[str]) -> bool:
+    target = Path(link).resolve()
+    return any(Path(folder).resolve().is_relative_to(target) for folder in visited)
+
+
+def _flush(folder: str) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

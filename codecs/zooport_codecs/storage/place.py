@@ -1,0 +1,51 @@
+"""Where a folder is, in a form that can travel to another process."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from zooport_codecs.storage.folder import Folder
+from zooport_codecs.storage.local import LocalFolder
+from zooport_codecs.storage.secrets import redact
+
+
+@dataclass(frozen=True, repr=False)
+class Place:
+    """An absolute path or an fsspec URL, with its options. It never prints its credentials."""
+
+    url: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, where: str | os.PathLike[str], options: Mapping[str, Any] | None = None) -> Place:
+        url = os.fspath(where).removeprefix("file://").removeprefix("local://")
+        if "://" not in url:
+            return cls(os.path.abspath(os.path.expanduser(url)).replace(os.sep, "/"))
+        return cls(url if url.endswith("://") else url.rstrip("/"), dict(options or {}))
+
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.url
+
+    @property
+    def is_in_memory(self) -> bool:
+        """Whether only this process can see it."""
+        return "memory://" in self.url
+
+    def split(self) -> tuple[Place, str]:
+        """The folder above, and the last part of the path."""
+        folder, _, name = self.url.rpartition("/")
+        return replace(self, url=f"{folder}/" if folder[-2:] in ("", ":/") else folder), name
+
+    def open(self) -> Folder:
+        if self.is_local:
+            return LocalFolder(self.url)
+        from zooport_codecs.storage.remote import RemoteFolder  # fsspec is slow to import
+
+        return RemoteFolder(self.url, self.options)
+
+    def __repr__(self) -> str:
+        return redact(self.url)

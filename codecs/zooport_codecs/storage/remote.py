@@ -1,0 +1,113 @@
+"""Folders on fsspec filesystems."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Mapping
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import fsspec
+
+from zooport_codecs.errors import StorageError, UsageError, missing_extra
+from zooport_codecs.storage.folder import Entry, Folder, is_hidden
+from zooport_codecs.storage.secrets import redact, scrub
+
+_EXTRAS = {
+    **dict.fromkeys(("s3", "s3a"), ("s3fs", "s3")),
+    **dict.fromkeys(("gs", "gcs"), ("gcsfs", "gcs")),
+    **dict.fromkeys(("az", "abfs", "abfss"), ("adlfs", "azure")),
+    "hf": ("huggingface_hub", "hf"),
+}
+# By default s3fs sends a HEAD before each GET, to plan parallel ranges that we plan ourselves.
+_DEFAULTS: dict[str, dict[str, Any]] = {"s3fs": {"max_concurrency": 1}}
+_CONTENT_MARKS = ("ETag", "etag", "generation", "blob_id", "sha", "md5Hash")
+_TIMES = ("LastModified", "last_modified", "updated", "mtime", "created")
+
+
+def _entry(info: Mapping[str, Any]) -> Entry:
+    time = next((info[key] for key in _TIMES if info.get(key)), None)
+    if isinstance(time, str):
+        try:
+            time = datetime.fromisoformat(time)
+        except ValueError:
+            time = None
+    seconds = time.timestamp() if isinstance(time, datetime) else float(time or 0)
+    mark = next((str(info[key]).strip('"') for key in _CONTENT_MARKS if info.get(key)), seconds)
+    size = int(info.get("size") or 0)
+    return Entry(size, f"{size}-{mark}" if mark else None, seconds)
+
+
+class RemoteFolder(Folder):
+    concurrency = 16
+
+    def __init__(self, url: str, options: Mapping[str, Any]) -> None:
+        super().__init__(redact(url), partial(scrub, url=url, options=options))
+        protocol = url.partition("://")[0]
+        library, extra = _EXTRAS.get(protocol, ("", ""))
+        # A cached listing hides what other processes write.
+        options = {"use_listings_cache": False, **_DEFAULTS.get(library, {}), **options}
+        if library == "huggingface_hub":
+            os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+        try:
+            self._fs, root = fsspec.core.url_to_fs(url, **options)
+        except ImportError as error:
+            if library:
+                raise missing_extra(f"{protocol}://", library, extra) from None
+            raise UsageError(f"cannot open {self.url}: {error}") from None
+        except Exception as error:
+            raise StorageError(self._scrub(f"cannot open {self.url}: {error}")) from None
+        self._root: str = root.rstrip("/")
+
+    def _path(self, key: str) -> str:
+        return f"{self._root}/{key}" if key else self._root
+
+    def _list(self, prefix: str, hidden: bool) -> dict[str, Entry]:
+        try:
+            infos = self._fs.find(self._path(prefix), detail=True)
+        except FileNotFoundError:
+            return {}
+        root = f"{self._root}/".lstrip("/")
+        below = f"{root}{prefix}/" if prefix else root
+        found = {}
+        for name, info in infos.items():
+            path = name.lstrip("/")
+            if path.startswith(below) and info["type"] == "file" and not path.endswith("/"):
+                key = path.removeprefix(root)
+                if hidden or not is_hidden(path.removeprefix(below)):
+                    found[key] = _entry(info)
+        return found
+
+    def _children(self, prefix: str) -> set[str]:
+        folder = self._path(prefix)
+        try:
+            paths = [path.strip("/") for path in self._fs.ls(folder, detail=False)]
+        except FileNotFoundError:
+            return set()
+        return {path.rpartition("/")[2] for path in paths if path != folder.strip("/")}
+
+    def _stat(self, key: str) -> Entry | None:
+        try:
+            info = self._fs.info(self._path(key))
+        except FileNotFoundError:
+            return None
+        return _entry(info) if info["type"] == "file" else None
+
+    def _read(self, key: str, start: int, stop: int | None) -> bytes:
+        span = {} if (start, stop) == (0, None) else {"start": start, "end": stop}
+        return bytes(self._fs.cat_file(self._path(key), **span))
+
+    def _write(self, key: str, data: bytes) -> None:
+        # Unlike a file opened for writing, this commits nothing when it fails midway.
+        self._fs.pipe_file(self._path(key), data)
+
+    def _move_in(self, key: str, path: Path) -> None:
+        self._fs.put_file(str(path), self._path(key))
+        path.unlink()
+
+    def _delete(self, key: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            self._fs.rm_file(self._path(key))

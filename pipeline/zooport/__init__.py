@@ -1,0 +1,1 @@
+"""Convert, optimise and migrate a zoo of neural nets."""

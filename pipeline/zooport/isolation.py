@@ -1,0 +1,188 @@
+"""Calling a function in another process, which may crash, hang or eat memory at no cost to ours.
+
+This uses `subprocess`, since Dask's workers may not have `multiprocessing` children, and since
+those would import the user's main script again.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from typing import IO, Any, TypeVar
+
+import psutil
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 0.1
+_REUSE_BELOW_BYTES = 400 << 20  # runtimes hold on to memory that they have freed
+
+NO_TELEMETRY = {
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "OPENVINO_TELEMETRY_OPTOUT": "1",
+    "ORT_DISABLE_TELEMETRY": "1",
+}
+
+
+class CrashError(Exception):
+    """The process ended without an answer. The message completes "the process ..."."""
+
+
+class TimeLimitError(CrashError):
+    pass
+
+
+class MemoryLimitError(CrashError):
+    pass
+
+
+def describe_exit(status: int) -> str:
+    if status == -getattr(signal, "SIGKILL", 9):
+        return "was killed (SIGKILL), as when the machine runs out of memory"
+    if status < 0:
+        return f"crashed ({signal.Signals(-status).name})"
+    return f"exited with status {status}"
+
+
+def spawn(module: str, *args: str, **streams: Any) -> subprocess.Popen[bytes]:
+    """Run `module.serve()` in a process that imports as this one does and never outlives it.
+
+    It has its own session, so that Ctrl-C reaches only us and `kill` ends its children too.
+    """
+    environment = {**os.environ, **NO_TELEMETRY, "PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-P", "-c", f"import {module}; {module}.serve()", *args]
+    return subprocess.Popen(
+        command, stdin=subprocess.PIPE, env=environment, start_new_session=True, **streams
+    )
+
+
+def kill(process: subprocess.Popen[bytes]) -> None:
+    if process.returncode is None and hasattr(os, "killpg"):
+        try:
+            os.killpg(process.pid, signal.SIGKILL)
+        except (ProcessLookupError, PermissionError):
+            process.kill()
+    else:
+        process.kill()
+    process.wait()
+
+
+class Sandbox:
+    """A process that is started when needed and serves one call after another."""
+
+    def __init__(self) -> None:
+        self._process: subprocess.Popen[bytes] | None = None
+        self._lock = threading.Lock()
+
+    def call(
+        self,
+        function: Callable[..., T],
+        *args: Any,
+        timeout: float | None = None,
+        memory: int | None = None,
+    ) -> T:
+        """`function(*args)`, which must all pickle. What it raises is raised here."""
+        request = pickle.dumps((os.getcwd(), function, args))
+        with self._lock:
+            try:
+                failed, answer = self._exchange(request, timeout, memory)
+            except BaseException:
+                self.close()
+                raise
+        if failed:
+            raise answer
+        return answer  # type: ignore[no-any-return]
+
+    def _exchange(self, request: bytes, timeout: float | None, memory: int | None) -> Any:
+        if self._process is None or self._process.poll() is not None:
+            self.close()
+            self._process = spawn(__name__, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        process, answers = self._process, queue.SimpleQueue[Any]()
+        threading.Thread(target=_ask, args=(process, request, answers), daemon=True).start()
+        deadline = time.monotonic() + (timeout or float("inf"))
+        while True:
+            try:
+                answer = answers.get(timeout=_POLL_SECONDS)
+            except queue.Empty:
+                if time.monotonic() > deadline:
+                    raise TimeLimitError(f"took more than {timeout:g} s") from None
+                if memory and _resident(process) > memory:
+                    raise MemoryLimitError(f"needed more than {memory >> 20:,} MiB") from None
+                continue
+            if answer is None:
+                raise CrashError(describe_exit(process.wait(timeout=30)))
+            if _resident(process) > _REUSE_BELOW_BYTES:
+                self.close()
+            return answer
+
+    def close(self) -> None:
+        process, self._process = self._process, None
+        if process is not None:
+            kill(process)
+            for pipe in (process.stdin, process.stdout):
+                try:
+                    pipe and pipe.close()
+                except BrokenPipeError:
+                    continue
+
+
+def _resident(process: subprocess.Popen[bytes]) -> int:
+    try:
+        return int(psutil.Process(process.pid).memory_info().rss)
+    except psutil.Error:
+        return 0
+
+
+def _ask(process: subprocess.Popen[bytes], request: bytes, answers: queue.SimpleQueue[Any]) -> None:
+    assert process.stdin is not None and process.stdout is not None
+    try:
+        pickle.dump(request, process.stdin)
+        process.stdin.flush()
+        answers.put(pickle.load(process.stdout))
+    except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+        answers.put(None)
+
+
+def serve() -> None:
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # what a library prints must not be taken for an answer
+    requests = queue.SimpleQueue[bytes]()
+    threading.Thread(target=_listen, args=(os.fdopen(0, "rb"), requests), daemon=True).start()
+    while True:
+        answers.write(_answer(requests.get()))
+        answers.flush()
+
+
+def _listen(pipe: IO[bytes], requests: queue.SimpleQueue[bytes]) -> None:
+    try:
+        while True:
+            requests.put(pickle.load(pipe))
+    finally:
+        os._exit(0)  # the pipe closes when the caller ends, however it ends
+
+
+def _answer(request: bytes) -> bytes:
+    try:
+        folder, function, args = pickle.loads(request)
+        os.chdir(folder)
+        return pickle.dumps((False, function(*args)))
+    except Exception as error:
+        try:
+            return pickle.dumps((True, pickle.loads(pickle.dumps(error))))
+        except Exception:  # the errors of native libraries seldom pickle
+            return pickle.dumps((True, RuntimeError(str(error))))
+
+
+_shared = Sandbox()
+atexit.register(_shared.close)
+
+isolated = _shared.call
+release = _shared.close

@@ -1,0 +1,153 @@
+"""Applying rules until none applies."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeAlias
+
+from zooport.options import ModelOptions
+from zooport.rewrite import edit
+from zooport.rewrite.match import D, Declined, Match
+from zooport.rewrite.pattern import Bindings, Operator
+from zooport.rewrite.rule import Rule, Sweep, editable_graphs
+from zooport_codecs.errors import ZooportError
+from zooport_codecs.graph import Node
+
+STEPS_PER_NODE = 50
+MAX_ROUNDS = 100
+
+_Index: TypeAlias = dict[str | None, list[tuple[Rule, Operator]]]
+
+
+class RuleError(ZooportError):
+    """A rule crashed or would not stop. The net may be half edited, so start again without it."""
+
+    def __init__(self, rule: str, fault: str) -> None:
+        super().__init__(f"the rule {rule} {fault}")
+        self.rule = rule
+
+
+@dataclass
+class Journal:
+    """What was done to a net."""
+
+    rules: Counter[str] = field(default_factory=Counter)
+    declined: Counter[tuple[str, str]] = field(default_factory=Counter)  # by rule and reason
+    steps: list[str] = field(default_factory=list)  # of migrations, such as "0.25 -> 0.30"
+    warnings: list[str] = field(default_factory=list)
+    details: dict[str, Any] = field(default_factory=dict)  # plain data for the stored header
+
+    @property
+    def changed(self) -> bool:
+        return bool(self.rules or self.steps)
+
+
+class Rewriter(Generic[D]):
+    def __init__(
+        self, dialect: D, options: ModelOptions | None = None, journal: Journal | None = None
+    ) -> None:
+        self.dialect = dialect
+        self.options = options or ModelOptions()
+        self.journal = journal or Journal()
+
+    def run(self, rules: Iterable[Rule | Sweep]) -> int:
+        """Repeat `run_once` until nothing changes, and count the changes."""
+        rules, total = list(rules), 0
+        for _ in range(MAX_ROUNDS):
+            before = self.journal.rules.copy()
+            if not (changes := self.run_once(rules)):
+                return total
+            total += changes
+        raise RuleError((self.journal.rules - before).most_common(1)[0][0], "does not settle")
+
+    def run_once(self, rules: Iterable[Rule | Sweep]) -> int:
+        """Run the sweeps, then try the rules on every node and around every change."""
+        changes = 0
+        index: _Index = {None: []}
+        for rule in rules:
+            if rule.name in self.options.skip_rule:
+                continue
+            if isinstance(rule, Rule):
+                _add_to_index(index, rule)
+                continue
+            with _blame(rule, "the net"):
+                count = rule.function(self.dialect)
+            if count:
+                self.journal.rules[rule.name] += count
+                changes += count
+        return changes + (self._work(index) if any(index.values()) else 0)
+
+    def _work(self, index: _Index) -> int:
+        nodes = [node for graph in editable_graphs(self.dialect) for node in graph.nodes]
+        fired: Counter[str] = Counter()
+        steps, limit = 0, STEPS_PER_NODE * (len(nodes) + 100)
+        stack, waiting = nodes[::-1], set(nodes)
+        while stack:
+            node = stack.pop()
+            waiting.discard(node)
+            for rule, root in index.get(node.op, index[None]) if node.graph else ():
+                touched = self._try(rule, root, node)
+                if touched is None:
+                    continue
+                fired[rule.name] += 1
+                if (steps := steps + 1) > limit:
+                    raise RuleError(fired.most_common(1)[0][0], "does not settle")
+                again = [other for other in dict.fromkeys(touched) if other not in waiting]
+                stack += reversed(again)
+                waiting.update(again)
+                break
+        self.journal.rules.update(fired)
+        return steps
+
+    def _try(self, rule: Rule, root: Operator, node: Node) -> list[Node] | None:
+        """Apply the first match that the rule accepts."""
+        try:
+            for found in root.match_node(node, {}, self.dialect):
+                match = Match(node, [key for key in found if type(key) is Node], self.dialect)
+                try:
+                    _check_inner_nodes(match, found)
+                    replacement = rule.function(match, *map(found.get, rule.captures))
+                    if replacement is not None:
+                        return edit.apply(match, replacement)
+                except Declined as reason:
+                    self.journal.declined[rule.name, str(reason)] += 1
+                if match.new_nodes:
+                    edit.discard(match)
+        except Exception:
+            with _blame(rule, node.label):  # entered late, since this is the hottest loop
+                raise
+        return None
+
+
+@contextmanager
+def _blame(rule: Rule | Sweep, subject: str) -> Iterator[None]:
+    try:
+        yield
+    except (ZooportError, MemoryError, OSError):
+        raise
+    except Exception as error:
+        raise RuleError(rule.name, f"failed on {subject}: {error!r}") from error
+
+
+def _add_to_index(index: _Index, rule: Rule) -> None:
+    """Rules for any operator are under None, and also in order among those of each operator."""
+    for root in rule.pattern.roots():
+        for name in list(index) if root.ops is None else root.ops:
+            index.setdefault(name, list(index[None])).append((rule, root))
+
+
+def _check_inner_nodes(match: Match[Any], found: Bindings) -> None:
+    inner: Sequence[Node] = match.nodes[1:]
+    for node in inner:
+        if found[node]:
+            continue
+        if node.graph is not match.root.graph:
+            raise Declined("an inner value is captured from an enclosing graph")
+        for value in filter(None, node.outputs):
+            if value.is_exposed:
+                raise Declined("an inner value is an output")
+            if any(reader not in found for reader, _ in value.uses):
+                raise Declined("an inner value has another consumer")

@@ -1,0 +1,76 @@
+"""Rules, which rewrite what a pattern matches, and sweeps, which work on a whole net."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from zooport.rewrite.dialect import Dialect
+from zooport.rewrite.match import Replacement
+from zooport.rewrite.pattern import Pattern
+from zooport_codecs.graph import COMPOSITE, Graph
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    summary: str
+    pattern: Pattern
+    function: Callable[..., Replacement]
+    captures: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    name: str
+    summary: str
+    function: Callable[[Any], int]
+
+
+def _summary(function: Callable[..., object]) -> str:
+    return (inspect.getdoc(function) or "").partition("\n")[0]
+
+
+def rule(pattern: Pattern, name: str = "") -> Callable[[Callable[..., Replacement]], Rule]:
+    """Make a rule of `function(match, **captures)`, with its name and its docstring's first line.
+
+    Rules that share a `name` are listed, counted and skipped as one.
+    """
+
+    def make(function: Callable[..., Replacement]) -> Rule:
+        captures = tuple(inspect.signature(function).parameters)[1:]
+        return Rule(name or function.__name__, _summary(function), pattern, function, captures)
+
+    return make
+
+
+def sweep(function: Callable[[Any], int]) -> Sweep:
+    """Make a sweep of `function(dialect)`, which edits `dialect.net` and counts its changes."""
+    return Sweep(function.__name__, _summary(function), function)
+
+
+def editable_graphs(dialect: Dialect) -> list[Graph]:
+    """Every graph but the bodies of composites, outer ones first."""
+    graphs = [dialect.net.graph, *dialect.net.others]
+    for graph in graphs:  # grows as it goes
+        graphs += [g for node in graph.nodes if node.domain != COMPOSITE for g in node.graphs]
+    return graphs
+
+
+@sweep
+def dead_code(dialect: Dialect) -> int:
+    """Remove the nodes and constants that no output depends on."""
+    removed = 0
+    for graph in reversed(editable_graphs(dialect)):
+        for node in reversed(graph.nodes):
+            used = any(value.is_used for value in node.outputs if value is not None)
+            if not used and dialect.is_removable(node):
+                graph.remove(node)
+                removed += 1
+        for value in graph.declared:
+            if not value.is_used and not value.is_input:
+                graph.undeclare(value)
+                removed += 1
+    return removed

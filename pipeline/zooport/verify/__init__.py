@@ -1,0 +1,57 @@
+"""Running a net before and after a change, in its format's own runtime."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from zooport.options import ModelOptions
+from zooport_codecs.graph import Net
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`reason` is a short fixed phrase by which summaries count; `detail` is about this model."""
+
+    outcome: Literal["passed", "mismatch", "skipped"]
+    reason: str = ""
+    detail: str = ""
+    max_error: float | None = None
+    facts: dict[str, Any] = field(default_factory=dict)  # plain data for the stored header
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The model as it was, and the means to try it."""
+
+    net: Callable[[], Net]  # a fresh copy each time
+    path: Callable[[], Path]  # its main file on the local disk, with its side files
+    options: ModelOptions
+    scratch: Path  # an empty folder, removed afterwards
+    memory: int  # bytes that the runtime's process may use
+    timeout: float  # seconds for each run of the runtime
+
+
+class Verifier(ABC):
+    """Found under its format's name in `zooport.verifiers`, and made once for a model.
+
+    Runtimes run in `zooport.isolation`, so that a crash costs only the check.
+    """
+
+    def __init__(self, trial: Trial) -> None:
+        self.trial = trial
+
+    @abstractmethod
+    def check(self, net: Net) -> Verdict:
+        """Compare `net`, which this may use up, with the original.
+
+        A source that cannot be run is skipped. If it runs and `net` does not, that is a mismatch.
+        After a mismatch this is called again, to find the rule at fault.
+        """
+
+    def measure(self, net: Net) -> Verdict:
+        """For a lossy `net`: passed, with its outputs' worst relative L2 error as `max_error`."""
+        return Verdict("skipped", "the format's verifier cannot measure lossy changes")
