@@ -1,0 +1,71 @@
+"""Making new weights from old ones, without overflow and without swelling the model."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from zooport.passes.onnx.dialect import OnnxMatch
+from zooport_codecs.graph import Array, Tensor, Value, derived, dtypes
+from zooport_codecs.graph.tensor import BLOCK_BYTES
+
+FLOATS = ("float16", "float32", "float64")
+MAX_COPIED_BYTES = 1 << 20  # what it may cost to give each reader of a weight its own copy
+_HARMLESS_SHRINKING = 2.0**-32  # of float32 and float64, which have range to spare
+
+
+def own_weight(m: OnnxMatch, value: Value | None) -> Tensor:
+    """The floating-point constant `value`, if a changed copy would not cost many bytes."""
+    tensor = m.known(value and m.dialect.constant(value), "the weights are not constant")
+    m.require(tensor.dtype in FLOATS and tensor.size, "the weights are not floating-point")
+    assert value is not None
+    copies = len(value.uses) - 1 + value.is_exposed
+    m.require(copies * tensor.nbytes <= MAX_COPIED_BYTES, "the weights are shared and large")
+    return tensor
+
+
+def wide(tensor: Tensor) -> Array:
+    return tensor.numpy().astype(np.float64)
+
+
+def narrowed(m: OnnxMatch, numbers: Array, dtype: str) -> Array:
+    """`numbers` as `dtype`, in which they must be finite."""
+    with np.errstate(over="ignore"):
+        result = np.asarray(numbers).astype(dtypes.to_numpy(dtype))
+    m.require(np.isfinite(result).all(), "the new weights would not be finite")
+    return result
+
+
+def scaled(m: OnnxMatch, weight: Tensor, factors: Array) -> Tensor:
+    """`weight * factors`, computed when it is read. `factors` has the weight's rank."""
+    narrow = np.float64 if weight.dtype == "float64" else np.float32
+    factors = narrowed(m, factors, np.dtype(narrow).name)
+    sizes = np.abs(factors)
+    if weight.dtype == "float16" or sizes.max() > 1 or sizes.min() < _HARMLESS_SHRINKING:
+        peaks = _peaks(weight, factors.shape)
+        limits = np.finfo(weight.dtype)
+        with np.errstate(all="ignore"):
+            after = peaks * sizes
+        m.require((after <= limits.max).all(), "the new weights would not be finite")
+        vanishes = (after < limits.tiny) & (peaks >= limits.tiny) & (sizes > 0)
+        m.require(not vanishes.any(), "the new weights would underflow")
+
+    def compute(first: int, last: int) -> Array:
+        part = factors[first:last] if len(factors) > 1 else factors
+        product = derived.rows(weight, first, last) * part
+        return np.asarray(product.astype(weight.carrier, copy=False))
+
+    return derived.by_rows(weight.dtype, weight.shape, compute)
+
+
+def _peaks(weight: Tensor, shape: tuple[int, ...]) -> Array:
+    """The largest magnitudes in `weight`, along the axes on which `shape` is 1."""
+    axes = tuple(axis for axis, size in enumerate(shape) if size == 1)
+    step = max(1, BLOCK_BYTES // (4 * math.prod(weight.shape[1:])))
+    peaks = np.zeros(shape)
+    for first in range(0, weight.shape[0], step):
+        last = min(first + step, weight.shape[0])
+        part = peaks[first:last] if shape[0] > 1 else peaks
+        np.maximum(part, np.abs(derived.rows(weight, first, last)).max(axes, keepdims=True), part)
+    return peaks
