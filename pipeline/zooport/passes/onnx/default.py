@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from zooport.passes import PassSet
 from zooport.passes.onnx.dialect import Onnx, OnnxMatch
+from zooport.passes.onnx.simplify.constants import lift_constants
 from zooport.rewrite import Replacement, dead_code, op, rule
 from zooport_codecs.graph import Value
 
@@ -14,4 +15,4 @@ def remove_identity(m: OnnxMatch, x: Value) -> Replacement:
     return x
 
 
-PASSES = PassSet([dead_code, remove_identity], Onnx)
+PASSES = PassSet([lift_constants, dead_code, remove_identity], Onnx)

@@ -1,0 +1,1 @@
+"""Symbolic inference of types, shapes and small values."""

@@ -1,0 +1,1 @@
+"""Rules that remove work without fusing operators."""
