@@ -1,0 +1,179 @@
+"""Taking every standard node of a net to one opset, a version of its operator at a time."""
+
+from __future__ import annotations
+
+from collections import Counter
+from functools import partial
+from typing import Any
+
+from zooport.migrations.onnx import ir, steps
+from zooport.migrations.onnx.changes import DOWN, UP, WIDENED
+from zooport.migrations.onnx.expand import expand, has_body
+from zooport.migrations.onnx.facts import Facts
+from zooport.migrations.onnx.fit import fit_signature, fit_types
+from zooport.migrations.onnx.functions import Calls, all_nodes, specialise
+from zooport.migrations.onnx.schemas import NEWEST, changes, narrows, schema
+from zooport.migrations.onnx.site import Refusal, Site
+from zooport.rewrite import Journal
+from zooport_codecs.errors import ModelError
+from zooport_codecs.formats.onnx.opsets import opset, set_opset, standard
+from zooport_codecs.graph import Graph, Net, Node
+from zooport_codecs.graph.names import Namer
+
+MAX_EXPANSION_DEPTH = 16
+
+
+def convert(net: Net, target: int, journal: Journal) -> None:
+    """Change `net` in place. After a ModelError it is half converted, and of no use."""
+    sources = [found for _, extras in _parts(net) if (found := opset(extras)) is not None]
+    if all(source == target for source in sources):
+        return
+    if max(sources) > NEWEST:
+        raise ModelError(f"its opset is {max(sources)}; the installed onnx knows up to {NEWEST}")
+    if net.extras.get("training_info"):
+        raise ModelError("it has training graphs, which cannot be migrated")
+    specialise(net, partial(_needs_value, target, sources[0]))
+    converter = _Converter(net, target)
+    for graph, extras in _parts(net):
+        converter.run(graph)
+        if opset(extras) is not None:
+            set_opset(extras, target)
+    ir.follow(net, sources[0], target)
+    source = next(source for source in sources if source != target)
+    journal.steps += _describe(source, target, converter.converted)
+    if unchecked := list(converter.unchecked):
+        journal.warnings.append(
+            f"opset {target} takes fewer types, and those of {len(unchecked)} node(s) are unknown, "
+            f"such as {unchecked[0].label}; only verification can tell that the model still loads"
+        )
+
+
+def _parts(net: Net) -> list[tuple[Graph, dict[str, Any]]]:
+    """The graphs that import opsets, each with the extras that say which."""
+    return [(net.graph, net.extras), *((function, function.extras) for function in net.others)]
+
+
+def _needs_value(
+    target: int, usual: int, calls: Calls, function: Graph, node: Node, name: str
+) -> bool:
+    """Whether the attribute `name`, a parameter of `function`, must be known to move `node`."""
+    if standard(node.domain):
+        return False
+    source = opset(function.extras) or usual
+    table = UP if source < target else DOWN
+    met = [n for n in changes(node.op, source, target) if (node.op, n) in table]
+    if source < target and steps.can_stay_a_parameter(node.op, name, met):
+        return not calls.always_given(function, node.attrs[name]["ref_attr_name"])
+    goal = schema(node.op, target)
+    return bool(met) or goal is None or name not in goal.defaults
+
+
+class _Converter:
+    def __init__(self, net: Net, target: int) -> None:
+        calls = Calls(net)
+        self.target = target
+        self.facts = Facts(net, calls)
+        self.namer = Namer()
+        self.converted: dict[int, Counter[str]] = {}  # by the opset that was reached
+        self.unchecked: dict[Node, None] = {}
+        names: set[str] = set()
+        for graph, extras in _parts(net):
+            source = opset(extras) or opset(net.extras) or 0
+            names.update(value.name for inner in graph.walk() for value in inner.values())
+            for node in all_nodes(graph):
+                if not standard(node.domain) and node not in calls.callee:
+                    self.facts.opsets[node] = source
+        for name in sorted(names):
+            self.namer.claim(name)
+
+    def run(self, graph: Graph) -> None:
+        for node in graph.nodes:
+            for nested in node.graphs:
+                self.run(nested)
+            label = node.label
+            try:
+                self._move(node, 0)
+            except Refusal as reason:
+                raise ModelError(f"{label} {reason}") from None
+
+    def _move(self, node: Node, depth: int) -> None:
+        while node.graph is not None and self.facts.opsets.get(node, self.target) != self.target:
+            op, now = node.op, self.facts.opsets[node]
+            current = schema(op, now)
+            if current is None:
+                raise Refusal(f"is not a standard operator of opset {now}")
+            ahead = changes(op, now, self.target)
+            if not ahead:
+                self.facts.opsets[node] = self.target
+                return
+            rising = now < self.target
+            reached = ahead[0] if rising else ahead[0] - 1
+            site = Site(node, current, reached, self.target, self.facts, self.namer)
+            try:
+                changed = self._step(site, ahead[0], rising)
+                self._move_added(site, depth + 1)
+            except Refusal as reason:
+                raise Refusal(f"cannot go to opset {reached}: {reason}") from None
+            if changed and depth == 0:
+                self.converted.setdefault(reached, Counter())[op] += 1
+
+    def _move_added(self, site: Site, depth: int) -> None:
+        site.require(depth <= MAX_EXPANSION_DEPTH, "its definition goes round in circles")
+        for added in site.added:
+            op = added.op
+            try:
+                for nested in added.graphs:
+                    for inner in list(all_nodes(nested)):
+                        self._move(inner, depth)
+                self._move(added, depth)
+            except Refusal as reason:
+                raise Refusal(f"it needs {op}, which {reason}") from None
+
+    def _step(self, site: Site, version: int, rising: bool) -> bool:
+        """Cross the change at `version`. Returns whether the node had to be rewritten."""
+        before = _state(site)
+        try:
+            self._cross(site, version, rising)
+        except Refusal as reason:
+            if rising or not has_body(site.schema) or _state(site) != before:
+                raise
+            try:
+                expand(site)
+            except Refusal as other:
+                raise Refusal(f"{reason}, and {other}") from None
+        return site.node.graph is None or _state(site) != before
+
+    def _cross(self, site: Site, version: int, rising: bool) -> None:
+        node, change = site.node, (site.node.op, version)
+        step, goal = (UP if rising else DOWN).get(change), schema(node.op, site.opset)
+        if step is None:
+            site.require(goal and not goal.deprecated, "that has no such operator")
+            site.require(change in WIDENED, f"zooport does not know what changed in {version}")
+        check_types = goal is None or narrows(site.schema, goal)
+        for value in filter(None, node.outputs) if check_types else ():
+            self.facts.type_name(value)  # remembered, while the node is still valid
+        if step is not None:
+            step(site)
+        if node.graph is None:
+            return
+        goal = site.known(schema(node.op, site.opset), "that has no such operator")
+        if check_types and not fit_types(site, goal):
+            self.unchecked[node] = None
+        fit_signature(site, goal)
+        self.facts.opsets[node] = site.opset
+
+
+def _state(site: Site) -> tuple[object, ...]:
+    node = site.node
+    return node.op, list(node.inputs), list(node.outputs), dict(node.attrs), len(site.added)
+
+
+def _describe(source: int, target: int, converted: dict[int, Counter[str]]) -> list[str]:
+    """A line for each opset at which nodes were rewritten, and one for the rest of the way."""
+    lines = []
+    for reached in sorted({*converted, target}, reverse=target < source):
+        counts = sorted(converted.get(reached, {}).items())
+        what = ", ".join(f"{count} {op}" for op, count in counts)
+        lines.append(f"{source} -> {reached}" + (f" ({what})" if what else ""))
+        source = reached
+    return lines

@@ -1,0 +1,91 @@
+"""Replacing a node by the body of the function that defines its operator."""
+
+from __future__ import annotations
+
+from onnx import FunctionProto, ModelProto, TypeProto
+
+from zooport.migrations.onnx.facts import literal, node_proto
+from zooport.migrations.onnx.functions import all_nodes, bind, reference
+from zooport.migrations.onnx.schemas import Schema
+from zooport.migrations.onnx.site import Site
+from zooport_codecs.errors import ModelError
+from zooport_codecs.formats.onnx.decode import from_proto
+from zooport_codecs.formats.onnx.opsets import opset
+from zooport_codecs.graph import Graph, Value
+
+
+def has_body(schema: Schema) -> bool:
+    return schema.native.has_function or schema.native.has_context_dependent_function
+
+
+def expand(site: Site) -> None:
+    node, body = site.node, _body(site)
+    written_for = opset(body.extras) or site.schema.since
+    bind(body, {**site.schema.defaults, **node.attrs})
+    for graph in body.walk():
+        for value in graph.values():
+            value.name = site.value(value.name).name
+    for inner in all_nodes(body):
+        site.facts.opsets[inner] = written_for
+    for index, formal in enumerate(body.inputs):
+        for reader, position in list(formal.uses):
+            reader.set_input(position, node.input(index))
+
+    results, body.outputs = body.outputs, ()
+    site.graph.detach(node)
+    for result, actual in zip(results, node.outputs, strict=False):
+        if actual is not None:
+            assert result.producer is not None
+            result.producer.set_output(result.producer.outputs.index(result), actual)
+            result.redirect(actual)
+    _move_in(site, body, {value for value in node.outputs if value})
+    for inner in site.added:
+        if inner.outputs[:1] == node.outputs[:1]:  # it inherits the name, doc string and metadata
+            inner.name = node.name
+            inner.extras |= {key: x for key, x in node.extras.items() if key != "attribute"}
+
+
+def _move_in(site: Site, body: Graph, results: set[Value]) -> None:
+    """Move the nodes that `results` need, with constants as initializers: any opset has those."""
+    for inner in reversed(body.nodes):
+        if not any(value in results or value.is_used for value in inner.outputs if value):
+            body.remove(inner)
+    for inner in body.nodes:
+        body.detach(inner)
+        tensor = literal(inner) if inner.op == "Constant" else None
+        if tensor is None or inner.output in results:
+            site.add(inner, site.facts.opsets[inner])
+        else:
+            value = site.graph.declare(inner.output)
+            value.const, value.dtype, value.shape = tensor, tensor.dtype, tensor.shape
+
+
+def _body(site: Site) -> Graph:
+    native, node = site.schema.native, site.node
+    fixed = native.function_opset_versions  # type: ignore[attr-defined]
+    versions = fixed or native.context_dependent_function_opset_versions  # type: ignore[attr-defined]
+    version = max((n for n in versions if n <= site.target), default=min(versions))
+    if fixed:
+        data = native.get_function_with_opset_version(version)  # type: ignore[attr-defined]
+    else:
+        site.require(not any(map(reference, node.attrs.values())), "it has a parameter")
+        types = [
+            site.known(site.facts.type(x), f"the type of {x.name!r} is unknown")
+            if x
+            else TypeProto()
+            for x in node.inputs
+        ]
+        try:
+            data = native.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
+                version,
+                node_proto(node).SerializeToString(),
+                [proto.SerializeToString() for proto in types],
+            )
+        except Exception as error:  # the builders are native code, with errors of many classes
+            site.refuse(f"ONNX cannot write it out: {error}")
+    function = FunctionProto.FromString(data)
+    site.require(function.node, "ONNX cannot write it out for these types and attributes")
+    try:
+        return from_proto(ModelProto(functions=[function])).others[0]
+    except ModelError:
+        site.refuse("its graph reads values from outside")

@@ -1,0 +1,62 @@
+"""Holding a node to the schema that it has been moved to."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from zooport.migrations.onnx.schemas import Schema
+from zooport.migrations.onnx.site import Site
+
+# These only ever concern types that the versions without them do not take.
+_IDLE = frozenset({"saturate", "round_mode"})
+
+
+def fit_signature(site: Site, schema: Schema) -> None:
+    """Drop the attributes that `schema` lacks and that do nothing; refuse what else it lacks."""
+    node = site.node
+    extra = [name for name in node.attrs if name not in schema.defaults]
+    for name in extra:
+        site.require(_does_nothing(site, name), f"that has no attribute {name!r}")
+    for values, most, formals, word in (
+        (node.inputs, schema.max_inputs, site.schema.inputs, "input"),
+        (node.outputs, schema.max_outputs, site.schema.outputs, "output"),
+    ):
+        for index in range(most, len(values)):
+            name = formals[index].name if index < len(formals) else index
+            site.require(values[index] is None, f"that has no {word} {name!r}")
+    for index, formal in enumerate(schema.inputs):
+        site.require(node.input(index) or not formal.required, f"that needs {formal.name!r}")
+    site.require(len(node.inputs) >= schema.min_inputs, f"that needs {schema.min_inputs} inputs")
+    site.drop(*extra)
+    del node.inputs[schema.max_inputs :], node.outputs[schema.max_outputs :]
+
+
+def _does_nothing(site: Site, name: str) -> bool:
+    if name in _IDLE:
+        return True
+    value, default = site.attr(name), site.schema.defaults.get(name)
+    if name == "dilations":
+        return all(step == 1 for step in value)
+    return _rounded(value) == _rounded(default)
+
+
+def _rounded(value: Any) -> Any:
+    return float(np.float32(value)) if isinstance(value, float) else value
+
+
+def fit_types(site: Site, schema: Schema) -> bool:
+    """Refuse types that `schema` does not take. Returns whether all of them were known."""
+    tied: dict[str, str] = {}
+    all_known = True
+    for formal, value in schema.operands(site.node):
+        name = site.facts.type_name(value)
+        if name is None:
+            all_known = all_known and len(formal.types) == 1
+            continue
+        site.require(name in formal.types, f"that does not take {name} for {formal.name!r}")
+        if formal.tie is not None:
+            other = tied.setdefault(formal.tie, name)
+            site.require(other == name, f"that does not take both {other} and {name}")
+    return all_known

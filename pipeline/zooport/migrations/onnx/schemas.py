@@ -1,0 +1,99 @@
+"""What the installed `onnx` says of each version of each standard operator."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
+
+from onnx import defs, helper
+
+from zooport_codecs.graph import Node, Value
+
+NEWEST = defs.onnx_opset_version()
+
+
+class Formal(NamedTuple):
+    name: str
+    types: frozenset[str]
+    tie: str | None  # operands with the same tie have the same type
+    required: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Schema:
+    """An OpSchema as plain data, since each look at the native one builds its answer anew."""
+
+    native: defs.OpSchema
+    since: int
+    deprecated: bool
+    defaults: dict[str, Any]  # of every attribute; None where there is none
+    inputs: Sequence[Formal]
+    outputs: Sequence[Formal]
+    min_inputs: int
+    max_inputs: int
+    max_outputs: int
+
+    def operands(self, node: Node) -> Iterator[tuple[Formal, Value]]:
+        for formals, values in ((self.inputs, node.inputs), (self.outputs, node.outputs)):
+            for index, value in enumerate(values if formals else ()):
+                if value is not None:
+                    yield formals[min(index, len(formals) - 1)], value
+
+
+@cache
+def schema(op: str, opset: int) -> Schema | None:
+    """The version of `op` that is in force at `opset`."""
+    try:
+        native = defs.get_schema(op, opset)
+    except defs.SchemaError:
+        return None
+    if native.since_version != opset:
+        return schema(op, native.since_version)
+    return Schema(
+        native,
+        native.since_version,
+        native.deprecated,
+        {name: _default(attribute) for name, attribute in native.attributes.items()},
+        list(map(_formal, native.inputs)),
+        list(map(_formal, native.outputs)),
+        native.min_input,
+        native.max_input,
+        native.max_output,
+    )
+
+
+def _default(attribute: defs.OpSchema.Attribute) -> Any:
+    proto = attribute.default_value
+    value = helper.get_attribute_value(proto) if proto.type else None
+    if isinstance(value, list):
+        return [item.decode() if isinstance(item, bytes) else item for item in value]
+    return value.decode() if isinstance(value, bytes) else value
+
+
+def _formal(parameter: defs.OpSchema.FormalParameter) -> Formal:
+    tie = parameter.type_str if parameter.is_homogeneous else None
+    required = parameter.option == defs.OpSchema.FormalParameterOption.Single
+    return Formal(parameter.name, frozenset(parameter.types), tie, required)
+
+
+@cache
+def changes(op: str, start: int, target: int) -> tuple[int, ...]:
+    """The opsets at which `op` changes or appears, as met on the way from `start` to `target`."""
+    between = range(start + 1, target + 1) if start < target else range(start, target, -1)
+    return tuple(n for n in between if (found := schema(op, n)) and found.since == n)
+
+
+@cache
+def narrows(old: Schema, new: Schema) -> bool:
+    """Whether some types of operands that `old` takes may be wrong for `new`."""
+    pairs = [
+        *zip(old.inputs, new.inputs, strict=False),
+        *zip(old.outputs, new.outputs, strict=False),
+    ]
+    if any(before.types - after.types for before, after in pairs):
+        return True
+    return any(
+        b.tie == d.tie and a.tie != c.tie and len(b.types) > 1 for a, b in pairs for c, d in pairs
+    )

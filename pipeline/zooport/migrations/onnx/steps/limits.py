@@ -1,0 +1,70 @@
+"""What newer versions allow that their schemas do not show, and older ones cannot do."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from zooport.migrations.onnx.changes import down
+from zooport.migrations.onnx.site import Site
+from zooport_codecs.graph import dtypes
+
+
+def _new_choices(opset: int, ops: str, name: str, *choices: str) -> None:
+    @down(opset, ops)
+    def choice_is_old(site: Site) -> None:
+        choice = site.attr(name)
+        site.require(choice not in choices, f"that has no {name} {choice!r}")
+
+
+_new_choices(18, "ScatterElements ScatterND", "reduction", "max", "min")
+_new_choices(19, "Pad", "mode", "wrap")
+_new_choices(19, "Resize", "coordinate_transformation_mode", "half_pixel_symmetric")
+_new_choices(29, "ScatterElements ScatterND", "reduction", "mean")
+
+
+@down(8, "Max Mean Min Sum")
+def nothing_is_broadcast(site: Site) -> None:
+    first, *others = [site.shape(index) for index in range(len(site.node.inputs))]
+    alike = first is not None and None not in first and all(other == first for other in others)
+    site.require(alike or not others, "that does not broadcast, and the shapes may differ")
+
+
+@down(11, "If")
+def branches_have_one_shape(site: Site) -> None:
+    for pair in zip(*(graph.outputs for graph in site.node.graphs), strict=False):
+        shapes = [shape for value in pair if (shape := site.facts.shape(value)) is not None]
+        numbers = [{n for n in sizes if isinstance(n, int)} for sizes in zip(*shapes, strict=False)]
+        alike = len(set(map(len, shapes))) < 2 and all(len(sizes) < 2 for sizes in numbers)
+        site.require(alike, "its branches yield different shapes")
+
+
+@down(11, "Gemm")
+def gemm_needs_an_addend(site: Site) -> None:
+    if site.node.input(2) is None:
+        site.set_input(2, site.const_like(np.zeros(1, np.float32), "zero"))
+
+
+@down(13, "DequantizeLinear QuantizeLinear")
+def one_scale_for_the_tensor(site: Site) -> None:
+    site.require(site.shape(1) in ((), (1,)), "that has one scale for the whole tensor")
+    site.drop("axis")
+
+
+@down(14, "Reshape")
+def no_size_is_zero(site: Site) -> None:
+    if site.attr("allowzero"):
+        shape = site.peek(1)
+        site.require(shape is not None and shape.all(), "its shape may hold a zero (allowzero)")
+    site.drop("allowzero")
+
+
+@down(28, "Mod")
+def floats_are_truncated(site: Site) -> None:
+    if not site.attr("fmod"):
+        dtype = site.known(site.dtype() or site.dtype(1), "its type is unknown")
+        site.require(not dtypes.is_float(dtype), "that takes floats only with fmod=1")
+
+
+@down(29, "Gemm")
+def gemm_takes_a_matrix(site: Site) -> None:
+    site.require(site.rank() == 2, "that takes only matrices")

@@ -1,0 +1,156 @@
+"""Operators whose defaults or whose very meaning changed."""
+
+from __future__ import annotations
+
+import numpy as np
+from onnx import TensorProto
+
+from zooport.migrations.onnx.changes import down, up
+from zooport.migrations.onnx.site import Site, ints
+from zooport_codecs.graph import Graph, Node
+from zooport_codecs.graph.dtypes import shortest
+
+_HAMMING = {"alpha": shortest(np.float32(25 / 46)), "beta": shortest(np.float32(21 / 46))}
+_SAMPLING = {"bilinear": "linear", "bicubic": "cubic"}
+
+
+@up(9, "BatchNormalization")
+@down(9, "BatchNormalization")
+def statistics_are_per_channel(site: Site) -> None:
+    site.require(site.take("spatial") != 0, "that has no statistics per activation (spatial=0)")
+
+
+@up(14, "BatchNormalization")
+@down(14, "BatchNormalization")
+def batch_norm_does_not_train(site: Site) -> None:
+    training = site.attr("training_mode") or any(site.node.outputs[1:])
+    site.require(not training, "it is in training mode, whose outputs differ there")
+    del site.node.outputs[1:]
+
+
+@up(9, "Scan")
+def scan_loses_its_batch_axis(site: Site) -> None:
+    """An outer Scan now goes over the batch."""
+    node = site.node
+    site.require(node.input(0) is None, "that has no input 'sequence_lens'")
+    if directions := site.take("directions"):
+        node.attrs["scan_input_directions"] = directions
+    inputs, outputs = node.inputs[1:], node.outputs
+    site.graph.detach(node)
+    body = Graph(f"{site.stem}_batch")
+    body.inputs = [site.value("item") for _ in inputs]
+    results = [site.value("result") for _ in outputs]
+    node.inputs, node.outputs = list(body.inputs), list(results)
+    site.add(Node("Scan", inputs, outputs, {"body": body, "num_scan_inputs": len(inputs)}), 9)
+    body.add(node)
+    body.outputs = results
+
+
+@down(9, "Scan")
+def scan_had_a_batch_axis(site: Site) -> None:
+    site.refuse("that scans a batch of sequences")
+
+
+@up(10, "Dropout")
+@down(10, "Dropout")
+def mask_is_unused(site: Site) -> None:
+    for mask in filter(None, site.node.outputs[1:]):
+        site.require(not mask.is_used, "its mask is in use, and has another type there")
+        site.node.set_output(1, None)
+    del site.node.outputs[1:]
+
+
+@up(16, "RoiAlign")
+def roi_align_keeps_its_coordinates(site: Site) -> None:
+    site.node.attrs["coordinate_transformation_mode"] = "output_half_pixel"
+
+
+@down(16, "RoiAlign")
+def roi_align_has_the_old_coordinates(site: Site) -> None:
+    mode = site.take("coordinate_transformation_mode")
+    site.require(mode == "output_half_pixel", f"that has no {mode!r} coordinates")
+
+
+@up(20, "GridSample")
+def sampling_modes_are_renamed(site: Site) -> None:
+    if "mode" in site.node.attrs:
+        site.node.attrs["mode"] = _SAMPLING.get(site.attr("mode"), site.attr("mode"))
+
+
+@down(20, "GridSample")
+def sampling_modes_have_their_old_names(site: Site) -> None:
+    site.require(site.rank() == 4, "that samples only images")
+    if "mode" in site.node.attrs:
+        old = {new: old for old, new in _SAMPLING.items()}
+        site.node.attrs["mode"] = old.get(site.attr("mode"), site.attr("mode"))
+
+
+@up(21, "GroupNormalization")
+def scale_and_bias_are_per_channel(site: Site) -> None:
+    """They were per group."""
+    groups = site.known(site.attr("num_groups"), "it has no 'num_groups'")
+    if site.dtype() == "float64":
+        site.node.attrs["stash_type"] = TensorProto.DOUBLE
+    if (channels := site.size(1)) is not None:
+        repeats = site.const(ints([channels // groups]), "repeats")
+    else:
+        width = site.emit("Shape", site.input(0), start=1, end=2)
+        repeats = site.emit("Div", width, ints([groups]))
+    for index in (1, 2):
+        column = site.emit("Reshape", site.input(index), ints([-1, 1]))
+        site.set_input(
+            index, site.emit("Reshape", site.emit("Expand", column, repeats), ints([-1]))
+        )
+
+
+@down(21, "GroupNormalization")
+def group_norm_is_written_out(site: Site) -> None:
+    site.refuse("its older version is deprecated")
+
+
+@up(24, "Cast CastLike")
+@down(24, "Cast CastLike")
+def infinities_are_not_saturated(site: Site) -> None:
+    """Saturating casts to the FNUZ types made NaN of them, and now make the largest number."""
+    if site.node.op == "Cast":
+        fnuz = site.attr("to") in (TensorProto.FLOAT8E4M3FNUZ, TensorProto.FLOAT8E5M2FNUZ)
+    else:
+        fnuz = (site.dtype(1) or "").endswith("fnuz")
+    site.require(not (fnuz and site.attr("saturate")), "that casts infinities to FNUZ differently")
+
+
+@up(24, "Attention")
+def mask_is_broadcast_beforehand(site: Site) -> None:
+    """A mask with one column was broadcast over the keys, and would now be padded."""
+    if site.node.input(3) is None or (site.size(-1, 3) or 1) > 1 or _mask_covers_keys(site):
+        return
+    keys = [value for value in (site.input(1), site.node.input(4)) if value]
+    lengths = [site.emit("Shape", value, start=-2, end=-1) for value in keys]
+    total = site.emit("Add", *lengths) if len(lengths) > 1 else lengths[0]
+    site.set_input(3, site.emit("Expand", site.input(3), total))
+
+
+@down(24, "Attention")
+def mask_needs_no_padding(site: Site) -> None:
+    covered = site.node.input(3) is None or _mask_covers_keys(site)
+    site.require(covered, "its mask may be shorter than its keys")
+
+
+def _mask_covers_keys(site: Site) -> bool:
+    columns, new = (site.shape(3) or ())[-1:], (site.shape(1) or ())[-2:-1]
+    if site.node.input(4) is None:
+        return columns == new and new not in ((), (None,))
+    fresh, past = site.size(-2, 1), site.size(-2, 4)
+    return fresh is not None and past is not None and columns == (fresh + past,)
+
+
+@up(29, "HammingWindow")
+def window_keeps_its_coefficients(site: Site) -> None:
+    site.node.attrs |= _HAMMING
+
+
+@down(29, "HammingWindow")
+def window_has_the_old_coefficients(site: Site) -> None:
+    same = all(np.float32(site.attr(name)) == np.float32(old) for name, old in _HAMMING.items())
+    site.require(same, "that has other coefficients")
+    site.drop(*_HAMMING)
