@@ -1,0 +1,195 @@
+"""From the graph to an IR's two files."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from zooport_codecs.errors import ModelError
+from zooport_codecs.formats.base import Files
+from zooport_codecs.formats.openvino import bodies, markup, ports, spelling, types, weights
+from zooport_codecs.formats.openvino.decode import EDGE_KEYS
+from zooport_codecs.formats.openvino.markup import Element
+from zooport_codecs.graph import Graph, Net, Node, Tensor, Value, inline_composites
+
+
+def write_model(net: Net, name: str, weights_name: str) -> Files:
+    if weights_name == name:
+        raise ModelError("the XML of an IR cannot be named .bin, as its weights are")
+    inline_composites(net)
+    style = net.extras.get("spelling", {})
+    encoder = _Encoder(spelling.USUAL | style)
+    root, _ = encoder.graph("net", net.graph)
+    root.attrs = spelling.arranged(
+        root.attrs | {"version": str(net.extras["version"])}, "name version"
+    )
+    placement = weights.place([tensor for tensor, _ in encoder.constants], net.extras.get("bin"))
+    for (_, data), (offset, size) in zip(encoder.constants, placement.ranges, strict=True):
+        data.attrs.update(offset=str(offset), size=str(size))
+    files: Files = {name: [markup.write(root, style)]}
+    if placement.pieces is not None:
+        files[weights_name] = placement.pieces
+    return files
+
+
+@dataclass(slots=True)
+class _Layer:
+    type: str
+    name: str
+    version: object
+    extras: dict[str, Any]
+    attrs: dict[str, Any]
+    inputs: list[Value | None] = field(default_factory=list)
+    outputs: list[Value | None] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, item: Value | Node | int, graph: Graph) -> _Layer:
+        if isinstance(item, Node):
+            return cls(
+                item.op, item.name, item.version, item.extras, item.attrs, item.inputs, item.outputs
+            )
+        if isinstance(item, Value):
+            extras = item.extras.get("layer", {})
+            layer = cls.terminal("Parameter" if item.is_input else "Const", item.name, extras)
+            layer.outputs = [item]
+            return layer
+        results, value = graph.extras.get("results", []), graph.outputs[item]
+        extras = results[item] if len(results) == len(graph.outputs) else {}
+        layer = cls.terminal("Result", extras.get("name", f"{value.name}/result"), extras)
+        layer.inputs = [value]
+        return layer
+
+    @classmethod
+    def terminal(cls, type: str, name: str, extras: dict[str, Any]) -> _Layer:
+        return cls(type, name, extras.get("version", "opset1"), extras, extras.get("data", {}))
+
+
+class _Encoder:
+    def __init__(self, habits: dict[str, Any]) -> None:
+        self.habits = habits
+        self.constants: list[tuple[Tensor, Element]] = []  # with the <data> that is to place each
+
+    def graph(self, tag: str, graph: Graph) -> tuple[Element, bodies.Ids]:
+        layout = graph.extras.get("layout", {})
+        items = _in_file_order(graph, layout)
+        ids = dict(zip(items, spelling.numbers(layout.get("ids"), len(items)), strict=True))
+        listed = Element("layers")
+        sources: dict[Value | None, tuple[int, int]] = {}
+        targets: list[tuple[Value, int, int]] = []
+        for item, id in ids.items():
+            layer = _Layer.of(item, graph)
+            habits = self.habits | layer.extras.get("spelling", {})
+            ins, outs = _port_numbers(layer, habits)
+            listed.content.append(self._layer(layer, id, ins, outs, habits))
+            sources.update((v, (id, port)) for v, port in zip(layer.outputs, outs, strict=True))
+            targets += [(v, id, port) for v, port in zip(layer.inputs, ins, strict=True) if v]
+        for value, _, _ in targets:
+            if value not in sources:
+                raise ModelError(f"a body reads the outer value {value.name!r}, as no IR can")
+        edges = [(*sources[value], id, port) for value, id, port in targets]
+        attrs = ({"name": graph.name} if graph.name else {}) | graph.extras.get("attrs", {})
+        others = map(Element.of_plain, graph.extras.get("xml", ()))
+        ends = bodies.Ids(
+            [ids[v] for v in graph.inputs], [ids[i] for i in range(len(graph.outputs))]
+        )
+        return Element(tag, attrs, [listed, _edges(edges, layout), *others]), ends
+
+    def _layer(
+        self, layer: _Layer, id: int, ins: list[int], outs: list[int], habits: dict[str, Any]
+    ) -> Element:
+        attrs = {"id": str(id), "name": layer.name, "type": layer.type}
+        if layer.version is not None:
+            attrs["version"] = str(layer.version)
+        attrs = spelling.arranged(attrs | layer.extras.get("attrs", {}), habits["layer"])
+        children = [
+            self._data(layer, habits),
+            *map(Element.of_plain, layer.extras.get("xml", ())),
+            *_ports(layer, ins, outs, habits),
+            *self._bodies(layer),
+        ]
+        present = [child for child in children if child is not None]
+        tags = spelling.in_order([c.tag for c in present], _with_usual(habits["children"]))
+        present.sort(key=lambda child: tags.index(child.tag))
+        return Element("layer", attrs, list(present))
+
+    def _data(self, layer: _Layer, habits: dict[str, Any]) -> Element | None:
+        attrs = {key: _text(attr) for key, attr in layer.attrs.items() if not _is_nested(key, attr)}
+        value = layer.outputs[0] if layer.type in ("Const", "Parameter") else None
+        if value is None:
+            return Element("data", attrs) if attrs else None
+        habit = layer.type.lower()
+        # The source's own spelling of the type and the shape stands while it means the same.
+        if "element_type" not in attrs or types.dtype_of(attrs["element_type"]) != value.dtype:
+            attrs["element_type"] = types.element_type(value.dtype)
+        if "shape" not in attrs or types.parse_shape(attrs["shape"]) != value.shape:
+            attrs["shape"] = types.shape_text(value.shape, habits[f"{habit}_comma"])
+        if value.is_input:
+            return Element("data", spelling.arranged(attrs, habits[habit]))
+        if value.const is None:
+            raise ModelError(f"the value {value.name!r} is used, but nothing defines it")
+        data = Element("data", spelling.arranged(attrs | {"offset": "", "size": ""}, habits[habit]))
+        self.constants.append((value.const, data))
+        return data
+
+    def _bodies(self, layer: _Layer) -> list[Element]:
+        graphs = {k: self.graph(k, attr) for k, attr in layer.attrs.items() if type(attr) is Graph}
+        maps = [
+            bodies.write_map(tag, layer.attrs[tag], graphs[body][1])
+            for tag, body in bodies.BODY_OF.items()
+            if isinstance(layer.attrs.get(tag), list)
+        ]
+        return [*maps, *(element for element, _ in graphs.values())]
+
+
+def _with_usual(order: str) -> str:
+    """An order of children that has a place for <data>, which an edit may have added."""
+    return order if "data" in order.split() else f"data {order}"
+
+
+def _is_nested(key: str, attr: object) -> bool:
+    return isinstance(attr, Graph) or (key in bodies.BODY_OF and isinstance(attr, list))
+
+
+def _text(attr: object) -> str:
+    """An attribute, which is text unless a plug-in's rule has set it."""
+    if isinstance(attr, list | tuple):
+        return ", ".join(map(_text, attr))
+    return str(attr).lower() if isinstance(attr, bool) else str(attr)
+
+
+def _in_file_order(graph: Graph, layout: dict[str, Any]) -> list[Value | Node | int]:
+    usual = spelling.usual_order(graph)
+    usual = [item for item in usual if not isinstance(item, Value) or item.graph is graph]
+    items = [usual[place] for place in spelling.numbers(layout.get("order"), len(usual))]
+    # The order of Parameters and of Results is the model's interface, whatever the note says.
+    inputs = tuple(item for item in items if isinstance(item, Value) and item.is_input)
+    results = [item for item in items if isinstance(item, int)]
+    return items if inputs == graph.inputs and results == sorted(results) else usual
+
+
+def _port_numbers(layer: _Layer, habits: dict[str, Any]) -> tuple[list[int], list[int]]:
+    count = len(layer.inputs) + len(layer.outputs)
+    numbers = [habits["const_port"]] if layer.type == "Const" else layer.extras.get("ports", [])
+    if len(numbers) != count:
+        numbers = list(range(count))
+    return numbers[: len(layer.inputs)], numbers[len(layer.inputs) :]
+
+
+def _ports(layer: _Layer, ins: list[int], outs: list[int], habits: dict[str, Any]) -> list[Element]:
+    details = layer.extras.get("inputs", [])
+    if len(details) != len(ins):
+        details = [{}] * len(ins)
+    inputs, outputs = Element("input"), Element("output")
+    for number, value, detail in zip(ins, layer.inputs, details, strict=True):
+        inputs.content.append(ports.write_input(number, value, detail, habits))
+    for number, value in zip(outs, layer.outputs, strict=True):
+        outputs.content.append(ports.write_output(number, value or Value(), habits))
+    return [side for side in (inputs, outputs) if side.content]
+
+
+def _edges(edges: list[tuple[int, int, int, int]], layout: dict[str, Any]) -> Element:
+    if not layout.get("edges_by_target"):
+        by_source = sorted(edges)
+        edges = [by_source[rank] for rank in spelling.numbers(layout.get("edges"), len(edges))]
+    attrs = [dict(zip(EDGE_KEYS, map(str, edge), strict=True)) for edge in edges]
+    return Element("edges", {}, [Element("edge", item) for item in attrs])

@@ -1,0 +1,105 @@
+"""What a file's writer was free to choose, noted so that an export can choose the same.
+
+None of it bears on what a model computes, and a note that no longer fits the graph is ignored.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeVar
+
+from zooport_codecs.graph import Graph, Net, Node, Value
+
+T = TypeVar("T")
+
+# The habits of OpenVINO's own writer. A list of words is an order of attributes or of children.
+USUAL: dict[str, Any] = {
+    "layer": "id name type version",
+    "children": "data rt_info input output",
+    "port": "id precision names",
+    "input_precision": True,
+    "const": "element_type shape offset size",
+    "const_comma": ", ",
+    "const_port": 0,
+    "parameter": "shape element_type",
+    "parameter_comma": ",",
+}
+
+
+class Habits:
+    """Collects how each layer is spelled, then keeps the commonest ways once for the net."""
+
+    def __init__(self) -> None:
+        self._seen: list[tuple[dict[str, Any], str, Any]] = []
+
+    def note(self, extras: dict[str, Any], habit: str, way: object) -> None:
+        self._seen.append((extras, habit, way))
+
+    def note_order(self, extras: dict[str, Any], habit: str, keys: Iterable[str]) -> None:
+        keys = list(keys)
+        usual = keys == in_order(keys, USUAL[habit])
+        self.note(extras, habit, USUAL[habit] if usual else " ".join(keys))
+
+    def settle(self) -> dict[str, Any]:
+        """The net's unusual habits. A layer that departs from the net's gets its own `spelling`."""
+        common: dict[str, Any] = {}
+        for (habit, way), _ in Counter(seen[1:] for seen in self._seen).most_common():
+            common.setdefault(habit, way)
+        for extras, habit, way in self._seen:
+            if way != common[habit]:
+                extras.setdefault("spelling", {})[habit] = way
+        return {habit: way for habit, way in sorted(common.items()) if way != USUAL[habit]}
+
+
+def in_order(keys: Iterable[str], order: str) -> list[str]:
+    """`keys` with those that `order` lists first, and the others as they come."""
+    ranks = {key: rank for rank, key in enumerate(order.split())}
+    return sorted(keys, key=lambda key: ranks.get(key, len(ranks)))
+
+
+def arranged(attrs: dict[str, T], order: str) -> dict[str, T]:
+    return {key: attrs[key] for key in in_order(attrs, order)}
+
+
+def runs(numbers: Iterable[int]) -> str:
+    """Numbers in short, as "0-5 7 6"."""
+    spans: list[list[int]] = []
+    for number in numbers:
+        if spans and spans[-1][1] + 1 == number:
+            spans[-1][1] = number
+        else:
+            spans.append([number, number])
+    return " ".join(str(first) if first == last else f"{first}-{last}" for first, last in spans)
+
+
+def numbers(text: str | None, count: int) -> Sequence[int]:
+    """The numbers that `runs` wrote, if there are `count` of them; otherwise 0, 1, 2 and so on."""
+    ends = [run.partition("-") for run in (text or "").split()]
+    spans = [range(int(first), int(last or first) + 1) for first, _, last in ends]
+    if sum(map(len, spans)) != count:
+        return range(count)
+    return [number for span in spans for number in span]
+
+
+def note_numbers(notes: dict[str, Any], key: str, found: list[int]) -> None:
+    if found != list(range(len(found))):
+        notes[key] = runs(found)
+
+
+def usual_order(graph: Graph) -> list[Value | Node | int]:
+    """The layers: inputs, then nodes with each constant before its first reader, then results."""
+    layers: dict[Value | Node | int, None] = dict.fromkeys(graph.inputs)
+    for node in graph.nodes:
+        layers.update((v, None) for v in node.inputs if v is not None and v.producer is None)
+        layers[node] = None
+    return [*{**layers, **dict.fromkeys(graph.declared)}, *range(len(graph.outputs))]
+
+
+def forget_layout(net: Net) -> None:
+    """Drop the notes on where things stood in the files, which an edit has made stale."""
+    net.extras.pop("bin", None)
+    for key in ("odd_tags", "blank_lines"):
+        net.extras.get("spelling", {}).pop(key, None)
+    for graph in net.walk():
+        graph.extras.pop("layout", None)

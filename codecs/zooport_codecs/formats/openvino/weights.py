@@ -1,0 +1,217 @@
+"""The .bin file: constants in byte ranges that may be shared, and whatever lies between them."""
+
+from __future__ import annotations
+
+import math
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from zooport_codecs.errors import ModelError
+from zooport_codecs.formats.output import sha256
+from zooport_codecs.formats.source import Source
+from zooport_codecs.graph import Array, ArrayTensor, StringTensor, Tensor, dtypes, packing
+
+MAX_STRING_BYTES = 128 << 20  # of one constant, since strings are held in memory
+# Views of one range under different types or shapes are stored apart, so their sum is bounded.
+MAX_OVERLAP_FACTOR = 16
+MAX_OVERLAP_BYTES = 256 << 20
+
+_SAMPLE_BYTES = 256
+
+
+class Reader:
+    """Hands out the constants in the order of their layers, and notes where they lie."""
+
+    def __init__(self, source: Source, name: str) -> None:
+        self._source = source
+        self._name = name
+        self._tensors: dict[tuple[object, ...], tuple[Tensor, int]] = {}
+        self._ranges: list[tuple[int, int]] = []
+        self._notes: dict[str, dict[int, int]] = {"offsets": {}, "sizes": {}, "last_bytes": {}}
+        self._end = self._total = 0
+
+    def constant(self, dtype: str, shape: tuple[int, ...], offset: int, size: int) -> Tensor:
+        """The tensor; for a type whose packing we do not know, its bytes."""
+        file, index = self._source.open(self._name), len(self._ranges)
+        if not index:
+            file.refuse_pointer()
+        key = (dtype, shape, offset, size)
+        if key not in self._tensors:
+            span = file.span(offset, size)
+            self._total += size
+            if self._total > (limit := MAX_OVERLAP_FACTOR * file.size + MAX_OVERLAP_BYTES):
+                raise ModelError(f"overlapping constants add up to more than {limit:,} bytes")
+            self._tensors[key] = _read(span, dtype, shape)
+        tensor, used = self._tensors[key]
+        if offset != self._end:
+            self._notes["offsets"][index] = offset
+        if size != used:
+            self._notes["sizes"][index] = size
+        if tensor.dtype in dtypes.DTYPES and tensor.size * dtypes.lookup(tensor.dtype).bits % 8:
+            last = file.read(offset + used - 1, 1)[0]
+            if last != _Bytes(tensor).read(used - 1, used)[0]:  # its spare bits are not zero
+                self._notes["last_bytes"][index] = last
+        self._ranges.append((offset, offset + used))
+        self._end = max(self._end, offset + size)
+        return tensor
+
+    def layout(self) -> dict[str, Any]:
+        """What `place` needs to give the same file again."""
+        if not self._source.exists(self._name):
+            return {"size": None}
+        file = self._source.open(self._name)
+        gaps, end = {}, 0
+        for start, stop in [*sorted(r for r in self._ranges if r[0] < r[1]), (file.size, 0)]:
+            if start > end:
+                gaps[end] = file.span(end, start - end)
+            end = max(end, stop)
+        notes = {**self._notes, "gaps": gaps}
+        return {"size": file.size, **{key: note for key, note in notes.items() if note}}
+
+
+def _read(span: Tensor, dtype: str, shape: tuple[int, ...]) -> tuple[Tensor, int]:
+    """The tensor at the start of `span`, and the bytes that it takes."""
+    if dtype == dtypes.STRING:
+        return _read_strings(span, shape)
+    if dtype not in dtypes.DTYPES:
+        return span, span.size
+    used = dtypes.packed_size(dtype, math.prod(shape))
+    return packing.unpacked(
+        span if used >= span.size else _Bytes(span, 0, used), dtype, shape
+    ), used
+
+
+def _read_strings(span: Tensor, shape: tuple[int, ...]) -> tuple[Tensor, int]:
+    if span.size > MAX_STRING_BYTES:
+        raise ModelError(f"its strings have {span.size:,} bytes; the limit is {MAX_STRING_BYTES:,}")
+    data, count = span.tobytes(), math.prod(shape)
+    start = 4 * (count + 2)
+    if count == 0 and len(data) < start:
+        return span, span.size
+    if start <= len(data):
+        stated, *ends = np.frombuffer(data, "<i4", count + 2).tolist()
+        if (
+            (stated, ends[0]) == (count, 0)
+            and ends == sorted(ends)
+            and start + ends[-1] <= len(data)
+        ):
+            items = [data[start + first : start + last] for first, last in pairwise(ends)]
+            return StringTensor(items, shape), start + ends[-1]
+    raise ModelError(f"its bytes are not a table of {count} strings")
+
+
+class _Bytes(Tensor):
+    """A tensor's bytes in the file, or a range of them, optionally with another last byte."""
+
+    __slots__ = ("_last", "_source", "_start")
+
+    def __init__(
+        self, tensor: Tensor, start: int = 0, stop: int | None = None, last: int | None = None
+    ) -> None:
+        if isinstance(tensor, StringTensor):
+            header = np.array([tensor.size, 0, *accumulate(map(len, tensor.items))], "<i4")
+            tensor = ArrayTensor.of_bytes(header.tobytes() + b"".join(tensor.items))
+        self._source, self._start, self._last = packing.packed(tensor), start, last
+        super().__init__("uint8", [(self._source.nbytes if stop is None else stop) - start])
+
+    def read(self, start: int, stop: int) -> Array:
+        width = self._source.carrier.itemsize
+        first, skip = divmod(self._start + start, width)
+        items = self._source.read(first, -(-(self._start + stop) // width))
+        data = items.view(np.uint8)[skip : skip + stop - start]
+        if self._last is not None and start < stop == self.size:
+            return np.append(data[:-1], np.uint8(self._last))
+        return data
+
+
+class Placement(NamedTuple):
+    ranges: list[tuple[int, int]]  # each constant's offset and size
+    pieces: list[Tensor] | None  # the file, if there is to be one
+
+
+def place(tensors: list[Tensor], layout: dict[str, Any] | None) -> Placement:
+    """Lay the constants out as they were, if they still fit, or else one after another."""
+    return (layout and _as_before(tensors, layout)) or _afresh(tensors)
+
+
+def _as_before(tensors: list[Tensor], layout: dict[str, Any]) -> Placement | None:
+    if layout["size"] is None:
+        return None if tensors else Placement([], None)
+    parts = [(offset, gap, _Bytes(gap)) for offset, gap in layout.get("gaps", {}).items()]
+    ranges, end = [], 0
+    for index, tensor in enumerate(tensors):
+        data = _Bytes(tensor)
+        if (last := layout.get("last_bytes", {}).get(index)) is not None:
+            data = _Bytes(tensor, last=last)
+            if not _differ_only_in_spare_bits(tensor, data):
+                return None
+        offset = layout.get("offsets", {}).get(index, end)
+        ranges.append((offset, max(data.size, layout.get("sizes", {}).get(index, 0))))
+        end = max(end, sum(ranges[-1]))
+        parts.append((offset, tensor, data))
+    pieces = _tiled(parts)
+    if pieces is None or end > layout["size"] or sum(p.nbytes for p in pieces) != layout["size"]:
+        return None
+    return Placement(ranges, pieces)
+
+
+def _differ_only_in_spare_bits(tensor: Tensor, data: Tensor) -> bool:
+    if isinstance(tensor, StringTensor) or not tensor.size:
+        return False
+    again = packing.unpacked(data, tensor.dtype, tensor.shape)
+    tail = max(0, tensor.size - 8), tensor.size
+    return again.read(*tail).tobytes() == tensor.read(*tail).tobytes()
+
+
+def _tiled(parts: list[tuple[int, Tensor, _Bytes]]) -> list[Tensor] | None:
+    """The pieces of a file with every part at its offset, unless they clash or leave holes."""
+    pieces: list[Tensor] = []
+    end, furthest = 0, None
+    for offset, tensor, data in sorted(parts, key=lambda part: part[0]):
+        if not data.size:
+            continue
+        if offset > end:
+            return None
+        shared = min(end - offset, data.size)
+        if shared and furthest and not (furthest[0] == offset and furthest[1] is tensor):
+            skip = offset - furthest[0]
+            if sha256([_Bytes(furthest[2], skip, skip + shared)]) != sha256(
+                [_Bytes(data, 0, shared)]
+            ):
+                return None
+        if shared < data.size:
+            pieces.append(_Bytes(data, shared) if shared else data)
+            end, furthest = offset + data.size, (offset, tensor, data)
+    return pieces
+
+
+def _afresh(tensors: list[Tensor]) -> Placement:
+    """Equal bytes are written once. Only constants that start alike are read in full to tell."""
+    datas = [_Bytes(tensor) for tensor in tensors]
+    keys: list[tuple[object, ...]] = [(data.size,) for data in datas]
+    for refine in (_sample, _whole):
+        alike: dict[tuple[object, ...], set[Tensor]] = {}
+        for key, tensor in zip(keys, tensors, strict=True):
+            alike.setdefault(key, set()).add(tensor)
+        keys = [
+            (*key, refine(data)) if len(alike[key]) > 1 else key
+            for key, data in zip(keys, datas, strict=True)
+        ]
+    offsets: dict[tuple[object, ...], int] = {}
+    pieces: list[Tensor] = []
+    end = 0
+    for key, data in zip(keys, datas, strict=True):
+        if key not in offsets:
+            offsets[key], end = end, end + data.size
+            pieces.append(data)
+    return Placement([(offsets[k], d.size) for k, d in zip(keys, datas, strict=True)], pieces)
+
+
+def _sample(data: Tensor) -> object:
+    return data.read(0, min(data.size, _SAMPLE_BYTES)).tobytes()
+
+
+def _whole(data: Tensor) -> object:
+    return data.size > _SAMPLE_BYTES and sha256([data])
