@@ -48,9 +48,9 @@ _WIDENED = {
     19: f"AveragePool Cast CastLike Equal {_MOVERS} Pad {_QDQ} Resize",
     20: "ConstantOfShape IsInf IsNaN ReduceMax ReduceMin",
     21: f"Cast CastLike {_ALL_MOVERS} {_QDQ} QLinearMatMul",
-    22: """Acos Acosh Asin Asinh Atan Atanh AveragePool Bernoulli Conv ConvTranspose Cos Cosh
+    22: """Acos Acosh Asin Asinh Atan Atanh Bernoulli Conv ConvTranspose Cos Cosh
         DeformConv Det Dropout Elu EyeLike GRU GlobalAveragePool GlobalLpPool GlobalMaxPool
-        GridSample HardSigmoid HardSwish InstanceNormalization LSTM LpNormalization LpPool MaxPool
+        GridSample HardSigmoid HardSwish InstanceNormalization LSTM LpNormalization LpPool
         MaxRoiPool MaxUnpool Mish Multinomial NegativeLogLikelihoodLoss RNN RandomNormal
         RandomNormalLike RandomUniform RandomUniformLike RoiAlign Round Selu Sin Sinh Softplus
         Softsign Tan ThresholdedRelu""",

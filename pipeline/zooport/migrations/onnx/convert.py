@@ -120,14 +120,12 @@ class _Converter:
     def _move_added(self, site: Site, depth: int) -> None:
         site.require(depth <= MAX_EXPANSION_DEPTH, "its definition goes round in circles")
         for added in site.added:
-            op = added.op
-            try:
-                for nested in added.graphs:
-                    for inner in list(all_nodes(nested)):
-                        self._move(inner, depth)
-                self._move(added, depth)
-            except Refusal as reason:
-                raise Refusal(f"it needs {op}, which {reason}") from None
+            for node in [*(n for graph in added.graphs for n in all_nodes(graph)), added]:
+                op = node.op
+                try:
+                    self._move(node, depth)
+                except Refusal as reason:
+                    raise Refusal(f"it needs {op}, which {reason}") from None
 
     def _step(self, site: Site, version: int, rising: bool) -> bool:
         """Cross the change at `version`. Returns whether the node had to be rewritten."""
@@ -147,7 +145,7 @@ class _Converter:
         node, change = site.node, (site.node.op, version)
         step, goal = (UP if rising else DOWN).get(change), schema(node.op, site.opset)
         if step is None:
-            site.require(goal and not goal.deprecated, "that has no such operator")
+            site.require(goal and not goal.deprecated, "that opset has no such operator")
             site.require(change in WIDENED, f"zooport does not know what changed in {version}")
         check_types = goal is None or narrows(site.schema, goal)
         for value in filter(None, node.outputs) if check_types else ():
@@ -156,7 +154,7 @@ class _Converter:
             step(site)
         if node.graph is None:
             return
-        goal = site.known(schema(node.op, site.opset), "that has no such operator")
+        goal = site.known(schema(node.op, site.opset), "that opset has no such operator")
         if check_types and not fit_types(site, goal):
             self.unchecked[node] = None
         fit_signature(site, goal)

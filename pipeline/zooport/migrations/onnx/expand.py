@@ -33,11 +33,10 @@ def expand(site: Site) -> None:
 
     results, body.outputs = body.outputs, ()
     site.graph.detach(node)
-    for result, actual in zip(results, node.outputs, strict=False):
-        if actual is not None:
-            assert result.producer is not None
-            result.producer.set_output(result.producer.outputs.index(result), actual)
-            result.redirect(actual)
+    for result, actual in zip(results, filter(None, node.outputs), strict=False):
+        assert result.producer is not None
+        result.producer.set_output(result.producer.outputs.index(result), actual)
+        result.redirect(actual)
     _move_in(site, body, {value for value in node.outputs if value})
     for inner in site.added:
         if inner.outputs[:1] == node.outputs[:1]:  # it inherits the name, doc string and metadata
@@ -85,7 +84,9 @@ def _body(site: Site) -> Graph:
             site.refuse(f"ONNX cannot write it out: {error}")
     function = FunctionProto.FromString(data)
     site.require(function.node, "ONNX cannot write it out for these types and attributes")
+    names = [name for name, value in zip(function.output, node.outputs, strict=False) if value]
+    function.output[:] = names  # a body need not define the others
     try:
         return from_proto(ModelProto(functions=[function])).others[0]
-    except ModelError:
-        site.refuse("its graph reads values from outside")
+    except ModelError as error:
+        site.refuse(f"its definition is not complete: {error}")

@@ -18,6 +18,7 @@ from zooport_codecs.formats.onnx.encode import LARGE_BYTES, Encoder
 from zooport_codecs.formats.onnx.tensors import CODES, DTYPES
 from zooport_codecs.graph import COMPOSITE, ArrayTensor, Net, Node, Shape, Tensor, Value
 
+_LOOPS = ("Loop", "Scan")
 _LITERALS = {
     **dict.fromkeys(("value_int", "value_ints"), np.int64),
     **dict.fromkeys(("value_float", "value_floats"), np.float32),
@@ -48,6 +49,7 @@ class Facts:
     def __init__(self, net: Net, calls: Calls) -> None:
         self.opsets: dict[Node, int] = {}  # where each standard node stands now
         self._calls = calls
+        self._main = net.graph
         self._defaults_are_fixed = 0 < net.extras.get("ir_version", 0) < 4
         self._types: dict[Value, TypeProto | None] = {}
 
@@ -69,7 +71,7 @@ class Facts:
 
     def shape(self, value: Value) -> Shape | None:
         found = self.type(value)
-        if found is None or not found.tensor_type.HasField("shape"):
+        if found is None or not _has_shape(found):
             return None
         dims = found.tensor_type.shape.dim
         sizes = [dim.dim_value if dim.HasField("dim_value") else dim.dim_param for dim in dims]
@@ -88,7 +90,7 @@ class Facts:
             top = stack[-1]
             if top in self._types:
                 stack.pop()
-            elif top.dtype is not None and top.shape is not None:
+            elif top.const is not None or (top.is_input and top.graph is self._main):
                 self._types[top] = _declared(top)
             elif top in entered:  # what it rests on is known by now, or is part of a cycle
                 self._work_out(top)
@@ -114,7 +116,8 @@ class Facts:
             at, parent = graph.inputs.index(value), graph.parent
             if parent is None:
                 return [x for call in self._calls.callers.get(graph, ()) if (x := call.input(at))]
-            if parent.domain == COMPOSITE or (parent.op == "Loop" and parent in self.opsets):
+            if parent.domain == COMPOSITE or (parent.op in _LOOPS and parent in self.opsets):
+                at += parent.op == "Scan" and self.opsets[parent] < 9  # after `sequence_lens`
                 return [x for x in parent.inputs[at : at + 1] if x]
         return ()
 
@@ -122,13 +125,19 @@ class Facts:
         node = value.producer
         if aliases := self._aliases(value):
             border = node or (value.graph and value.graph.parent)
-            iterates = border is not None and border.op in ("Loop", "Scan")
+            iterates = border is not None and border.op in _LOOPS
             found = _common([self._types.get(alias) for alias in aliases], not iterates)
         elif node is not None and node in self.opsets:
             found = self._infer(node).get(f"o{node.outputs.index(value)}")
         else:
             found = None
-        self._types[value] = found if found and _spell(found) else _declared(value)
+        if found is None or not _spell(found):
+            found = _declared(value)
+            found = found and _shapeless(found)
+        if found and value.dtype and value.shape is not None and not _has_shape(found):
+            # Declared sizes are often those of one sample input, so only the rank is believed.
+            found = helper.make_tensor_type_proto(CODES[value.dtype], [None] * len(value.shape))
+        self._types[value] = found
 
     def _infer(self, node: Node) -> dict[str, TypeProto]:
         found = schema(node.op, self.opsets[node])
@@ -155,6 +164,10 @@ class Facts:
         tied = {f.tie: known[f"i{n}"] for n, f in enumerate(found.inputs) if f"i{n}" in known}
         outputs = enumerate(found.outputs)
         return {f"o{n}": _shapeless(tied[f.tie]) for n, f in outputs if f.tie and f.tie in tied}
+
+
+def _has_shape(proto: TypeProto) -> bool:
+    return proto.tensor_type.HasField("shape")
 
 
 def _declared(value: Value) -> TypeProto | None:

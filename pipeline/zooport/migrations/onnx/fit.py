@@ -18,17 +18,19 @@ def fit_signature(site: Site, schema: Schema) -> None:
     node = site.node
     extra = [name for name in node.attrs if name not in schema.defaults]
     for name in extra:
-        site.require(_does_nothing(site, name), f"that has no attribute {name!r}")
+        site.require(_does_nothing(site, name), f"that opset has no attribute {name!r}")
     for values, most, formals, word in (
         (node.inputs, schema.max_inputs, site.schema.inputs, "input"),
         (node.outputs, schema.max_outputs, site.schema.outputs, "output"),
     ):
         for index in range(most, len(values)):
             name = formals[index].name if index < len(formals) else index
-            site.require(values[index] is None, f"that has no {word} {name!r}")
+            site.require(values[index] is None, f"that opset has no {word} {name!r}")
     for index, formal in enumerate(schema.inputs):
-        site.require(node.input(index) or not formal.required, f"that needs {formal.name!r}")
-    site.require(len(node.inputs) >= schema.min_inputs, f"that needs {schema.min_inputs} inputs")
+        site.require(node.input(index) or not formal.required, f"that opset needs {formal.name!r}")
+    site.require(
+        len(node.inputs) >= schema.min_inputs, f"that opset needs {schema.min_inputs} inputs"
+    )
     site.drop(*extra)
     del node.inputs[schema.max_inputs :], node.outputs[schema.max_outputs :]
 
@@ -55,8 +57,8 @@ def fit_types(site: Site, schema: Schema) -> bool:
         if name is None:
             all_known = all_known and len(formal.types) == 1
             continue
-        site.require(name in formal.types, f"that does not take {name} for {formal.name!r}")
+        site.require(name in formal.types, f"that opset does not take {name} for {formal.name!r}")
         if formal.tie is not None:
             other = tied.setdefault(formal.tie, name)
-            site.require(other == name, f"that does not take both {other} and {name}")
+            site.require(other == name, f"that opset does not take both {other} and {name}")
     return all_known

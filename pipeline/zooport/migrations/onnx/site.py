@@ -7,6 +7,7 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from zooport.migrations.onnx.facts import Facts
+from zooport.migrations.onnx.fold import FOLDABLE, contents
 from zooport.migrations.onnx.functions import reference
 from zooport.migrations.onnx.schemas import Schema
 from zooport_codecs.graph import Array, ArrayTensor, Graph, Node, Shape, Tensor, Value, dtypes
@@ -80,8 +81,7 @@ class Site:
     def peek(self, index: int) -> Array | None:
         """The contents of an input, if it is there and is a constant."""
         value = self.node.input(index)
-        tensor = value and self.facts.constant(value)
-        return None if tensor is None else tensor.numpy()
+        return None if value is None else contents(value, self.facts)
 
     def fixed(self, index: int) -> Array | None:
         """The contents of an input, which must be a constant if it is there."""
@@ -97,8 +97,9 @@ class Site:
         return self.facts.shape(self.input(index))
 
     def rank(self, index: int = 0) -> int:
-        name = self.input(index).name
-        return len(self.known(self.shape(index), f"the rank of {name!r} is unknown"))
+        value = self.input(index)
+        shape = self.facts.shape(value) if value.shape is None else value.shape
+        return len(self.known(shape, f"the rank of {value.name!r} is unknown"))
 
     def size(self, axis: int, index: int = 0) -> int | None:
         """The size of an input along `axis`, if that is a known number."""
@@ -144,15 +145,17 @@ class Site:
         self.set_inputs(*inputs)
 
     def set_inputs(self, *values: Value | None) -> None:
-        """Constants that lose their last reader are removed."""
+        """Constants that lose their last reader are removed, with what computed them."""
         old, new = list(self.node.inputs), list(values)
         while new and new[-1] is None:
             new.pop()
         self.node.set_inputs(new)
-        for value in old:
+        while old:
+            value = old.pop()
             if value is None or value.graph is None or value.is_used or value.is_input:
                 continue
             if value.producer is None:
                 value.graph.undeclare(value)
-            elif self.facts.constant(value) is not None:
+            elif value.producer.op in FOLDABLE and value.producer in self.facts.opsets:
+                old += value.producer.inputs
                 value.graph.remove(value.producer)

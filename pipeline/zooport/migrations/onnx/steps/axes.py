@@ -71,7 +71,7 @@ def slice_axes_count_from_the_front(site: Site) -> None:
 @down(11, "Scan")
 def scan_axes_are_not_negative(site: Site) -> None:
     axes = [*(site.attr("scan_input_axes") or ()), *(site.attr("scan_output_axes") or ())]
-    site.require(min(axes, default=0) >= 0, "that takes no negative axes")
+    site.require(min(axes, default=0) >= 0, "that opset takes no negative axes")
 
 
 @down(11, "OneHot")

@@ -13,7 +13,7 @@ def _new_choices(opset: int, ops: str, name: str, *choices: str) -> None:
     @down(opset, ops)
     def choice_is_old(site: Site) -> None:
         choice = site.attr(name)
-        site.require(choice not in choices, f"that has no {name} {choice!r}")
+        site.require(choice not in choices, f"that opset has no {name} {choice!r}")
 
 
 _new_choices(18, "ScatterElements ScatterND", "reduction", "max", "min")
@@ -26,7 +26,7 @@ _new_choices(29, "ScatterElements ScatterND", "reduction", "mean")
 def nothing_is_broadcast(site: Site) -> None:
     first, *others = [site.shape(index) for index in range(len(site.node.inputs))]
     alike = first is not None and None not in first and all(other == first for other in others)
-    site.require(alike or not others, "that does not broadcast, and the shapes may differ")
+    site.require(alike or not others, "that opset does not broadcast, and the shapes may differ")
 
 
 @down(11, "If")
@@ -46,7 +46,7 @@ def gemm_needs_an_addend(site: Site) -> None:
 
 @down(13, "DequantizeLinear QuantizeLinear")
 def one_scale_for_the_tensor(site: Site) -> None:
-    site.require(site.shape(1) in ((), (1,)), "that has one scale for the whole tensor")
+    site.require(site.shape(1) in ((), (1,)), "that opset has one scale for the whole tensor")
     site.drop("axis")
 
 
@@ -54,7 +54,9 @@ def one_scale_for_the_tensor(site: Site) -> None:
 def no_size_is_zero(site: Site) -> None:
     if site.attr("allowzero"):
         shape = site.peek(1)
-        site.require(shape is not None and shape.all(), "its shape may hold a zero (allowzero)")
+        filled = shape is not None and shape.all()
+        filled = filled or all(isinstance(n, int) and n for n in site.shape() or [None])
+        site.require(filled, "its shape may hold a zero (allowzero)")
     site.drop("allowzero")
 
 
@@ -62,9 +64,9 @@ def no_size_is_zero(site: Site) -> None:
 def floats_are_truncated(site: Site) -> None:
     if not site.attr("fmod"):
         dtype = site.known(site.dtype() or site.dtype(1), "its type is unknown")
-        site.require(not dtypes.is_float(dtype), "that takes floats only with fmod=1")
+        site.require(not dtypes.is_float(dtype), "that opset takes floats only with fmod=1")
 
 
 @down(29, "Gemm")
 def gemm_takes_a_matrix(site: Site) -> None:
-    site.require(site.rank() == 2, "that takes only matrices")
+    site.require(site.rank() == 2, "that opset takes only matrices")

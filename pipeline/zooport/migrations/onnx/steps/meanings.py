@@ -17,7 +17,9 @@ _SAMPLING = {"bilinear": "linear", "bicubic": "cubic"}
 @up(9, "BatchNormalization")
 @down(9, "BatchNormalization")
 def statistics_are_per_channel(site: Site) -> None:
-    site.require(site.take("spatial") != 0, "that has no statistics per activation (spatial=0)")
+    site.require(
+        site.take("spatial") != 0, "that opset has no statistics per activation (spatial=0)"
+    )
 
 
 @up(14, "BatchNormalization")
@@ -32,7 +34,7 @@ def batch_norm_does_not_train(site: Site) -> None:
 def scan_loses_its_batch_axis(site: Site) -> None:
     """An outer Scan now goes over the batch."""
     node = site.node
-    site.require(node.input(0) is None, "that has no input 'sequence_lens'")
+    site.require(node.input(0) is None, "that opset has no input 'sequence_lens'")
     if directions := site.take("directions"):
         node.attrs["scan_input_directions"] = directions
     inputs, outputs = node.inputs[1:], node.outputs
@@ -48,7 +50,7 @@ def scan_loses_its_batch_axis(site: Site) -> None:
 
 @down(9, "Scan")
 def scan_had_a_batch_axis(site: Site) -> None:
-    site.refuse("that scans a batch of sequences")
+    site.refuse("that opset scans a batch of sequences")
 
 
 @up(10, "Dropout")
@@ -68,7 +70,7 @@ def roi_align_keeps_its_coordinates(site: Site) -> None:
 @down(16, "RoiAlign")
 def roi_align_has_the_old_coordinates(site: Site) -> None:
     mode = site.take("coordinate_transformation_mode")
-    site.require(mode == "output_half_pixel", f"that has no {mode!r} coordinates")
+    site.require(mode == "output_half_pixel", f"that opset has no {mode!r} coordinates")
 
 
 @up(20, "GridSample")
@@ -79,7 +81,7 @@ def sampling_modes_are_renamed(site: Site) -> None:
 
 @down(20, "GridSample")
 def sampling_modes_have_their_old_names(site: Site) -> None:
-    site.require(site.rank() == 4, "that samples only images")
+    site.require(site.rank() == 4, "that opset samples only images")
     if "mode" in site.node.attrs:
         old = {new: old for old, new in _SAMPLING.items()}
         site.node.attrs["mode"] = old.get(site.attr("mode"), site.attr("mode"))
@@ -108,6 +110,25 @@ def group_norm_is_written_out(site: Site) -> None:
     site.refuse("its older version is deprecated")
 
 
+@up(22, "AveragePool MaxPool")
+@down(22, "AveragePool MaxPool")
+def no_window_starts_in_the_padding(site: Site) -> None:
+    """With `ceil_mode`, a last window that starts past the data counted, and no longer does."""
+    if not site.attr("ceil_mode"):
+        return
+    kernel = site.known(site.attr("kernel_shape"), "it has no 'kernel_shape'")
+    count = len(kernel)
+    strides, dilations = (site.attr(name) or [1] * count for name in ("strides", "dilations"))
+    pads = site.attr("pads") or [0] * 2 * count
+    axes = zip(kernel, strides, dilations, pads, pads[count:], strict=False)
+    for axis, (width, stride, dilation, before, after) in enumerate(axes, 2):
+        reach = (width - 1) * dilation + 1
+        if stride > 0 and after + stride > reach:
+            reason = "its last window may start in the padding, which the two treat differently"
+            end = before + site.known(site.size(axis), reason)
+            site.require(-(-(end + after - reach) // stride) * stride < end, reason)
+
+
 @up(24, "Cast CastLike")
 @down(24, "Cast CastLike")
 def infinities_are_not_saturated(site: Site) -> None:
@@ -116,7 +137,9 @@ def infinities_are_not_saturated(site: Site) -> None:
         fnuz = site.attr("to") in (TensorProto.FLOAT8E4M3FNUZ, TensorProto.FLOAT8E5M2FNUZ)
     else:
         fnuz = (site.dtype(1) or "").endswith("fnuz")
-    site.require(not (fnuz and site.attr("saturate")), "that casts infinities to FNUZ differently")
+    site.require(
+        not (fnuz and site.attr("saturate")), "that opset casts infinities to FNUZ differently"
+    )
 
 
 @up(24, "Attention")
@@ -152,5 +175,5 @@ def window_keeps_its_coefficients(site: Site) -> None:
 @down(29, "HammingWindow")
 def window_has_the_old_coefficients(site: Site) -> None:
     same = all(np.float32(site.attr(name)) == np.float32(old) for name, old in _HAMMING.items())
-    site.require(same, "that has other coefficients")
+    site.require(same, "that opset has other coefficients")
     site.drop(*_HAMMING)

@@ -96,7 +96,7 @@ def slice_bounds_become_inputs(site: Site) -> None:
 @down(10, "Slice")
 def slice_bounds_become_attributes(site: Site) -> None:
     steps = site.fixed(4)
-    site.require(steps is None or (steps == 1).all(), "that has no steps")
+    site.require(steps is None or (steps == 1).all(), "that opset has no steps")
     for index, name in enumerate(("starts", "ends", "axes"), 1):
         if (values := site.fixed(index)) is not None:
             site.node.attrs[name] = values.tolist()
@@ -128,7 +128,9 @@ def clip_bounds_become_attributes(site: Site) -> None:
         if (bound := site.fixed(index)) is not None:
             site.node.attrs[name] = _float(site, bound)
         else:
-            site.require(site.dtype() != "float64", "that would clip to the range of float32")
+            site.require(site.dtype() != "float64", "that opset would clip to the range of float32")
+    if site.attr("min") is not None and site.attr("max") is not None:
+        site.node.attrs["min"] = min(site.attr("min"), site.attr("max"))  # then all become `max`
     site.set_inputs(site.input(0))
 
 
@@ -157,7 +159,7 @@ def ratio_becomes_input(site: Site) -> None:
 @down(12, "Dropout")
 def ratio_becomes_attribute(site: Site) -> None:
     training = site.fixed(2)
-    site.require(training is None or not training.any(), "that has no training mode")
+    site.require(training is None or not training.any(), "that opset has no training mode")
     if (ratio := site.peek(1)) is not None:  # outside training it does nothing
         site.node.attrs["ratio"] = shortest(np.float32(_scalar(site, ratio)))
     site.drop("seed")
@@ -205,7 +207,7 @@ def _scalar(site: Site, array: Array) -> Array:
 def _float(site: Site, array: Array) -> float:
     """The one element as an attribute, which is a float32."""
     number = _scalar(site, array)
-    site.require(number.dtype.kind == "f", f"that does not take {number.dtype}")
+    site.require(number.dtype.kind == "f", f"that opset does not take {number.dtype}")
     with np.errstate(over="ignore"):
         rounded = np.float32(number)
     site.require(rounded == number or np.isnan(number), f"float32 cannot hold {number}")

@@ -66,13 +66,13 @@ def _spell_out(site: Site, rounding: str) -> None:
 @down(11, "Resize")
 def resize_samples_in_the_old_way(site: Site) -> None:
     mode, coordinates = site.attr("mode"), site.attr("coordinate_transformation_mode")
-    site.require(mode in ("nearest", "linear"), f"that has no mode {mode!r}")
-    site.require(coordinates == "asymmetric", f"that has no {coordinates!r} coordinates")
-    site.require(site.node.input(3) is None, "that has no input 'sizes'")
+    site.require(mode in ("nearest", "linear"), f"that opset has no mode {mode!r}")
+    site.require(coordinates == "asymmetric", f"that opset has no {coordinates!r} coordinates")
+    site.require(site.node.input(3) is None, "that opset has no input 'sizes'")
     if mode == "nearest":
         scales, rounding = site.known(site.fixed(2), "it has no scales"), site.attr("nearest_mode")
         alike = {"floor": (scales >= 1).all(), "ceil": (scales <= 1).all()}
-        site.require(alike.get(rounding), f"that does not round as {rounding!r} does")
+        site.require(alike.get(rounding), f"that opset does not round as {rounding!r} does")
     site.drop("coordinate_transformation_mode", "nearest_mode")
     site.drop("cubic_coeff_a", "extrapolation_value")  # of modes that were ruled out
     site.set_inputs(site.input(0), site.input(2))
@@ -81,7 +81,7 @@ def resize_samples_in_the_old_way(site: Site) -> None:
 @up(13, "Resize")
 def resize_omits_empty_inputs(site: Site) -> None:
     gone = "tf_half_pixel_for_nn"
-    site.require(site.attr("coordinate_transformation_mode") != gone, f"that has no {gone!r}")
+    site.require(site.attr("coordinate_transformation_mode") != gone, f"that opset has no {gone!r}")
     for index in (1, 2):
         if (given := site.peek(index)) is not None and not given.size:
             site.set_input(index, None)
