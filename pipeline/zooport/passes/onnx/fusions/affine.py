@@ -5,44 +5,92 @@ from __future__ import annotations
 import numpy as np
 
 from zooport.passes.onnx.dialect import OnnxMatch
-from zooport.passes.onnx.fusions.layers import Layer
-from zooport.passes.onnx.fusions.weights import wide
+from zooport.passes.onnx.fusions.layers import Layer, affine_of, arithmetic
+from zooport.passes.onnx.fusions.spelling import add, fits_into, maker, shape_of
+from zooport.passes.onnx.fusions.weights import narrowed, wide
 from zooport.rewrite import Replacement, const, op, rule
-from zooport_codecs.graph import Array, Node, Tensor
+from zooport_codecs.graph import Array, Node, Tensor, Value
 
-_BIASED = op("Conv|ConvTranspose|Gemm", ..., name="layer")
+# (x + c) * w becomes x * w + c * w, whose terms may cancel. Under this bound on the sum of
+# |c * w|, the rounding error that float32 adds stays near 1e-5.
+MAX_SHIFT_RESPONSE = 100.0
+
+_LAYERS = "Conv|ConvTranspose|Gemm|MatMul"
+_LAYER = op(_LAYERS, ..., name="layer")
 _STATISTICS = [const(name) for name in ("gamma", "beta", "mean", "variance")]
 
 
-def _inference_affine(m: OnnxMatch, norm: Node, *statistics: Tensor) -> tuple[Array, Array]:
-    """The scale and the shift that a BatchNormalization comes to."""
-    training = norm.attrs.get("training_mode") or any(norm.outputs[1:])
-    m.require(not training, "the statistics are those of the batch")
-    m.require(len({t.shape for t in statistics}) == 1, "the statistics differ in shape")
-    gamma, beta, mean, variance = map(wide, statistics)
-    m.require(gamma.ndim == 1, "the statistics are not one for each channel")
-    with np.errstate(all="ignore"):
-        scale = gamma / np.sqrt(variance + norm.attrs.get("epsilon", 1e-5))
-        return scale, beta - mean * scale
-
-
-@rule(op("BatchNormalization", _BIASED, *_STATISTICS))
+@rule(op("BatchNormalization", _LAYER, *_STATISTICS))
 def fold_batch_norm(
     m: OnnxMatch, layer: Node, gamma: Tensor, beta: Tensor, mean: Tensor, variance: Tensor
 ) -> Replacement:
-    """Fold a BatchNormalization into the Conv, ConvTranspose or Gemm before it."""
-    target = Layer.of(m, layer)
-    scale, shift = _inference_affine(m, m.root, gamma, beta, mean, variance)
-    m.require(scale.size == target.channels(target.output_axis), "the channels differ")
+    """Fold a BatchNormalization into the Conv, ConvTranspose, Gemm or MatMul before it."""
+    attrs, target = m.root.attrs, Layer.of(m, layer)
+    training = attrs.get("training_mode") or any(m.root.outputs[1:])
+    m.require(not training, "the statistics are the batch's")
+    m.require(target.is_conv or target.rank == 2, "the channels are not the last axis")
+    shapes = {tensor.shape for tensor in (gamma, beta, mean, variance)}
+    m.require(shapes == {(target.channels(target.output_axis),)}, "the channels differ")
+    with np.errstate(all="ignore"):
+        scale = wide(gamma) / np.sqrt(wide(variance) + attrs.get("epsilon", 1e-5))
+        shift = wide(beta) - wide(mean) * scale
     return target.followed_by(scale, shift)
 
 
-@rule(op("Add", _BIASED, const("c"), commutes=True))
-def fold_bias(m: OnnxMatch, layer: Node, c: Tensor) -> Replacement:
-    """Fold the addition of a constant into the bias of the layer before it."""
+@rule(arithmetic(_LAYER))
+def fold_after_layer(m: OnnxMatch, layer: Node, y: Value, c: Tensor) -> Replacement:
+    """Fold a bias or a scale into the Conv, ConvTranspose, Gemm or MatMul before it."""
     target = Layer.of(m, layer)
-    shift = target.per_channel(c, target.output_axis)
-    return target.followed_by(np.ones_like(shift), shift)
+    is_bias = layer.op == "MatMul" and m.root.op in ("Add", "Sub")
+    m.require(not is_bias or target.rank == 2, "Gemm needs rank 2")
+    return target.followed_by(*affine_of(m, y, target.per_channel(c, target.output_axis)))
 
 
-RULES = [fold_batch_norm, fold_bias]
+@rule(arithmetic(add(op("MatMul", ..., name="layer"), const("bias"))), name="fold_after_layer")
+def _fold_after_bias(m: OnnxMatch, layer: Node, bias: Tensor, y: Value, c: Tensor) -> Replacement:
+    """Fold a bias or a scale into the Conv, ConvTranspose, Gemm or MatMul before it."""
+    target = Layer.of(m, layer)
+    scale, shift = affine_of(m, y, target.per_channel(c, target.output_axis))
+    with np.errstate(all="ignore"):
+        numbers = target.per_channel(bias, target.output_axis) * scale + shift
+    product = target.followed_by(scale, np.zeros_like(scale))
+    return m.node("Add", product, narrowed(m, numbers, c.dtype))
+
+
+@rule(op(_LAYERS, arithmetic("x", name="step"), ...))
+def fold_before_layer(m: OnnxMatch, step: Node, x: Value, c: Tensor) -> Replacement:
+    """Fold a scale or a shift into the Conv, ConvTranspose, Gemm or MatMul after it."""
+    layer, target = m.root, Layer.of(m, m.root)
+    m.require(not layer.attrs.get("transA") or c.size == 1, "the input is transposed")
+    m.require(not c.shape or fits_into(c.shape, shape_of(m, x)), "the constant may enlarge x")
+    scale, shift = affine_of(m, x, target.per_channel(c, target.input_axis), step)
+    inputs = [x, *layer.inputs[1:]]
+    if shift.any():
+        inputs[2:] = [_bias_for_shift(m, target, shift)]
+    else:
+        # Runtimes fuse a norm or a Gelu that is spelled out, but only with its last factor.
+        ends_formula = step.op == "Mul" and maker(m, x, "Mul", "Div", "Cast")
+        m.require(not ends_formula, "the scale may end a norm or an activation")
+    inputs[1] = target.scaled_weight(scale, target.input_axis)
+    attrs = {key: attr for key, attr in layer.attrs.items() if key != "beta" or not shift.any()}
+    return m.node(layer.op, *inputs, attrs=attrs, like=layer)
+
+
+def _bias_for_shift(m: OnnxMatch, target: Layer, shift: Array) -> Value:
+    layer, dtype = target.node, target.weight.dtype
+    m.require(layer.op in ("Conv", "Gemm"), "no bias can stand for the shift")
+    pads = any(layer.attrs.get("pads", ())) or "SAME" in layer.attrs.get("auto_pad", "")
+    m.require(not pads, "the padding would be shifted too")
+    # Runtimes fuse a layer norm that is spelled out, but only with its shift.
+    step = m.nodes[1]
+    scaling = next(filter(None, (maker(m, value, "Mul") for value in step.inputs)), None)
+    ends_norm = scaling and any(maker(m, value, "Div") for value in scaling.inputs)
+    m.require(not ends_norm, "the shift may end a norm")
+    with np.errstate(all="ignore"):
+        response, magnitude = target.response(shift)
+    accurate = dtype != "float16" and magnitude.max() <= MAX_SHIFT_RESPONSE
+    m.require(accurate, "cancellation would cost precision")
+    return m.const(narrowed(m, target.bias() + response, dtype))
+
+
+RULES = [fold_batch_norm, fold_after_layer, _fold_after_bias, fold_before_layer]

@@ -7,8 +7,35 @@ from dataclasses import dataclass
 import numpy as np
 
 from zooport.passes.onnx.dialect import OnnxMatch
-from zooport.passes.onnx.fusions.weights import FLOATS, narrowed, own_weight, scaled, wide
+from zooport.passes.onnx.fusions.weights import (
+    FLOATS,
+    narrowed,
+    own_weight,
+    row_blocks,
+    scaled,
+    wide,
+)
+from zooport.rewrite import Pattern, const, either, op
 from zooport_codecs.graph import Array, Node, Tensor, Value
+
+
+def arithmetic(inner: Pattern | str, name: str | None = None) -> Pattern:
+    """`inner`, captured as `y`, and the constant `c` in a sum, difference, product or quotient."""
+    y, c = either(inner, name="y"), const("c", lambda tensor: tensor.dtype in FLOATS)
+    return op("Add|Sub|Mul|Div", y, c, commutes=True, name=name)
+
+
+def affine_of(m: OnnxMatch, y: Value, c: Array, node: Node | None = None) -> tuple[Array, Array]:
+    """The scale and the shift that a match of `arithmetic`, by default the root, applies to `y`."""
+    node = node or m.root
+    m.require(np.isfinite(c).all(), "the constant is not finite")
+    one, zero, comes_first = np.ones_like(c), np.zeros_like(c), node.inputs[0] is y
+    if node.op == "Div":
+        m.require(comes_first and c.all(), "the quotient is not linear")
+        return 1 / c, zero
+    if node.op == "Sub":
+        return (one, -c) if comes_first else (-one, c)
+    return (c, zero) if node.op == "Mul" else (one, c)
 
 
 @dataclass(frozen=True)
@@ -23,7 +50,6 @@ class Layer:
         x, w = node.input(0), node.input(1)
         weight = m.known(w and m.dialect.constant(w), "the weights are not constant")
         m.require(weight.dtype in FLOATS and weight.size, "the weights are not floating-point")
-        m.require(m.dialect.opset >= 7, "operators do not broadcast before opset 7")
         rank = len(weight.shape)
         m.require(rank > 2 if "Conv" in node.op else rank == 2, "the weights have another rank")
         if node.op != "MatMul":
@@ -43,6 +69,10 @@ class Layer:
     def output_axis(self) -> int:
         """The axis of the weight that runs along the result's channels."""
         return 0 if self.node.op == "Conv" or self.node.attrs.get("transB") else 1
+
+    @property
+    def input_axis(self) -> int:
+        return 1 - self.output_axis
 
     def channels(self, axis: int) -> int:
         """How many channels the weight's `axis` stands for; axis 1 holds those of one group."""
@@ -75,15 +105,14 @@ class Layer:
         value = self.node.input(2)
         if value is None:
             return np.zeros(())
-        tensor = self.m.known(self.m.dialect.constant(value), "the bias is not constant")
-        return np.asarray(wide(tensor) * self.node.attrs.get("beta", 1.0))
+        return np.asarray(wide(own_weight(self.m, value)) * self.node.attrs.get("beta", 1.0))
 
     def followed_by(self, scale: Array, shift: Array) -> Value:
         """One node for `layer(x) * scale + shift`. Both are given for each channel."""
         m, node = self.m, self.node
         bias: Value | None = None
         if node.input(2) or shift.any():
-            m.require(node.op != "MatMul", "MatMul has no bias")
+            m.require(self.is_conv or self.rank == 2, "Gemm needs rank 2")
             with np.errstate(all="ignore"):
                 numbers = narrowed(m, self.bias() * scale + shift, self.weight.dtype)
             old = node.input(2)
@@ -91,4 +120,22 @@ class Layer:
         weight = self.scaled_weight(scale, self.output_axis)
         attrs = {name: attr for name, attr in node.attrs.items() if name != "beta"}
         inputs = filter(None, [node.inputs[0], weight, bias])
-        return m.node(node.op, *inputs, attrs=attrs, like=node)
+        kind = "Gemm" if bias and node.op == "MatMul" else node.op
+        return m.node(kind, *inputs, attrs=attrs, like=node)
+
+    def response(self, shift: Array) -> tuple[Array, Array]:
+        """What an input of `shift` adds to each channel, and the sum of the terms' magnitudes."""
+        count, width, *_ = self.weight.shape
+        total, magnitude = np.zeros((2, self.channels(self.output_axis)))
+        for first, block in row_blocks(self.weight):
+            rows = np.arange(first, first + len(block))
+            block = block.reshape(len(block), width, -1).astype(np.float64)
+            if self.output_axis == 0:
+                terms = block * shift.reshape(-1, width, 1)[rows * self.groups // count]
+                total[rows], magnitude[rows] = terms.sum((1, 2)), np.abs(terms).sum((1, 2))
+            else:
+                terms = block * shift[rows, None, None]
+                total += terms.sum((0, 2))
+                magnitude += np.abs(terms).sum((0, 2))
+        alpha = self.node.attrs.get("alpha", 1.0)
+        return total * alpha, magnitude * abs(alpha)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from zooport_codecs.graph import Array, Tensor, Value, derived, dtypes
 from zooport_codecs.graph.tensor import BLOCK_BYTES
 
 FLOATS = ("float16", "float32", "float64")
-MAX_COPIED_BYTES = 1 << 20  # what it may cost to give each reader of a weight its own copy
+MAX_COPIED_BYTES = 1 << 20  # what it may cost to give each reader of a matrix its own copy
 _HARMLESS_SHRINKING = 2.0**-32  # of float32 and float64, which have range to spare
 
 
@@ -19,10 +20,13 @@ def own_weight(m: OnnxMatch, value: Value | None) -> Tensor:
     """The floating-point constant `value`, if a changed copy would not cost many bytes."""
     tensor = m.known(value and m.dialect.constant(value), "the weights are not constant")
     m.require(tensor.dtype in FLOATS and tensor.size, "the weights are not floating-point")
-    assert value is not None
-    copies = len(value.uses) - 1 + value.is_exposed
-    m.require(copies * tensor.nbytes <= MAX_COPIED_BYTES, "the weights are shared and large")
+    m.require(value and is_cheap_to_copy(value, tensor), "the weights are shared and large")
     return tensor
+
+
+def is_cheap_to_copy(value: Value, tensor: Tensor) -> bool:
+    copies = len(value.uses) - 1 + value.is_exposed
+    return len(tensor.shape) < 2 or copies * tensor.nbytes <= MAX_COPIED_BYTES
 
 
 def wide(tensor: Tensor) -> Array:
@@ -62,10 +66,15 @@ def scaled(m: OnnxMatch, weight: Tensor, factors: Array) -> Tensor:
 def _peaks(weight: Tensor, shape: tuple[int, ...]) -> Array:
     """The largest magnitudes in `weight`, along the axes on which `shape` is 1."""
     axes = tuple(axis for axis, size in enumerate(shape) if size == 1)
-    step = max(1, BLOCK_BYTES // (4 * math.prod(weight.shape[1:])))
     peaks = np.zeros(shape)
-    for first in range(0, weight.shape[0], step):
-        last = min(first + step, weight.shape[0])
-        part = peaks[first:last] if shape[0] > 1 else peaks
-        np.maximum(part, np.abs(derived.rows(weight, first, last)).max(axes, keepdims=True), part)
+    for first, block in row_blocks(weight):
+        part = peaks[first : first + len(block)] if shape[0] > 1 else peaks
+        np.maximum(part, np.abs(block).max(axes, keepdims=True), out=part)
     return peaks
+
+
+def row_blocks(weight: Tensor) -> Iterator[tuple[int, Array]]:
+    """The weight, a few megabytes of rows at a time, each with the index of its first row."""
+    step = max(1, BLOCK_BYTES // (4 * math.prod(weight.shape[1:])))
+    for first in range(0, weight.shape[0], step):
+        yield first, derived.rows(weight, first, min(first + step, weight.shape[0]))

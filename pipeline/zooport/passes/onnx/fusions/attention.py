@@ -1,0 +1,179 @@
+"""Attention. The rules in `heads` then take in the reshaping around it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import reduce
+
+import numpy as np
+
+from zooport.passes.onnx.dialect import OnnxMatch
+from zooport.passes.onnx.fusions.spelling import (
+    exactly,
+    fits_into,
+    keep_rank,
+    maker,
+    same,
+    scalar_of,
+    shape_of,
+    since,
+    size_of,
+)
+from zooport.rewrite import Replacement, either, op, rule
+from zooport_codecs.graph import Node, Shape, Value
+
+_MAX_STEPS = 6  # between the product of queries and keys, and the Softmax
+_ABSORBING = -1e30  # adding a score to a number below this leaves it as it is, in float32
+_ONE_ULP = 2.0**-24
+
+
+@dataclass
+class _Scores:
+    """`scale * query @ key + sum(terms)`, and the nodes that work it out."""
+
+    scale: float = 1.0
+    terms: list[Value] = field(default_factory=list)
+    operands: list[Value] = field(default_factory=list)  # what each term takes its shape from
+    nodes: list[Node] = field(default_factory=list)
+
+
+_SOFTMAX = op("Softmax", "scores", name="softmax")
+_WITHOUT_NAN = op("Where", op("IsNaN", "p"), exactly(0), either(_SOFTMAX, name="p"), name="guard")
+
+
+@rule(since(23, op("MatMul", either(_SOFTMAX, _WITHOUT_NAN), "value")))
+def fuse_attention(
+    m: OnnxMatch, scores: Value, softmax: Node, guard: Node | None, value: Value
+) -> Replacement:
+    """Turn softmax(scale * Q @ K.T + mask) @ V into Attention (opset 23)."""
+    m.require(m.dialect.dtype(value) == "float32", "the parts are faster, except in float32")
+    rank = len(shape_of(m, value))
+    m.require(rank in (3, 4), "the rank is not 3 or 4")
+    m.require(softmax.attrs.get("axis", -1) in (-1, rank - 1), "the Softmax is not over the keys")
+    found = _Scores()
+    product = _read_scores(m, scores, found)
+    query, flipped = (_unscaled(m, operand, found) for operand in product.inputs)
+    m.require(1e-30 < found.scale < 1e30, "the scale is not positive")
+    keep_rank(m, value, found.nodes)
+
+    q, k, v = (shape_of(m, operand, rank) for operand in (query, flipped, value))
+    m.require(same(q[:1], k[:1]) and same(k[:-2], v[:-2]), "the batches may differ")
+    m.require(fits_into(k[:-2], q[:-2]), "the heads may differ")
+    for operand in found.operands:
+        _check_term(m, operand, (*q[:-1], k[-1]))
+    key = _transposed(m, flipped)
+    inputs = [query, key, value]
+    if found.terms:
+        mask = _kept_visible(m, reduce(lambda a, b: m.node("Add", a, b), found.terms), guard)
+        inputs.append(_in_full(m, mask, found.operands, query, value))
+    heads = {"q_num_heads": 1, "kv_num_heads": 1} if rank == 3 else {}
+    return m.node("Attention", *inputs, attrs={"scale": found.scale, **heads})
+
+
+def _inner(m: OnnxMatch, value: Value | None, *ops: str) -> Node | None:
+    """The producer of a value that only the attention reads."""
+    private = value and len(value.uses) == 1 and not value.is_exposed
+    return maker(m, value, *ops) if private and value and value.graph is m.root.graph else None
+
+
+def _leads_to_product(m: OnnxMatch, value: Value | None, steps: int = _MAX_STEPS) -> bool:
+    node = _inner(m, value, "MatMul", "Add", "Mul", "Div", "Where")
+    if node is None or node.op == "MatMul":
+        return node is not None
+    return steps > 0 and any(_leads_to_product(m, x, steps - 1) for x in node.inputs)
+
+
+def _read_scores(m: OnnxMatch, value: Value, found: _Scores) -> Node:
+    """Gather the masks and then the scales, back to the MatMul, which is returned."""
+    m.require(_leads_to_product(m, value), "the scores are not a product that only it reads")
+    while node := _inner(m, value, "Add", "Where"):
+        *conditions, first, second = filter(None, node.inputs)
+        value, other = (first, second) if _leads_to_product(m, first) else (second, first)
+        m.require(_leads_to_product(m, value), "the scores are not a product that only it reads")
+        found.nodes.append(node)
+        found.operands.append(conditions[0] if conditions else other)
+        if conditions:
+            fill = scalar_of(m, other)
+            m.require(fill is not None and fill < _ABSORBING, "adding the fill would differ")
+            m.require(not any(n.op == "Where" for n in found.nodes[:-1]), "there are two fills")
+            # The terms that come before the fill would be overwritten by it, not added to it.
+            m.require(not _inner(m, value, "Add"), "a term is added before the fill")
+            choices = (np.float32(0), other) if value is first else (other, np.float32(0))
+            other = m.node("Where", conditions[0], *choices)
+        found.terms.insert(0, other)
+    product = _inner(m, _unscaled(m, value, found), "MatMul")
+    return m.known(product, "the scores are not a product that only it reads")
+
+
+def _unscaled(m: OnnxMatch, value: Value | None, found: _Scores) -> Value:
+    """`value` before it was multiplied or divided by numbers, which go into `found`."""
+    while node := _inner(m, value, "Mul", "Div"):
+        first, second = node.inputs
+        if node.op == "Mul" and scalar_of(m, second) is None:
+            first, second = second, first
+        if not (factor := scalar_of(m, second)):
+            break
+        found.scale *= factor if node.op == "Mul" else 1 / factor
+        found.nodes.append(node)
+        value = first
+    return m.known(value, "an operand is missing")
+
+
+def _check_term(m: OnnxMatch, term: Value, scores: Shape) -> None:
+    shape = shape_of(m, term)
+    m.require(fits_into(shape, scores), "the mask may be larger than the scores")
+    # Preparing a mask takes a few passes over it, which must be cheap or serve several layers.
+    is_small = len(shape) < 3 or shape[-3] == 1 or shape[-2] == 1
+    is_reused = len(term.uses) > 1 or m.dialect.constant(term)
+    m.require(is_small or is_reused, "the mask is as large as the scores")
+
+
+def _transposed(m: OnnxMatch, flipped: Value) -> Value:
+    """The keys, from the operand that has their last two axes swapped."""
+    shape = shape_of(m, flipped)
+    if node := maker(m, flipped, "Transpose"):
+        *outer, a, b = node.attrs.get("perm", range(len(shape))[::-1])
+        perm, source = [*outer, b, a], m.known(node.input(0), "an operand is missing")
+        is_plain = perm == sorted(perm)
+        return source if is_plain else m.node("Transpose", source, attrs={"perm": perm})
+    # PyTorch's dynamo exporter merges the batch with the heads while it transposes.
+    reason = "the keys are not transposed"
+    unmerge = m.known(maker(m, flipped, "Reshape"), reason)
+    flip = m.known(maker(m, unmerge.input(0), "Transpose"), reason)
+    merge = m.known(maker(m, flip.input(0), "Reshape"), reason)
+    key = m.known(merge.input(0), reason)
+    before = shape_of(m, key)
+    m.require(flip.attrs.get("perm") == [0, 2, 1], reason)
+    m.require(same(shape_of(m, flip.input(0))[1:], before[-2:]), reason)
+    m.require(same(before, (*shape[:-2], shape[-1], shape[-2])), reason)
+    return key
+
+
+def _kept_visible(m: OnnxMatch, mask: Value, guard: Node | None) -> Value:
+    """`mask`, changed so that Attention treats a fully masked row as the Softmax did.
+
+    ONNX Runtime gives zeros for a row that has nothing above the lowest float32. Softmax gives the
+    mean of V for a row of that number, so such rows are raised by one ulp. For a row of -inf it
+    gives NaN, unless a `guard` turns that into zeros.
+    """
+    if guard:
+        return m.node("Mul", mask, np.float32(1 - _ONE_ULP))
+    # Softmax ignores what is added to a whole row, and in a row of -inf this makes NaN.
+    peaks = m.node("ReduceMax", mask, np.array([-1], np.int64))
+    return m.node("Sub", mask, m.node("Mul", peaks, np.float32(_ONE_ULP)))
+
+
+def _in_full(m: OnnxMatch, mask: Value, parts: list[Value], query: Value, value: Value) -> Value:
+    """`mask` with a row for each query and a column for each key, as ONNX Runtime insists."""
+    shapes = [shape_of(m, part) for part in parts]
+    m.require(any(shapes), "the mask is a number")
+    sizes = {-2: shape_of(m, query)[-2], -1: shape_of(m, value)[-2]}
+    if not all(any(len(s) > 1 and s[axis] == size for s in shapes) for axis, size in sizes.items()):
+        lengths = size_of(m, query, -2), size_of(m, value, -2)
+        mask = m.node("Expand", mask, m.node("Concat", *lengths, attrs={"axis": 0}))
+    if len(shape_of(m, query)) == max(map(len, shapes)) == 3:
+        return m.node("Unsqueeze", mask, np.array([1], np.int64))  # the one head
+    return mask
+
+
+RULES = [fuse_attention]

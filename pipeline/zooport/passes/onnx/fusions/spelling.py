@@ -1,0 +1,140 @@
+"""Patterns and readers for the several ways in which exporters spell one thing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+from zooport.passes.onnx.dialect import Onnx, OnnxMatch
+from zooport.passes.onnx.fusions.weights import FLOATS
+from zooport.rewrite import Dialect, Pattern, const, either, op
+from zooport.rewrite.pattern import Bindings, Operator
+from zooport_codecs.graph import Node, Shape, Tensor, Value
+
+_MAX_SEARCH_STEPS = 16
+_NUMBERS = (*FLOATS, "int32", "int64")
+_ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Where"})
+
+
+@dataclass(frozen=True)
+class _Since(Operator):
+    opset: int
+    choices: Sequence[Operator]
+
+    def match_node(self, node: Node, found: Bindings, dialect: Dialect) -> Iterator[Bindings]:
+        if not isinstance(dialect, Onnx) or dialect.opset < self.opset:
+            return iter(())
+        return chain.from_iterable(
+            choice.match_node(node, found, dialect)
+            for choice in self.choices
+            if node.op in (choice.ops or ())
+        )
+
+
+def since(opset: int, *choices: Pattern) -> Pattern:
+    """Any of the choices, from `opset` on. Older nets do not pay for the search."""
+    roots = either(*choices).roots()
+    ops = frozenset(name for root in roots for name in root.ops or ())
+    return _Since(ops, (), True, None, None, False, False, 0, opset, roots)
+
+
+def add(a: Pattern | str, b: Pattern | str) -> Pattern:
+    return op("Add", a, b, commutes=True)
+
+
+def mul(a: Pattern | str, b: Pattern | str) -> Pattern:
+    return op("Mul", a, b, commutes=True)
+
+
+def is_close(actual: float, wanted: float, dtype: str | None) -> bool:
+    """Whether `actual` is `wanted`, rounded to `dtype` or written with six digits."""
+    return math.isclose(actual, wanted, rel_tol=1e-3 if dtype == "float16" else 3e-6)
+
+
+def number(tensor: Tensor) -> float:
+    return float(tensor.numpy().item())
+
+
+def scalar(name: str) -> Pattern:
+    """A floating-point constant of one element."""
+    return const(name, lambda tensor: tensor.size == 1 and tensor.dtype in FLOATS)
+
+
+def exactly(wanted: float) -> Pattern:
+    return const(where=lambda t: t.size == 1 and t.dtype in _NUMBERS and number(t) == wanted)
+
+
+def scalar_of(m: OnnxMatch, value: Value | None) -> float | None:
+    tensor = value and m.dialect.constant(value)
+    return number(tensor) if tensor and tensor.size == 1 and tensor.dtype in _NUMBERS else None
+
+
+def setting(m: OnnxMatch, node: Node, name: str, index: int) -> list[int] | None:
+    """Integers that are the attribute `name` in older opsets, and input `index` in newer ones."""
+    value = node.input(index)
+    if value is None:
+        return node.attrs.get(name)
+    tensor = m.known(m.dialect.constant(value), f"the {name} are not constant")
+    return [int(item) for item in tensor.numpy().flat]
+
+
+def shape_of(m: OnnxMatch, value: Value | None, rank: int | None = None) -> Shape:
+    shape = m.known(value and m.dialect.shape(value), "a rank is unknown")
+    m.require(rank in (None, len(shape)), "a tensor has another rank")
+    return shape
+
+
+def same(first: Shape, second: Shape) -> bool:
+    """Whether the sizes are provably equal."""
+    return first == second and None not in first
+
+
+def fits_into(small: Shape, large: Shape) -> bool:
+    """Whether broadcasting with `small` provably leaves `large` as it is."""
+    pairs = zip(reversed(small), reversed(large), strict=False)
+    return len(small) <= len(large) and all(a == 1 or same((a,), (b,)) for a, b in pairs)
+
+
+def keep_rank(m: OnnxMatch, x: Value, nodes: Sequence[Node] = ()) -> None:
+    """Decline if a constant such as `[[2.0]]` gives the matched arithmetic more axes than `x`."""
+    operands = [v for node in (*m.nodes, *nodes) if node.op in _ARITHMETIC for v in node.inputs]
+    tensors = [m.dialect.constant(value) for value in operands if value]
+    rank = max((len(tensor.shape) for tensor in tensors if tensor), default=0)
+    m.require(not rank or rank <= len(shape_of(m, x)), "a constant raises the rank")
+
+
+def maker(m: OnnxMatch, value: Value | None, *ops: str) -> Node | None:
+    """The producer of `value`, if it is one of these standard operators."""
+    node = value and value.producer
+    return node if node and node.op in ops and not m.dialect.domain(node) else None
+
+
+def only_reader(m: OnnxMatch, value: Value, *ops: str) -> Node | None:
+    """The one node that depends on `value`, if it is in the same graph and one of `ops`."""
+    if len(value.uses) != 1 or value.is_exposed:
+        return None
+    node, _ = next(iter(value.uses))
+    fits = node.op in ops and node.graph is value.graph and not m.dialect.domain(node)
+    return node if fits else None
+
+
+def size_of(m: OnnxMatch, value: Value, axis: int) -> Value:
+    """A vector that holds one size of `value`.
+
+    It is read from as far upstream as it is known, so that it does not keep `value` alive.
+    """
+    shape = shape_of(m, value)
+    size, axis = shape[axis], axis % len(shape)
+    if isinstance(size, int):
+        return m.const(np.array([size], np.int64))
+    for _ in range(_MAX_SEARCH_STEPS if size is not None else 0):
+        source = value.producer and value.producer.input(0)
+        shape = (source and m.dialect.shape(source)) or ()
+        if source is None or size not in shape:
+            break
+        value, axis = source, shape.index(size)
+    return m.node("Shape", value, attrs={"start": axis, "end": axis + 1})
