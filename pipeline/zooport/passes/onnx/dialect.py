@@ -4,10 +4,17 @@ from __future__ import annotations
 
 from typing import TypeAlias
 
+from zooport.passes.onnx.shapes.facts import Call, Facts
+from zooport.passes.onnx.shapes.inference import Inference
+from zooport.passes.onnx.shapes.literals import literal
+from zooport.passes.onnx.shapes.sizes import Sizes
 from zooport.rewrite import Dialect, Match
 from zooport_codecs.formats.onnx.opsets import opset, standard
-from zooport_codecs.graph import Net, Node, Shape, Tensor, Value
+from zooport_codecs.graph import COMPOSITE, Graph, Net, Node, Tensor, Value
 from zooport_codecs.graph.names import make_names_unique
+
+OLDEST_OPSET = 7  # before it, operators broadcast and take their parameters in other ways
+LEFT_ALONE = "(left alone)"  # the domain that patterns see for nodes that no rule understands
 
 
 class Onnx(Dialect):
@@ -16,25 +23,48 @@ class Onnx(Dialect):
     def __init__(self, net: Net) -> None:
         super().__init__(net)
         self.opset = opset(net.extras) or 0
-        self._defaults_are_fixed = net.extras.get("ir_version", 0) < 4
+        self.defaults_are_fixed = net.extras.get("ir_version", 0) < 4
+        # A function has its own opset, and attributes that are only known where it is called.
+        self._functions = {graph for function in net.others for graph in function.walk()}
+        self.inference = Inference(self.opset, self.domain, self.constant)
 
     def domain(self, node: Node) -> str:
-        return standard(node.domain)
+        if node.domain == COMPOSITE:
+            return COMPOSITE
+        is_too_old = self.opset < OLDEST_OPSET and node.op not in ("Constant", "Identity")
+        return LEFT_ALONE if is_too_old or node.graph in self._functions else standard(node.domain)
 
     def constant(self, value: Value) -> Tensor | None:
-        fixed = self._defaults_are_fixed and value.graph is self.net.graph
+        if (node := value.producer) is not None:
+            return literal(node) if node.op == "Constant" and not self.domain(node) else None
+        fixed = self.defaults_are_fixed and value.graph is self.net.graph
         return None if value.pinned or (value.is_input and not fixed) else value.const
 
-    def dtype(self, value: Value) -> str | None:
-        return value.dtype
+    def facts(self, value: Value) -> Facts:
+        return self.inference.facts(value)
 
-    def shape(self, value: Value) -> Shape | None:
-        """Each size is a number, a symbol, or None. Equal symbols are equal sizes."""
-        return value.shape
+    def call(self, node: Node) -> Call:
+        return self.inference.call(node)
+
+    def dtype(self, value: Value) -> str | None:
+        return self.inference.facts(value).dtype
+
+    def shape(self, value: Value) -> Sizes | None:
+        """Each size is a number or an expression. Equal sizes are provably equal."""
+        return self.inference.facts(value).shape
+
+    def graphs(self) -> list[Graph]:
+        """The main graph and the branches and loop bodies inside it, outer ones first."""
+        graphs = [self.net.graph]
+        for graph in graphs:  # grows as it goes
+            for node in graph.nodes:
+                if node.graphs and node.domain != COMPOSITE:
+                    graphs += node.graphs
+        return graphs
 
     def finish(self) -> None:
         main = self.net.graph
-        if self._defaults_are_fixed:
+        if self.defaults_are_fixed:
             # The encoder lists as inputs again those initializers that are left.
             main.inputs = [value for value in main.inputs if value.const is None]
             for value in main.declared:

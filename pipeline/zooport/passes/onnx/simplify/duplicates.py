@@ -1,0 +1,145 @@
+"""Keeping one of several constants or nodes that are equal."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+from zooport.passes.onnx.dialect import Onnx
+from zooport.passes.onnx.shapes.kernels import RESHAPES
+from zooport.rewrite import sweep
+from zooport_codecs.graph import COMPOSITE, Graph, Node, Tensor, Value
+from zooport_codecs.graph.dtypes import STRING
+
+SMALL_BYTES = 1024  # constants up to this size are in memory, and are compared as they are
+SAMPLE_ELEMENTS = 64
+
+_RANDOM = frozenset(
+    {"Bernoulli", "Dropout", "Multinomial"}
+    | {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+)
+_COMMUTATIVE = frozenset({"Add", "And", "Equal", "Mul", "Or", "Xor"})
+
+
+def in_scope(graph: Graph, seen: dict[Any, Any]) -> Iterator[Node]:
+    """Every node in order. What is added to `seen` inside a nested graph is dropped after it."""
+    for node in graph.nodes:
+        for inner in node.graphs if node.domain != COMPOSITE else ():
+            size = len(seen)
+            yield from in_scope(inner, seen)
+            while len(seen) > size:
+                seen.popitem()
+        yield node
+
+
+def substitute(node: Node, results: list[Value | None]) -> bool:
+    """Remove `node` for `results`, unless that would only rename a copy."""
+    graph = node.graph
+    assert graph is not None
+    pairs = [(old, new) for old, new in zip(node.outputs, results, strict=True) if old and new]
+    exposed = sum(old.is_exposed for old, _ in pairs)
+    if exposed > (node.op not in ("Constant", "Identity")):
+        return False
+    graph.remove(node)
+    for old, new in pairs:
+        old.redirect(new)
+        if old.is_exposed:
+            graph.add(Node("Identity", [new], [old]), at=node)
+    return True
+
+
+@sweep
+def merge_equal_nodes(onnx: Onnx) -> int:
+    """Compute a common subexpression once, unless it is random."""
+    seen: dict[Hashable, Node] = {}
+    count = 0
+    for node in in_scope(onnx.net.graph, seen):
+        if not (node.graphs or node.op in _RANDOM or node.op == "Constant" or onnx.domain(node)):
+            first = seen.setdefault(_signature(onnx, node), node)
+            count += first is not node and substitute(node, first.outputs)
+    return count
+
+
+def _signature(onnx: Onnx, node: Node) -> Hashable:
+    op, outputs = node.op, node.outputs
+    if (op in RESHAPES or op == "Expand") and len(outputs) == 1 and outputs[0]:
+        shape = onnx.shape(outputs[0])
+        if shape is not None:  # however it is spelled
+            return op == "Expand", node.input(0), shape
+    inputs = frozenset(node.inputs) if op in _COMMUTATIVE else tuple(node.inputs)
+    attrs = frozenset(map(_frozen, node.attrs.items())) if node.attrs else None
+    return op, inputs, attrs, tuple(map(bool, outputs))
+
+
+def _frozen(data: Any) -> Hashable:
+    if isinstance(data, int | str | bytes):
+        return data
+    if isinstance(data, list | tuple):
+        return tuple(map(_frozen, data))
+    if isinstance(data, Tensor):
+        return data.digest()
+    return data.hex() if isinstance(data, float) else object()
+
+
+@sweep
+def merge_equal_constants(onnx: Onnx) -> int:
+    """Keep one of the small constants that have the same type, shape and bits."""
+
+    def key(tensor: Tensor) -> Hashable:
+        is_small = tensor.nbytes <= SMALL_BYTES
+        return (tensor.dtype, tensor.shape, tensor.tobytes()) if is_small else tensor
+
+    return _merge(onnx, key)
+
+
+@sweep
+def merge_equal_weights(onnx: Onnx) -> int:
+    """Keep one of the large constants that have the same type, shape and bits."""
+    values = (value for graph in onnx.graphs() for value in graph.declared if value.uses)
+    tensors = [tensor for tensor in map(onnx.constant, values) if tensor]
+    keys: dict[Tensor, Hashable] = {
+        tensor: () for tensor in tensors if tensor.nbytes > SMALL_BYTES and tensor.dtype != STRING
+    }
+    for test in (_layout, _sample, Tensor.digest):  # each only for those that are still alike
+        keys = {tensor: (key, test(tensor)) for tensor, key in keys.items()}
+        counts = Counter(keys.values())
+        keys = {tensor: key for tensor, key in keys.items() if counts[key] > 1}
+    return _merge(onnx, lambda tensor: keys.get(tensor, tensor)) if keys else 0
+
+
+def _layout(tensor: Tensor) -> Hashable:
+    return tensor.dtype, tensor.shape
+
+
+def _sample(tensor: Tensor) -> Hashable:
+    middle = tensor.size // 2  # the first row of an embedding is often zero
+    return tensor.read(middle, min(middle + SAMPLE_ELEMENTS, tensor.size)).tobytes()
+
+
+def _merge(onnx: Onnx, key: Callable[[Tensor], Hashable]) -> int:
+    count = 0
+    seen: dict[Hashable, Value] = {}
+    for graph in onnx.graphs():
+        for value in graph.declared:
+            if not value.uses or value.is_exposed or (tensor := onnx.constant(value)) is None:
+                continue
+            first = seen.setdefault(key(tensor), value)
+            if first is not value:
+                _make_visible(first, graph)
+                value.redirect(first)
+                if not value.is_input:
+                    graph.undeclare(value)
+                count += 1
+    return count
+
+
+def _make_visible(constant: Value, graph: Graph) -> None:
+    """Move `constant` outwards until `graph` can read it."""
+    enclosing = {graph}
+    while graph.parent and graph.parent.graph:
+        enclosing.add(graph := graph.parent.graph)
+    while (home := constant.graph) and home not in enclosing:
+        assert home.parent is not None and home.parent.graph is not None
+        home.undeclare(constant)
+        home.parent.graph.declare(constant)

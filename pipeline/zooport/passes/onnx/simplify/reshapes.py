@@ -1,0 +1,200 @@
+"""Operators that give the same elements, in the same order, another shape."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from zooport.passes.onnx.dialect import Onnx, OnnxMatch
+from zooport.passes.onnx.shapes.facts import NOT_INFERRED
+from zooport.passes.onnx.shapes.kernels import RESHAPES
+from zooport.passes.onnx.shapes.layout import permutation
+from zooport.passes.onnx.shapes.sizes import Size, Sizes, low
+from zooport.passes.onnx.simplify.spelling import int64, read, shape_of, with_axes
+from zooport.rewrite import Replacement, op, rule, sweep
+from zooport_codecs.graph import ArrayTensor, Node, Value
+
+MAX_CHAIN = 4  # how far back a chain is followed in one step
+
+# These also only reshape, when they add, drop or move nothing but axes of length 1.
+_AT_TIMES = ("Expand", "Gather", "Transpose", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum")
+_ANY_VIEW = "|".join([*sorted(RESHAPES - {"Identity"}), *_AT_TIMES])
+
+
+def constant_target(
+    source: Sizes | None, shape: Sizes, filled: Collection[Size]
+) -> list[int] | None:
+    """`shape` in numbers, with 0 for a size that `source` has on that axis and -1 for one other.
+
+    Beside an empty axis -1 has no value, so the sizes copied with it must be `filled`, or positive.
+    """
+    target = [
+        size if isinstance(size, int) else 0 if (source or ())[axis : axis + 1] == (size,) else -1
+        for axis, size in enumerate(shape)
+    ]
+    if 0 in shape or target.count(-1) > 1:
+        return None
+    copied = (size for size, entry in zip(shape, target, strict=True) if entry == 0)
+    if -1 in target and not all(low(size) > 0 or size in filled for size in copied):
+        return None
+    return target
+
+
+def _filled(onnx: Onnx, node: Node) -> list[Size]:
+    """The sizes that cannot be 0, because `node` would fail if they were."""
+    target = onnx.facts(node.inputs[1]).items if node.op == "Reshape" and node.inputs[1] else None
+    if not target or -1 not in target:
+        return []
+    pairs = zip(onnx.shape(node.output) or (), target, strict=False)
+    return [size for size, entry in pairs if entry != -1]
+
+
+@sweep
+def constant_shape_targets(onnx: Onnx) -> int:
+    """Give a Reshape or an Expand a constant target, where 0, -1 or 1 can stand for what varies."""
+    count = 0
+    for graph in onnx.graphs():
+        for node in graph.nodes:
+            if node.op not in ("Reshape", "Expand") or onnx.domain(node):
+                continue
+            x, computed = node.input(0), node.input(1)
+            if not x or not computed or not computed.producer:
+                continue
+            if (target := _target_of(onnx, node, x)) is not None:
+                tensor = ArrayTensor(int64(target))
+                node.set_input(
+                    1, graph.declare(Value.constant(f"{node.output.name}_shape", tensor))
+                )
+                node.attrs.pop("allowzero", None)
+                count += 1
+    return count
+
+
+def _target_of(onnx: Onnx, node: Node, x: Value) -> list[int] | None:
+    source, shape = onnx.shape(x), onnx.shape(node.output)
+    if shape is None:
+        return None
+    if node.op == "Reshape":
+        return constant_target(source, shape, _filled(onnx, node))
+    if source is None:
+        return None
+    aligned = (1,) * (len(shape) - len(source)) + source
+    target = [1 if size == had else size for size, had in zip(shape, aligned, strict=True)]
+    numbers = [size for size in target if isinstance(size, int)]
+    return numbers if len(numbers) == len(target) else None
+
+
+def is_view(onnx: Onnx, node: Node | None) -> bool:
+    if node is None or (node.op not in RESHAPES and node.op not in _AT_TIMES) or onnx.domain(node):
+        return False
+    if node.op in RESHAPES:
+        return node.input(0) is not None
+    try:
+        c, shape = onnx.call(node), onnx.shape(node.output)
+        if node.op == "Transpose":
+            moved = [axis for axis in permutation(c) if c.shape()[axis] != 1]
+            return moved == sorted(moved)
+        if node.op == "Gather" and c.shape()[c.axis()] != 1:
+            return False
+        return shape is not None and _long(c.shape()) == _long(shape)
+    except NOT_INFERRED:
+        return False
+
+
+def _long(shape: Sizes) -> list[Size]:
+    return [size for size in shape if size != 1]
+
+
+def _extra_ones(short: Sizes, long: Sizes) -> list[int] | None:
+    """The axes of length 1 whose removal turns `long` into `short`."""
+    axes: list[int] = []
+    for axis, size in enumerate(long):
+        position = axis - len(axes)
+        if short[position : position + 1] != (size,):
+            if size != 1:
+                return None
+            axes.append(axis)
+    return axes if len(long) - len(axes) == len(short) else None
+
+
+def reshape(m: OnnxMatch, x: Value, shape: Sizes, filled: Collection[Size] = ()) -> Value | None:
+    """`x` in `shape`, by at most one node with constant parameters."""
+    source = m.dialect.shape(x)
+    if source == shape:
+        return x
+    if source is not None and (axes := _extra_ones(source, shape)):
+        return with_axes(m, "Unsqueeze", x, axes)
+    if source is not None and (axes := _extra_ones(shape, source)):
+        return with_axes(m, "Squeeze", x, axes)
+    target = constant_target(source, shape, filled)
+    return None if target is None else m.node("Reshape", x, int64(target))
+
+
+@rule(op(_ANY_VIEW, "x", ...))
+def merge_reshapes(m: OnnxMatch, x: Value) -> Replacement:
+    """Make one node, or none, of a chain of Reshape, Squeeze, Unsqueeze, Flatten and their like."""
+    onnx = m.dialect
+    if not is_view(onnx, m.root):
+        return None
+    sources, filled = [x], _filled(onnx, m.root)
+    while len(sources) <= MAX_CHAIN and (inner := sources[-1].producer) and is_view(onnx, inner):
+        sources += filter(None, inner.inputs[:1])
+        filled += _filled(onnx, inner)
+    if (shape := onnx.shape(m.root.output)) is None:
+        return None
+    for source in sources:
+        if onnx.shape(source) == shape:
+            return source
+    for source in sources[:0:-1]:
+        if result := reshape(m, source, shape, filled):
+            return result
+    if m.root.op == "Reshape" and len(sources) > 1:
+        return _same_target(m, x, sources[1])
+    return None
+
+
+def _same_target(m: OnnxMatch, x: Value, source: Value) -> Value:
+    """The root, reading `source`. Wherever its target may be 0, it must copy the same size."""
+    target = read(m, m.root, lambda c: c.items(1))
+    old, new = m.dialect.shape(x) or (), m.dialect.shape(source) or ()
+    copies = [
+        axis
+        for axis, size in enumerate(target)
+        if low(size) <= 0
+        and size != -1
+        and not (axis < len(old) and old[axis : axis + 1] == new[axis : axis + 1])
+    ]
+    if not copies or m.root.attrs.get("allowzero"):
+        return m.node("Reshape", source, m.root.inputs[1], like=m.root)
+    # Where it copied the very size that it names, 0 simply meant 0.
+    is_literal = all(old[axis : axis + 1] == (target[axis],) for axis in copies)
+    m.require(is_literal and m.dialect.opset >= 14, "a 0 in the target would copy another size")
+    m.require(all(low(size) >= 0 and size != 0 for size in target), "the target may hold 0 or -1")
+    return m.node("Reshape", source, m.root.inputs[1], attrs={"allowzero": 1}, like=m.root)
+
+
+@rule(op("Squeeze", op("Unsqueeze", "x", ..., name="inner", shared=True), ...), "merge_reshapes")
+def cancel_unsqueeze(m: OnnxMatch, x: Value, inner: Node) -> Replacement:
+    """Make one node, or none, of a chain of Reshape, Squeeze, Unsqueeze, Flatten and their like."""
+    added, dropped = (read(m, node, lambda c: c.ints(1, "axes")) for node in (inner, m.root))
+    return x if added and sorted(added) == sorted(dropped) else None
+
+
+@rule(op("Reshape", op("Transpose", op("Reshape", "x", "_"), name="inner"), "target"))
+def unwrap_transpose(m: OnnxMatch, x: Value, inner: Node) -> Replacement:
+    """Transpose a tensor itself, instead of merging its axes, transposing, and parting them."""
+    source, shape = shape_of(m, x), shape_of(m, m.root.output)
+    merged, perm = read(m, inner, lambda c: (c.shape(), permutation(c)))
+    groups, axis = [], 0
+    for size in merged:
+        first, total = axis, source[axis] if axis < len(source) else None
+        while total is not None and total != size and axis + 1 < len(source):
+            total *= source[axis := axis + 1]
+        m.require(total == size, "the first Reshape does more than merge axes")
+        groups.append(range(first, axis := axis + 1))
+    order = [axis for index in perm for axis in groups[index]]
+    m.require(len(order) == len(source), "the first Reshape drops axes")
+    m.require(tuple(source[axis] for axis in order) == shape, "the second does not undo it")
+    return m.node("Transpose", x, attrs={"perm": order})
+
+
+RULES = [merge_reshapes, cancel_unsqueeze, unwrap_transpose]

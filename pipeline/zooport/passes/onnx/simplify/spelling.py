@@ -1,0 +1,65 @@
+"""Reading and writing nodes whose form depends on the opset."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from zooport.passes.onnx.dialect import OnnxMatch
+from zooport.passes.onnx.shapes.facts import NOT_INFERRED, Call
+from zooport.passes.onnx.shapes.sizes import Size, Sizes
+from zooport_codecs.graph import Array, Node, Value
+
+T = TypeVar("T")
+
+
+def read(m: OnnxMatch, node: Node, reader: Callable[[Call], T]) -> T:
+    """What `reader` makes of `node`; declines if that is not known."""
+    try:
+        return reader(m.dialect.call(node))
+    except NOT_INFERRED:
+        m.decline("a parameter or a shape is unknown")
+
+
+def shape_of(m: OnnxMatch, value: Value) -> Sizes:
+    return m.known(m.dialect.shape(value), "a rank is unknown")
+
+
+def int64(numbers: Sequence[Size]) -> Array:
+    return np.array(numbers, np.int64)
+
+
+def with_axes(m: OnnxMatch, op: str, x: Value, axes: Sequence[int]) -> Value:
+    """A Squeeze or an Unsqueeze."""
+    if m.dialect.opset < 13:
+        return m.node(op, x, attrs={"axes": list(axes)})
+    return m.node(op, x, int64(axes))
+
+
+def split(m: OnnxMatch, x: Value, axis: int, lengths: Sequence[int]) -> list[Value]:
+    if m.dialect.opset < 13:
+        return m.multi("Split", x, outputs=len(lengths), attrs={"axis": axis, "split": [*lengths]})
+    return m.multi("Split", x, int64(lengths), outputs=len(lengths), attrs={"axis": axis})
+
+
+def has_one_reader(value: Value) -> bool:
+    return len(value.uses) == 1 and not value.is_exposed
+
+
+def freed_with(node: Node, limit: int, through: Callable[[Node], bool] | None = None) -> list[Node]:
+    """`node` and up to about `limit` nodes that only serve it, each before those that it reads."""
+    freed = [node]
+    reads: dict[Node, int] = {}
+    for reader in freed:  # grows as it goes
+        for value in reader.inputs if len(freed) <= limit else ():
+            producer = value.producer if value else None
+            if producer is None or producer.graph is not node.graph:
+                continue
+            reads[producer] = reads.get(producer, 0) + 1
+            results = [result for result in producer.outputs if result]
+            is_last = reads[producer] == sum(len(x.uses) + x.is_exposed for x in results)
+            if is_last and (through is None or through(producer)):
+                freed.append(producer)
+    return freed
