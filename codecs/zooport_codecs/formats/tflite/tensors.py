@@ -1,0 +1,183 @@
+"""A subgraph's tensors as values.
+
+Converters number tensors and buffers in sequence and set the same flags on most, so a value's
+`extras` hold only what breaks the pattern. A value that something names by number is pinned, and
+always has that number as its `index`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from zooport_codecs.errors import ModelError
+from zooport_codecs.formats.tflite.buffers import BufferTable, content, item, read_strings
+from zooport_codecs.formats.tflite.reader import newer_than_bindings
+from zooport_codecs.formats.tflite.schema import Fields, merge, take
+from zooport_codecs.graph import Graph, Tensor, Value, dtypes, packing
+from zooport_codecs.graph.tensor import MAX_RANK
+
+FLAGS = ("has_rank", "empty_quantization", "buffer_zero", "outside")
+_RENAMED = {"quantized_dimension": "axis"}
+_BY_TENSOR = ("BlockwiseQuantization", "MultiAxisQuantization")
+
+
+def decode_tensor(fields: Fields, buffers: Sequence[Fields], warnings: list[str]) -> Value:
+    type_name = fields.pop("type", "FLOAT32")
+    if not isinstance(type_name, str):
+        raise newer_than_bindings(f"the tensor type {type_name}")
+    name, dtype, sizes = take(fields, "name", ""), type_name.lower(), fields.pop("shape", None)
+    if len(sizes or ()) > MAX_RANK:
+        raise ModelError(f"the tensor {name!r} has {len(sizes)} axes; the limit is {MAX_RANK}")
+    value = Value(name, dtype, _decode_shape(sizes, fields))
+    fields.setdefault("has_rank", False)
+    if quant := fields.pop("quantization", None):
+        value.quant = {_RENAMED.get(key, key): fact for key, fact in quant.items()}
+        if _length(quant.get("scale", ())) > 1:
+            value.quant.setdefault("axis", 0)
+    else:
+        fields["empty_quantization"] = quant is not None
+    number = fields.setdefault("buffer", 0)
+    buffer = item(buffers, number, "buffer") if number else {}
+    if (data := content(buffer)) is None:
+        fields["buffer_zero"] = number == 0
+    else:
+        fields["outside"] = buffer.get("outside", False)
+        value.const = _decode_data(data, dtype, sizes or (), sparse="sparsity" in fields)
+        if value.const is None:
+            warnings.append(f"the data of {name!r} does not fit its type; it is kept as bytes")
+            value.const = data
+    value.extras, value.pinned = fields, fields.get("is_variable", False)
+    return value
+
+
+def _length(vector: Tensor | Sequence[float]) -> int:
+    return vector.size if isinstance(vector, Tensor) else len(vector)
+
+
+def _decode_shape(sizes: list[int] | None, fields: Fields) -> Sequence[int | None] | None:
+    signature = fields.get("shape_signature", ())
+    if -1 not in signature:
+        return sizes
+    del fields["shape_signature"]
+    if sizes != [1 if size == -1 else size for size in signature]:
+        fields["shape"] = sizes
+    return [None if size == -1 else size for size in signature]
+
+
+def _decode_data(data: Tensor, dtype: str, shape: Sequence[int], sparse: bool) -> Tensor | None:
+    if min(shape, default=0) < 0:
+        return None
+    if dtype == dtypes.STRING:
+        return read_strings(data, shape, math.prod(shape))
+    if dtype not in dtypes.DTYPES:
+        return None
+    if sparse:  # only the values that are stored
+        shape = [data.size * 8 // dtypes.lookup(dtype).bits]
+    fits = dtypes.packed_size(dtype, math.prod(shape)) == data.size
+    return packing.unpacked(data, dtype, shape) if fits else None
+
+
+def quantisation_tensors(value: Value) -> dict[str, int]:
+    """The numbers of the tensors that hold the scales and zero points of `value`."""
+    if value.quant is None or value.quant.get("details_type") not in _BY_TENSOR:
+        return {}
+    details = value.quant.get("details")
+    found = {} if details is None else {k: details.get(k, 0) for k in ("scales", "zero_points")}
+    return {key: number for key, number in found.items() if number >= 0}
+
+
+def abbreviate(graph: Graph, tensors: list[Value], readers: Counter[int]) -> None:
+    """Note the place of each of `tensors`, and drop from their extras all that can be derived.
+
+    `readers` counts the tensors of each buffer in the whole model.
+    """
+    places = {value: index for index, value in enumerate(tensors)}
+    expected = 0
+    for value in filter(places.__contains__, graph.values()):
+        if places[value] != expected or value.pinned:
+            value.extras["index"] = places[value]
+        expected = places[value] + 1
+    expected = 1
+    for value in tensors:
+        number = value.extras["buffer"]
+        if number == 0 or (number == expected and readers[number] == 1):
+            del value.extras["buffer"]
+        expected = number + 1 if number else expected
+    usual = []
+    for flag in FLAGS:
+        having = [value.extras for value in tensors if flag in value.extras]
+        is_usual = 2 * sum(extras[flag] for extras in having) > len(having)
+        usual += [flag] * is_usual
+        for extras in having:
+            if extras[flag] == is_usual:
+                del extras[flag]
+    if usual:
+        graph.extras["usual"] = usual
+
+
+class Numbering:
+    """The places that a graph's values take in the file."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._usual = graph.extras.get("usual", ())
+        keys: dict[Value, int] = {}
+        key = -1
+        for value in graph.values():
+            if "overwrites" not in value.extras:
+                keys[value] = key = value.extras.get("index", key + 1)
+        self._values = sorted(keys, key=keys.__getitem__)
+        self._places = {value: place for place, value in enumerate(self._values)}
+        self._pinned = {keys[value]: self._places[value] for value in keys if value.pinned}
+
+    def of(self, values: Iterable[Value | None]) -> list[int]:
+        return [-1 if value is None else self._place(value) for value in values]
+
+    def renumber(self, index: int) -> int:
+        """Where the pinned tensor is that had the number `index`."""
+        return index if index == -1 else self._pinned[index]
+
+    def _place(self, value: Value) -> int:
+        if "overwrites" in value.extras:
+            return self.renumber(value.extras["overwrites"])
+        return self._places[value]
+
+    def tables(self, buffers: BufferTable) -> list[Fields]:
+        tables = []
+        expected = 1
+        for value in self._values:
+            extras = {key: fact for key, fact in value.extras.items() if key != "index"}
+            flags = {flag: extras.pop(flag, flag in self._usual) for flag in FLAGS}
+            wanted = extras.pop("buffer", expected)
+            if value.const is None and flags["buffer_zero"]:
+                wanted = 0
+            expected = wanted + 1 if wanted else expected
+            held = {
+                "name": value.name,
+                "type": None if value.dtype == "float32" else str(value.dtype).upper(),
+                "buffer": buffers.claim(wanted, value.const, flags["outside"]) or None,
+                "has_rank": flags["has_rank"] or None,
+                "quantization": self._quantisation(value, flags["empty_quantization"]),
+            }
+            tables.append(_encode_shape(value) | merge(held, extras))
+        return tables
+
+    def _quantisation(self, value: Value, empty: bool) -> Fields | None:
+        if value.quant is None:
+            return {} if empty else None
+        table = dict(value.quant)
+        table["quantized_dimension"] = table.pop("axis", 0) or None
+        if numbers := quantisation_tensors(value):
+            table["details"] = table["details"] | {k: self.renumber(n) for k, n in numbers.items()}
+        return table
+
+
+def _encode_shape(value: Value) -> Fields:
+    if value.shape is None or all(isinstance(size, int) for size in value.shape):
+        return {"shape": value.shape}
+    signature = [size if isinstance(size, int) else -1 for size in value.shape]
+    return {
+        "shape": [1 if size == -1 else size for size in signature],
+        "shape_signature": signature,
+    }
