@@ -1,0 +1,84 @@
+"""JSON that comes back byte for byte.
+
+The usual writers' layouts are known by name. Only a text in none of them is kept as it is, beside
+the data that was read from it.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+from zooport_codecs.errors import ModelError
+from zooport_codecs.graph import ArrayTensor, Tensor
+from zooport_codecs.text import decode_text
+
+MAX_JSON_BYTES = 100_000_000  # the safetensors library's own limit on a header
+MAX_DEPTH = 32
+
+_LAYOUTS: dict[str, dict[str, Any]] = {
+    "compact": {"separators": (",", ":"), "ensure_ascii": False},
+    "compact_ascii": {"separators": (",", ":")},
+    "spaced": {},
+    "indented": {"indent": 2},
+    "indented_4": {"indent": 4},
+}
+_BLANKS = re.compile(rb"[ \r\n\t]*")
+
+
+def parse(text: bytes, what: str) -> dict[str, Any]:
+    try:
+        data = json.loads(decode_text(text), object_pairs_hook=_without_repeats)
+    except ValueError as error:
+        raise ModelError(f"{what} is not valid JSON: {error}") from None
+    except RecursionError:
+        raise _too_deep(what) from None
+    if not isinstance(data, dict):
+        raise ModelError(f"{what} is not a JSON object")
+    level: list[Any] = [data]
+    for _ in range(MAX_DEPTH):
+        inner = (item for x in level for item in (x.values() if type(x) is dict else x))
+        level = [item for item in inner if type(item) in (dict, list)]
+    if level:
+        raise _too_deep(what)
+    return data
+
+
+def _too_deep(what: str) -> ModelError:
+    return ModelError(f"{what} is nested more than {MAX_DEPTH} deep")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    data: dict[str, Any] = {}
+    for key, item in pairs:
+        if key in data:
+            raise ValueError(f"the key {key!r} is there twice")
+        data[key] = item
+    return data
+
+
+def dump(data: Any, layout: str = "compact") -> bytes:
+    return json.dumps(data, **_LAYOUTS[layout]).encode(errors="backslashreplace")
+
+
+def describe(text: bytes, data: Any) -> dict[str, Any]:
+    """What `respell` needs to make `text` of `data`."""
+    for layout in _LAYOUTS:
+        start = dump(data, layout)
+        if text.startswith(start) and _BLANKS.fullmatch(text, len(start)):
+            return {"layout": layout, "ending": text[len(start) :].decode()}
+    return {"text": ArrayTensor.of_bytes(text)}
+
+
+def respell(data: Any, spelling: dict[str, Any]) -> bytes:
+    text: Tensor | None = spelling.get("text")
+    if text is None:
+        return dump(data, spelling["layout"]) + str(spelling["ending"]).encode()
+    original = text.tobytes()
+    still_true = _sorted(parse(original, "the stored text")) == _sorted(data)
+    return original if still_true else dump(data)
+
+
+def _sorted(data: Any) -> str:
+    return json.dumps(data, sort_keys=True)  # as text, since NaN is not equal to itself
