@@ -254,6 +254,7 @@ def test_operators_with_effects_stay_in_order(b, optimise):
     b.operator("CALL_ONCE", [], [])
     b.operator("ASSIGN_VARIABLE", [b.op("VAR_HANDLE", [], [], dtype="resource"), x], [])
     b.op("WHILE", [x], [2])
+    b.operator("RELU", [b.op("MUL", [x, x], [2])], [])
     b.operator("CUSTOM", [x], [b.tensor([2])], custom="Log")
     assert optimise(b.op("RELU", [early], [2])) == {}
 

@@ -20,7 +20,7 @@ MAX_FLATBUFFER_BYTES = (1 << 31) - 64  # its offsets have 31 bits
 def encode(net: Net, name: str) -> Files:
     inline_composites(net)
     extras = dict(net.extras)
-    appendix = {key: extras.pop(key) for key in ("trailer", "zip") if key in extras}
+    appendix: Fields = {key: extras.pop(key) for key in ("trailer", "zip") if key in extras}
     external = extras.pop("external_files", {})
     if name in external:
         raise ModelError(f"the model's external weights are also called {name}")

@@ -38,7 +38,8 @@ class TfliteDialect(Dialect):
 
     def domain(self, node: Node) -> str:
         """No pattern matches a node that touches state, as a rewrite may make it run later."""
-        return "fixed" if self.obstacle or _has_state(node) else node.domain
+        is_free = node.outputs and all(node.outputs) and not (self.obstacle or _has_state(node))
+        return node.domain if is_free else "fixed"
 
     def constant(self, value: Value) -> Tensor | None:
         tensor = super().constant(value)
@@ -47,4 +48,4 @@ class TfliteDialect(Dialect):
         return tensor if (tensor.dtype, tensor.shape) == (value.dtype, value.shape) else None
 
     def is_removable(self, node: Node) -> bool:
-        return bool(node.outputs) and not (self.domain(node) or node.op.startswith(_EFFECTS))
+        return not (self.domain(node) or node.op.startswith(_EFFECTS))

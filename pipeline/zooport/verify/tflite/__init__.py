@@ -11,6 +11,7 @@ import numpy as np
 from zooport.isolation import CrashError, MemoryLimitError, TimeLimitError, isolated
 from zooport.verify import Verdict, Verifier
 from zooport.verify.compare import compare
+from zooport.verify.data import load_arrays
 from zooport.verify.tflite import inputs, runtime
 from zooport.verify.tflite.inputs import Entry, NoInputError
 from zooport.verify.tflite.runtime import Call, Result
@@ -62,7 +63,7 @@ class TfliteVerifier(Verifier):
     @cached_property
     def _baseline(self) -> _Baseline | Verdict:
         entries, faults = inputs.entries(self.trial.net()), []
-        data = inputs.given(self.trial.options.verify_data)
+        data = load_arrays(url) if (url := self.trial.options.verify_data) else {}
         names = {n for entry in entries for name, value in entry.inputs for n in (name, value.name)}
         if data and names.isdisjoint(data):
             detail = f"it holds {sorted(data)}"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -12,9 +11,7 @@ import numpy as np
 
 from zooport.options import InputSpec, ModelOptions
 from zooport.verify.tflite.runtime import Call
-from zooport_codecs.errors import UsageError
 from zooport_codecs.graph import Array, Graph, Net, Node, Value, dtypes
-from zooport_codecs.storage import Place
 
 MAX_INPUT_ELEMENTS = 1 << 26
 _KEEP_ELEMENTS = ("CAST", "EXPAND_DIMS", "RESHAPE", "SLICE", "SQUEEZE", "STRIDED_SLICE")
@@ -68,22 +65,6 @@ def entries(net: Net) -> list[Entry]:
 def _is_covered(graph: Graph, found: list[Entry]) -> bool:
     named = {value for entry in found for _, value in entry.outputs}
     return bool(found) and named.issuperset(graph.outputs)
-
-
-def given(url: str | None) -> dict[str, Array]:
-    """The arrays in the user's `.npz`, if there is one."""
-    if url is None:
-        return {}
-    place, name = Place.of(url).split()
-    folder = place.open()
-    if folder.stat(name) is None:
-        raise UsageError(f"verify_data: the file {name} does not exist")
-    content = io.BytesIO(folder.read(name))
-    try:
-        with np.load(content, allow_pickle=False) as archive:
-            return dict(archive)
-    except Exception as error:  # NumPy and zipfile have many ways to refuse a file
-        raise UsageError(f"verify_data: {name} is not an .npz of plain arrays") from error
 
 
 def calls(

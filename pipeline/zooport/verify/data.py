@@ -1,0 +1,25 @@
+"""Inputs that the user supplies for verification."""
+
+from __future__ import annotations
+
+import io
+
+import numpy as np
+
+from zooport_codecs.errors import UsageError
+from zooport_codecs.graph import Array
+from zooport_codecs.storage import Place
+
+
+def load_arrays(url: str) -> dict[str, Array]:
+    """The arrays of the `.npz` at a path or URL."""
+    place, name = Place.of(url).split()
+    folder = place.open()
+    if folder.stat(name) is None:
+        raise UsageError(f"verify_data: the file {name} does not exist")
+    content = io.BytesIO(folder.read(name))
+    try:
+        with np.load(content, allow_pickle=False) as archive:
+            return dict(archive)
+    except Exception as error:  # NumPy and zipfile have many ways to refuse a file
+        raise UsageError(f"verify_data: {name} is not an .npz of plain arrays") from error
