@@ -21,6 +21,7 @@ def composites_to_functions(net: Net) -> None:
     """Replace the composites outside functions, where no body can refer to a parameter."""
     nodes = outer_nodes(net.graph)
     composites = [node for node in nodes if node.domain == COMPOSITE and "body" in node.attrs]
+    composites = [node for node in composites if node.outputs]  # as every call must have
     if not composites:
         return
     imports = deepcopy(net.extras.get("opset_import", []))
@@ -34,14 +35,15 @@ def composites_to_functions(net: Net) -> None:
             function.name = defined[key] = namer.claim(node.op)
             function.extras = {"domain": COMPOSITE, "opset_import": imports}
             net.others.append(function)
-        graph = node.graph
-        assert graph is not None
-        graph.detach(node)
+        owner = node.graph
+        assert owner is not None
+        owner.detach(node)
         call = Node(defined[key], node.inputs, node.outputs, name=node.name, domain=COMPOSITE)
-        graph.add(call, at=node)
+        owner.add(call, at=node)
     set_opset(net.extras, 1, COMPOSITE)
     if net.extras.get("ir_version", 0) < 4:  # from then on, these inputs would be overridable
-        net.graph.inputs = [value for value in net.graph.inputs if value.const is None]
+        for graph in net.graph.walk():
+            graph.inputs = [value for value in graph.inputs if value.const is None]
     net.extras["ir_version"] = max(net.extras.get("ir_version", 0), _FIRST_IR_WITH_FUNCTIONS)
 
 

@@ -1,0 +1,184 @@
+"""Fixing named dimensions and the shapes of inputs. The default passes then fold what follows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from zooport.options import ModelOptions
+from zooport.passes import PassSet
+from zooport.passes.onnx.dialect import Onnx
+from zooport.passes.onnx.dims.expressions import names_in, substitute
+from zooport.rewrite import Journal, Rewriter, sweep
+from zooport_codecs.errors import ModelError, did_you_mean
+from zooport_codecs.formats.onnx.types import describe
+from zooport_codecs.graph import Dim, Net, Shape, Value
+
+
+class _Fixing(Onnx):
+    """What the sweeps need besides the net."""
+
+    options: ModelOptions
+    journal: Journal
+
+
+def dimension_names(net: Net) -> list[str]:
+    """The names on the inputs and outputs of `net`. Those inside are mostly made up by tools."""
+    found: set[str] = set()
+
+    def note(dim: str) -> str:
+        found.update(names_in(dim))
+        return dim
+
+    for value in (*net.graph.inputs, *net.graph.outputs):
+        _mapped(describe(value), note)
+    return sorted(found - {""})
+
+
+def _map_named_dims(net: Net, change: Callable[[str], Dim]) -> None:
+    for graph in net.walk():
+        for value in graph.values():
+            if value.shape is not None:
+                value.shape = tuple(change(d) if isinstance(d, str) else d for d in value.shape)
+            if "type" in value.extras:
+                value.extras["type"] = _mapped(value.extras["type"], change)
+        for key in ("output", "value_info"):
+            if key in graph.extras:
+                graph.extras[key] = _mapped(graph.extras[key], change)
+
+
+def _mapped(data: Any, change: Callable[[str], Dim]) -> Any:
+    """A changed copy of a message, since values share their types."""
+    if isinstance(data, list):
+        return [_mapped(item, change) for item in data]
+    if not isinstance(data, dict):
+        return data
+    if isinstance(data.get("dim_param"), str):
+        return _with_size(data, change(data["dim_param"]))
+    return {key: _mapped(item, change) for key, item in data.items()}
+
+
+def _with_size(dimension: dict[str, Any], size: Dim) -> dict[str, Any]:
+    rest = {key: x for key, x in dimension.items() if key not in ("dim_param", "dim_value")}
+    if size is None:
+        return rest
+    return {"dim_value" if isinstance(size, int) else "dim_param": size, **rest}
+
+
+def _with_shape(type_: dict[str, Any], shape: Shape) -> dict[str, Any]:
+    tensor = type_["tensor_type"]
+    old = tensor.get("shape", {}).get("dim") or [{}] * len(shape)
+    dims = {"dim": list(map(_with_size, old, shape))} if shape else {}
+    return {**type_, "tensor_type": {**tensor, "shape": dims}}
+
+
+def _set_shape(value: Value, shape: Shape) -> None:
+    value.shape = shape
+    if "tensor_type" in value.extras.get("type", {}):
+        value.extras["type"] = _with_shape(value.extras["type"], shape)
+
+
+def _is_fixed(dim: Dim) -> bool:
+    return isinstance(dim, int) and dim >= 0  # some exporters write -1 for a free size
+
+
+def _allows(declared: Shape | None, shape: tuple[int, ...]) -> bool:
+    if declared is None:
+        return True
+    pairs = zip(declared, shape, strict=False)
+    return len(declared) == len(shape) and all(a == b for a, b in pairs if _is_fixed(a))
+
+
+def _check_default(value: Value) -> None:
+    if value.const is not None and not _allows(value.shape, value.const.shape):
+        raise ModelError(
+            f"the input {value.name!r} cannot be fixed to {list(value.shape or ())}: "
+            f"its default has the shape {list(value.const.shape)}"
+        )
+
+
+@sweep
+def fix_dimensions(onnx: _Fixing) -> int:
+    """Put the sizes given with --dim in the place of their names, wherever those are declared."""
+    sizes, used = onnx.options.dim, set[str]()
+
+    def fix(dim: str) -> Dim:
+        fixed = substitute(dim, sizes)
+        if fixed != dim:
+            used.update([dim] if dim in sizes else names_in(dim) & sizes.keys())
+        return fixed
+
+    before = [(value, value.shape) for value in onnx.net.graph.inputs]
+    if sizes:
+        _map_named_dims(onnx.net, fix)
+    for value, shape in before:
+        if value.shape != shape:
+            _check_default(value)
+    if used:
+        onnx.journal.details["dim"] = {name: sizes[name] for name in sorted(used)}
+    return len(used)
+
+
+@sweep
+def fix_input_shapes(onnx: _Fixing) -> int:
+    """Give inputs the whole shapes that the config names."""
+    inputs = {value.name: value for value in onnx.net.graph.inputs}
+    fixed = {}
+    for name, shape in sorted(onnx.options.input_shapes.items()):
+        value = inputs.get(name)
+        if value is None:
+            hint = did_you_mean(name, inputs)
+            onnx.journal.warnings.append(f"input_shapes: the model has no input {name!r}{hint}")
+        elif value.dtype is None:
+            raise ModelError(f"the input {name!r} is not a tensor, so its shape cannot be fixed")
+        elif not _allows(value.shape, shape):
+            raise ModelError(
+                f"the input {name!r} cannot be fixed to {list(shape)}: "
+                f"its shape is {list(value.shape or ())}"
+            )
+        elif value.shape != tuple(shape):
+            _set_shape(value, tuple(shape))
+            _check_default(value)
+            fixed[name] = list(shape)
+    if fixed:
+        onnx.journal.details["input_shapes"] = fixed
+    return len(fixed)
+
+
+@sweep
+def declare_known_sizes(onnx: _Fixing) -> int:
+    """Declare the sizes that follow from those fixed, on outputs and wherever a shape is given."""
+    main, changed = onnx.net.graph, 0
+    outputs = set(main.outputs)
+    for value in (value for graph in onnx.graphs() for value in graph.values()):
+        if value.producer and value.dtype and (value.shape is not None or value in outputs):
+            shape = _sharpened(onnx, value, value.shape)
+            if shape is not None and shape != value.shape:
+                _set_shape(value, shape)
+                changed += 1
+    for index, info in main.extras.get("output", {}).items():  # an input too, or listed twice
+        dims = info.get("type", {}).get("tensor_type", {}).get("shape", {}).get("dim", ())
+        declared = tuple(dim.get("dim_value", dim.get("dim_param")) for dim in dims)
+        shape = _sharpened(onnx, main.outputs[index], declared)
+        if declared and shape is not None and shape != declared:
+            info["type"] = _with_shape(info["type"], shape)
+            changed += 1
+    return changed
+
+
+def _sharpened(onnx: Onnx, value: Value, declared: Shape | None) -> Shape | None:
+    """What is inferred wins: exporters also give the name of one axis to others of another size."""
+    inferred = onnx.shape(value)
+    if inferred is None or (declared is not None and len(declared) != len(inferred)):
+        return None
+    pairs = zip(inferred, declared or [None] * len(inferred), strict=True)
+    return tuple(size if isinstance(size, int) else dim for size, dim in pairs)
+
+
+def _drive(rewriter: Rewriter[_Fixing]) -> None:
+    rewriter.dialect.options, rewriter.dialect.journal = rewriter.options, rewriter.journal
+    if rewriter.run_once([fix_dimensions, fix_input_shapes]):
+        rewriter.run_once([declare_known_sizes])
+
+
+PASSES = PassSet([fix_dimensions, fix_input_shapes, declare_known_sizes], _Fixing, _drive)
