@@ -32,11 +32,20 @@ def read_model(source: Source, weights_name: str) -> Net:
     decoder = _Decoder(weights.Reader(source, weights_name))
     del root.attrs["version"]
     graph, _ = decoder.graph(root)
+    means = []
+    for mean in weights.mean_images(root):
+        offset, size = (_natural(mean.attrs[key], f"a mean's {key}") for key in ("offset", "size"))
+        means.append(decoder.weights.constant("uint8", (size,), offset, size))
     style |= decoder.habits.settle()
     for holder, key in decoder.optional:
         if not holder[key]:
             del holder[key]
-    extras = {"version": version, "spelling": style, "bin": decoder.weights.layout()}
+    extras = {
+        "version": version,
+        "means": means,
+        "spelling": style,
+        "bin": decoder.weights.layout(),
+    }
     return Net("openvino", graph, extras={key: item for key, item in extras.items() if item})
 
 

@@ -23,6 +23,7 @@ def write_model(net: Net, name: str, weights_name: str) -> Files:
     root.attrs = spelling.arranged(
         root.attrs | {"version": str(net.extras["version"])}, "name version"
     )
+    encoder.constants += zip(net.extras.get("means", ()), weights.mean_images(root), strict=True)
     placement = weights.place([tensor for tensor, _ in encoder.constants], net.extras.get("bin"))
     for (_, data), (offset, size) in zip(encoder.constants, placement.ranges, strict=True):
         data.attrs.update(offset=str(offset), size=str(size))

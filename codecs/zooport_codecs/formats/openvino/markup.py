@@ -52,7 +52,7 @@ class Element:
 
     @classmethod
     def of_plain(cls, plain: list[Any]) -> Element:
-        attrs = next((item for item in plain if isinstance(item, dict)), {})
+        attrs = next((dict(item) for item in plain if isinstance(item, dict)), {})
         items = [item for item in plain[1:] if not isinstance(item, dict)]
         return cls(plain[0], attrs, [x if isinstance(x, str) else cls.of_plain(x) for x in items])
 
@@ -76,7 +76,7 @@ class _Parser:
         self.top = Element("")
         self.comments: list[str] = []
         self.spaced: list[bool] = []  # for each empty tag, whether it ends in " />"
-        self.blank_lines: list[int] = []  # the elements, counted from 1, that follow one
+        self.blank_lines: list[int] = []  # the starts and ends, counted from 1, that follow one
         self._data = data
         self._open = [self.top]
         self._count = 0
@@ -97,23 +97,27 @@ class _Parser:
     def _refuse_doctype(self, *_: object) -> None:
         raise ModelError("the XML has a DTD; DTDs and entities are refused")
 
-    def _start(self, tag: str, attrs: dict[str, str]) -> None:
+    def _count_tag(self) -> None:
         self._count += 1
+        content = self._open[-1].content
+        if content and isinstance(content[-1], str) and content[-1].rstrip("\t") == "\n\n":
+            self.blank_lines.append(self._count)
+
+    def _start(self, tag: str, attrs: dict[str, str]) -> None:
+        self._count_tag()
         if len(self._open) > MAX_DEPTH:
             raise ModelError(f"the XML is nested too deeply; the limit is {MAX_DEPTH} levels")
-        if self._count > MAX_ELEMENTS:
+        if self._count > 2 * MAX_ELEMENTS:
             raise ModelError(f"the XML has too many elements; the limit is {MAX_ELEMENTS:,}")
         element = Element(tag, attrs, [])
-        siblings = self._open[-1].content
-        if siblings and isinstance(siblings[-1], str) and siblings[-1].startswith("\n\n"):
-            self.blank_lines.append(self._count)
-        siblings.append(element)
+        self._open[-1].content.append(element)
         self._open.append(element)
 
     def _text(self, text: str) -> None:
         self._open[-1].content.append(text)
 
     def _end(self, tag: str) -> None:
+        self._count_tag()
         element = self._open.pop()
         if not element.content:
             end = self._expat.CurrentByteIndex
@@ -152,14 +156,18 @@ class _Writer:
         self._blank = set(style.get("blank_lines", ()))
         self._count = self._empty = 0
 
-    def element(self, element: Element, indent: str, newline: str) -> None:
+    def _count_tag(self, newline: str) -> None:
         self._count += 1
         if self._count in self._blank:
             self.parts.append(newline)
+
+    def element(self, element: Element, indent: str, newline: str) -> None:
+        self._count_tag(newline)
         start = f"{indent}<{element.tag}{_attributes(element.attrs.items())}"
         if not element.content:
             tight = self._tight != (self._empty in self._odd)
             self._empty += 1
+            self._count_tag("")
             self.parts.append(f"{start}{'/>' if tight else ' />'}{newline}")
             return
         flowing = not newline or any(isinstance(item, str) for item in element.content)
@@ -171,6 +179,7 @@ class _Writer:
                 self.element(item, "", "")
             else:
                 self.element(item, indent + "\t", "\n")
+        self._count_tag("" if flowing else "\n")
         self.parts.append(f"{'' if flowing else indent}</{element.tag}>{newline}")
 
 

@@ -93,7 +93,8 @@ def usual_order(graph: Graph) -> list[Value | Node | int]:
     for node in graph.nodes:
         layers.update((v, None) for v in node.inputs if v is not None and v.producer is None)
         layers[node] = None
-    return [*{**layers, **dict.fromkeys(graph.declared)}, *range(len(graph.outputs))]
+    layers.update((value, None) for value in graph.declared)
+    return [*layers, *range(len(graph.outputs))]
 
 
 def forget_layout(net: Net) -> None:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zooport_codecs.errors import ModelError
+from zooport_codecs.formats.openvino.markup import Element
 from zooport_codecs.formats.output import sha256
 from zooport_codecs.formats.source import Source
 from zooport_codecs.graph import Array, ArrayTensor, StringTensor, Tensor, dtypes, packing
@@ -19,6 +20,13 @@ MAX_OVERLAP_FACTOR = 16
 MAX_OVERLAP_BYTES = 256 << 20
 
 _SAMPLE_BYTES = 256
+
+
+def mean_images(net: Element) -> list[Element]:
+    """The elements of an old <pre-process> section that point into the .bin, as constants do."""
+    section = net.find("pre-process")
+    means = [channel.find("mean") for channel in section.children] if section else []
+    return [mean for mean in means if mean and {"offset", "size"} <= mean.attrs.keys()]
 
 
 class Reader:

@@ -1,0 +1,114 @@
+"""Running an OpenVINO model before and after a change, on the CPU in float32."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib.util import find_spec
+from typing import Any, TypeVar
+
+from zooport.isolation import CrashError, MemoryLimitError, TimeLimitError, isolated
+from zooport.verify import Verdict, Verifier
+from zooport.verify.compare import compare
+from zooport.verify.data import load_arrays
+from zooport.verify.openvino import inputs, runtime
+from zooport.verify.openvino.runtime import Interface, Port
+from zooport_codecs.errors import missing_extra
+from zooport_codecs.formats import write_net
+from zooport_codecs.graph import Array, Net
+
+T = TypeVar("T")
+
+_LIMITS = (TimeLimitError, MemoryLimitError)
+_REFUSALS = (CrashError, RuntimeError, TypeError, ValueError)
+
+
+@dataclass(frozen=True)
+class _Baseline:
+    interface: Interface
+    feeds: list[list[Array]]
+    outputs: list[list[Array]]  # for each feed
+
+
+class OpenVinoVerifier(Verifier):
+    def check(self, net: Net) -> Verdict:
+        baseline = self._baseline
+        if isinstance(baseline, Verdict):
+            return baseline
+        files = write_net(net, self.trial.scratch / "changed.xml")
+        try:
+            if change := _change(baseline.interface, self._call(runtime.describe, str(files[0]))):
+                return Verdict("mismatch", "the interface changed", change)
+            results = self._call(runtime.run, str(files[0]), [[feed] for feed in baseline.feeds])
+        except _LIMITS as error:
+            return Verdict("skipped", "the runtime hit a limit", _explain(error))
+        except _REFUSALS as error:
+            return Verdict("mismatch", "the result does not run", _explain(error))
+        finally:
+            for file in files:
+                file.unlink()
+        return replace(_judge(baseline, results), facts={"runs": len(results)})
+
+    def _call(self, function: Callable[..., T], *args: Any) -> T:
+        return isolated(function, *args, timeout=self.trial.timeout, memory=self.trial.memory)
+
+    @cached_property
+    def _baseline(self) -> _Baseline | Verdict:
+        if find_spec("openvino") is None:
+            advice = missing_extra("verifying an OpenVINO model", "openvino", "openvino")
+            return Verdict("skipped", "the runtime is not installed", str(advice))
+        options, path = self.trial.options, str(self.trial.path())
+        data = load_arrays(options.verify_data) if options.verify_data else {}
+        values = self.trial.net().graph.inputs
+        try:
+            interface = self._call(runtime.describe, path)
+            runs = inputs.feeds(list(zip(interface.inputs, values, strict=True)), options, data)
+            results = self._call(runtime.run, path, runs)
+        except inputs.NoInputError as error:
+            return Verdict("skipped", "no valid input could be made", str(error))
+        except _LIMITS as error:
+            return Verdict("skipped", "the runtime hit a limit", _explain(error))
+        except _REFUSALS as error:
+            return Verdict("skipped", "the runtime cannot run the source", _explain(error))
+        done = [(run[at], out) for run, (at, out) in zip(runs, results, strict=True) if at >= 0]
+        return _Baseline(interface, [feed for feed, _ in done], [out for _, out in done])
+
+
+def _judge(baseline: _Baseline, results: list[tuple[int, list[Array]]]) -> Verdict:
+    labels, largest = [port.label for port in baseline.interface.outputs], 0.0
+    for want, (place, got) in zip(baseline.outputs, results, strict=True):
+        if place < 0:
+            return Verdict("mismatch", "the result does not run", "it refuses one set of inputs")
+        verdict = compare([*zip(labels, want, strict=True)], [*zip(labels, got, strict=True)])
+        if verdict.outcome != "passed":
+            return verdict
+        largest = max(largest, verdict.max_error or 0.0)
+    return Verdict("passed", max_error=largest)
+
+
+def _change(before: Interface, after: Interface) -> str:
+    """How code that calls the source would fail on the result, if it would."""
+    for side, olds, news in zip(("input", "output"), before, after, strict=True):
+        if len(olds) != len(news):
+            return f"{len(olds)} {side}s became {len(news)}"
+        for old, new in zip(olds, news, strict=True):
+            if not set(old.names) <= set(new.names):
+                return f"the {side} named {list(old.names)} is now named {list(new.names)}"
+            # What an output is declared to be may loosen; what it is shows when it is compared.
+            if old.type != new.type or (side == "input" and _show(old) != _show(new)):
+                return f"the {side} {old.label!r} was {_show(old)} and is {_show(new)}"
+    return ""
+
+
+def _show(port: Port) -> str:
+    sizes = [str(low) if low == high else f"{low}..{high or ''}" for low, high in port.bounds or ()]
+    layout = "" if port.layout == "[...]" else f" in the layout {port.layout}"
+    return f"{port.type}[{'...' if port.bounds is None else ', '.join(sizes)}]{layout}"
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, CrashError):
+        return f"the process {error}"
+    lines = [line for line in str(error).splitlines() if not line.startswith("Exception from")]
+    return " ".join(" ".join(lines).split())[:400]
