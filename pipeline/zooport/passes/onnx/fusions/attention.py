@@ -46,7 +46,8 @@ def fuse_attention(
     m: OnnxMatch, scores: Value, softmax: Node, guard: Node | None, value: Value
 ) -> Replacement:
     """Turn softmax(scale * Q @ K.T + mask) @ V into Attention (opset 23)."""
-    m.require(m.dialect.dtype(value) == "float32", "the parts are faster, except in float32")
+    # ONNX Runtime has no Attention for float64, and in float16 it is slower than its parts.
+    m.require(m.dialect.dtype(value) == "float32", "the type is not float32")
     rank = len(shape_of(m, value))
     m.require(rank in (3, 4), "the rank is not 3 or 4")
     m.require(softmax.attrs.get("axis", -1) in (-1, rank - 1), "the Softmax is not over the keys")
