@@ -270,3 +270,22 @@ def test_no_pass_runs_where_tensors_are_overwritten(b, optimise):
     b.operator("NEG", [x], [x])
     assert optimise(b.op("RELU", [y], [1, 4])) == {}
     assert "overwrites" in optimise.journal.warnings[0]
+
+
+@pytest.mark.parametrize("activation", ["RELU", "RELU6"])
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "int16"])
+@pytest.mark.parametrize("op", ["ADD", "SUB", "MUL", "AVERAGE_POOL_2D", "MAX_POOL_2D"])
+def test_quantised_activations_give_identical_results(b, optimise, op, dtype, activation):
+    limits, shape = np.iinfo(dtype), [1, 32, 32, 4]
+    coding = {"int8": (0.07, -9), "uint8": (0.08, 101), "int16": (0.0003, 0)}[dtype]
+    fields = {"dtype": dtype, "quantization": quant(*coding)}
+    feed, other = np.random.default_rng(2).integers(limits.min, limits.max, (2, *shape), dtype)
+    x = b.input(shape, **fields)
+    if "POOL" in op:
+        y = b.op(op, [x], shape, tfl.Pool2DOptionsT(SAME, 1, 1, 2, 2), **fields)
+    else:
+        options = getattr(tfl, f"{op.title()}OptionsT")()
+        options.potScaleInt16 = False
+        y = b.op(op, [x, b.const(other, quantization=quant(*coding))], shape, options, **fields)
+    fired = optimise(b.op(activation, [y], shape, **fields), feed=feed)
+    assert fired == {"fuse_activation": 1}

@@ -51,8 +51,9 @@ def fuse_activation(m: M, layer: Node) -> Replacement:
     m.require(ACTIVATION not in layer.attrs, "the operator has an activation already")
     m.require(_coding(layer.output) == _coding(m.root.output), "the activation requantises")
     m.require(layer.output.dtype in ("float32", "int8", "uint8", "int16"), "an unusual type")
-    # An options table would turn on `pot_scale_int16`, and with it another kernel.
-    m.require(layer.attrs or layer.output.dtype != "int16", "int16 arithmetic without options")
+    if layer.op in ("ADD", "SUB") and layer.output.dtype == "int16":
+        # Giving it a table of options would turn this on, and with it another kernel.
+        m.require("pot_scale_int16" in layer.attrs, "the int16 kernel might change")
     return _activated(m, layer, m.root.op, *layer.inputs)
 
 
