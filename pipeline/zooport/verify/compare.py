@@ -30,18 +30,21 @@ _MIN_SLICE = 8  # fewer elements than this may all be small by chance
 _MEDIAN_SAMPLE = 1 << 16
 
 
-def compare(expected: Outputs, actual: Outputs, precision: str | None = None) -> Verdict:
+def compare(
+    expected: Outputs, actual: Outputs, precision: str | None = None, *, inner: bool = False
+) -> Verdict:
     """Passed or mismatch, with the largest absolute error.
 
     Names, order, shapes, types, NaNs and infinities must be equal, and so must every element of a
     type that is not in `TOLERANCES`. `precision` is the narrowest float type that the model
-    computes in, for when that is narrower than its outputs.
+    computes in, for when that is narrower than its outputs. `inner` is for values from inside a
+    model, where a row or channel may hold nothing but rounding errors.
     """
     if (verdict := _different_layout(expected, actual)) is not None:
         return verdict
     largest, faults = 0.0, []
     for (name, want), (_, got) in zip(expected, actual, strict=True):
-        error, fault = difference(np.asarray(want), np.asarray(got), precision)
+        error, fault = difference(np.asarray(want), np.asarray(got), precision, inner)
         largest = max(largest, error)
         if fault:
             faults.append(f"{name!r} {fault}")
@@ -50,7 +53,9 @@ def compare(expected: Outputs, actual: Outputs, precision: str | None = None) ->
     return Verdict("passed", max_error=largest)
 
 
-def difference(want: Array, got: Array, precision: str | None = None) -> tuple[float, str]:
+def difference(
+    want: Array, got: Array, precision: str | None = None, inner: bool = False
+) -> tuple[float, str]:
     """The largest finite error, and how arrays of one shape and type disagree, if they do."""
     if np.array_equal(want, got):
         return 0.0, ""
@@ -67,7 +72,7 @@ def difference(want: Array, got: Array, precision: str | None = None) -> tuple[f
         wrong = error > 0 if want.dtype.kind not in "iub" else np.atleast_1d(want != got)
     else:
         tolerance = max(tolerance, TOLERANCES.get(precision or "", tolerance))
-        wrong = error > _allowance(np.abs(a), tolerance)
+        wrong = error > _allowance(np.abs(a), tolerance, inner)
     if wrong.any():
         first = int(np.argmax(np.where(wrong, error, -1)))
         place = [int(index) for index in np.unravel_index(first, want.shape)] if want.ndim else []
@@ -75,12 +80,13 @@ def difference(want: Array, got: Array, precision: str | None = None) -> tuple[f
             f"differs in {np.count_nonzero(wrong):,} of {want.size:,} elements: "
             f"{got.flat[first]!s} for {want.flat[first]!s} at {place}"
         )
-    if tolerance and want.size >= _MIN_SLICE and (overall := _ratio(a, error)) > tolerance.overall:
-        return largest, f"has a relative L2 error of {overall:.2g}, over {tolerance.overall:g}"
+    limit = tolerance.overall * max(1, _MIN_SLICE / want.size) if tolerance else 0
+    if (overall := _ratio(a, error)) > limit:
+        return largest, f"has a relative L2 error of {overall:.2g}, over {limit:.2g}"
     return largest, ""
 
 
-def _allowance(size: Array, tolerance: Tolerance) -> Array:
+def _allowance(size: Array, tolerance: Tolerance, inner: bool) -> Array:
     """The error that rounding explains in each element.
 
     A sum that cancels is as inexact as its terms, for which the elements around it stand in: the
@@ -89,14 +95,17 @@ def _allowance(size: Array, tolerance: Tolerance) -> Array:
     nonzero = size[size > 0]
     if not nonzero.size:
         return size
-    median = float(np.median(nonzero[:: nonzero.size // _MEDIAN_SAMPLE | 1]))
+    peak, sample = float(nonzero.max()), nonzero[:: nonzero.size // _MEDIAN_SAMPLE | 1]
+    median = float(np.median(sample))
+    if median > peak / 4 and sample.min() < peak / 1000:  # most are masked or saturated
+        median = float(np.median(sample[sample <= peak / 4]))
     around = np.asarray(median)
     for axis, length in enumerate(size.shape):
-        if length > 1 and size.size // length >= _MIN_SLICE:
+        if not inner and length > 1 and size.size // length >= _MIN_SLICE:
             others = tuple(other for other in range(size.ndim) if other != axis)
             around = np.minimum(around, size.max(others, keepdims=True))
-    # Sigmoid, erf and their like are exact to an ulp of 1, however small their result is.
-    floor = 4 * tolerance.ulp * max(min(float(nonzero.max()), 1.0), 4 * median)
+    # Sigmoid, erf and their like are exact to a few ulps of 1, however small their result is.
+    floor = 16 * tolerance.ulp * max(min(peak, 1.0), median)
     return np.asarray(np.maximum(tolerance.element * (size + around), floor))
 
 

@@ -1,0 +1,97 @@
+"""The source of a check: the inputs that it accepts, and what it gives for them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+from zooport.isolation import CrashError, MemoryLimitError, TimeLimitError, isolated
+from zooport.verify import Trial, Verdict
+from zooport.verify.onnx import chance, feeds, pieces, runtime
+from zooport.verify.onnx.inputs import Inputs
+from zooport.verify.onnx.runtime import Case, LoadError, RunError
+from zooport.verify.onnx.staging import Program, is_narrow, stage
+from zooport_codecs.errors import UsageError
+from zooport_codecs.graph import Net, inline_composites
+from zooport_codecs.graph.clone import clone
+from zooport_codecs.storage import Place
+
+T = TypeVar("T")
+
+FAILURES = (LoadError, RunError, CrashError)
+_SKIP_REASONS: dict[type[Exception], str] = {
+    LoadError: "the runtime cannot load the source",
+    RunError: "the source does not run on the inputs tried",
+    MemoryLimitError: "the source does not fit in memory",
+    TimeLimitError: "the source takes too long",
+    CrashError: "the runtime crashes on the source",
+}
+
+
+def describe(error: Exception) -> str:
+    return f"the runtime {error}" if isinstance(error, CrashError) else str(error)
+
+
+class Reference:
+    def __init__(self, trial: Trial) -> None:
+        self.trial = trial
+        self.work = trial.scratch / "check"  # for the files that one check needs
+        self.net = trial.net()
+        inline_composites(self.net)
+        self.random = chance.unseeded(self.net)
+        self.precisions = pieces.precisions(self.net)
+
+    def copy(self) -> Net:
+        """The source, with its random operators seeded."""
+        net = clone(self.net)
+        chance.seed_alike(self.random, net)
+        return net
+
+    def call(self, function: Callable[..., T], *args: Any) -> T:
+        return isolated(function, *args, timeout=self.trial.timeout, memory=self.trial.memory)
+
+    def run(self, function: Callable[..., T], net: Net, *args: Any) -> T:
+        """Call one of the functions of `runtime` on `net`, which this uses up."""
+        return self.call(function, stage(net, self.work / "model.onnx"), *args)
+
+    @cached_property
+    def cases(self) -> list[Case] | Verdict:
+        """The sets of inputs that the source accepts, or the reason why there are none."""
+        graph = self.net.graph
+        data, shapes = self._data()
+        if data and not any(value.name in shapes for value in graph.inputs):
+            detail = f"it holds {sorted(shapes)}"
+            return Verdict("skipped", "verify_data has none of the model's inputs", detail)
+        sets = Inputs(self.net, self.trial.options, data, shapes).candidates()
+        paths = [self.trial.scratch / f"outputs-{index}.pickle" for index in range(len(sets))]
+        failure = None
+        try:
+            if self.random or any(map(is_narrow, (*graph.inputs, *graph.outputs))):
+                self.run(runtime.try_source, self.copy(), sets, paths)
+            else:  # the file itself, so that a fault in our reading of it shows too
+                self.call(runtime.try_source, Program(self.trial.path()), sets, paths)
+        except FAILURES as error:  # the sets that were done by then still count
+            failure = Verdict("skipped", _SKIP_REASONS[type(error)], describe(error))
+        cases = [
+            Case(candidates[runtime.load(choice)], path)
+            for candidates, path in zip(sets, paths, strict=True)
+            if (choice := path.with_suffix(".feed")).exists()
+        ]
+        return failure if failure and not cases else cases
+
+    def _data(self) -> tuple[Path | None, dict[str, tuple[int, ...]]]:
+        if (url := self.trial.options.verify_data) is None:
+            return None, {}
+        place, name = Place.of(url).split()
+        folder = place.open()
+        if folder.stat(name) is None:
+            raise UsageError(f"verify_data: the file {name} does not exist")
+        if (path := folder.path_of(name)) is None:
+            path = self.trial.scratch / "inputs.npz"
+            path.write_bytes(folder.read(name))
+        try:
+            return path, self.call(feeds.shapes_in, path)
+        except Exception as error:  # NumPy and zipfile have many ways to refuse a file
+            raise UsageError(f"verify_data: {name} is not an .npz of plain arrays") from error

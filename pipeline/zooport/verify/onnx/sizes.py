@@ -1,0 +1,136 @@
+"""Choosing a number for every dynamic size."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from zooport.verify.onnx.evidence import Evidence
+from zooport.verify.onnx.interface import Port, is_fixed
+from zooport_codecs.graph import Dim, dtypes
+
+Shapes = dict[str, tuple[int, ...]]
+
+
+class Layout(NamedTuple):
+    """One way to choose sizes. With a `step`, different names get different numbers."""
+
+    batch: int
+    length: int
+    side: int  # of an image
+    past: int
+    step: int = 1
+
+
+# Each set takes the first layout that the source accepts.
+LAYOUTS = (
+    (
+        Layout(1, 5, 32, 3),
+        Layout(1, 8, 64, 0, step=0),
+        Layout(1, 1, 224, 3, step=0),  # decoders that take one token at a time
+        *(Layout(1, length, 256, 0, step=0) for length in (128, 512, 4000, 16000)),
+        Layout(1, 1, 1, 1, step=0),
+    ),
+    (
+        Layout(2, 9, 64, 4),
+        Layout(2, 16, 96, 0, step=0),
+        Layout(2, 1, 224, 4, step=0),
+        *(Layout(2, length, 256, 0, step=0) for length in (160, 512, 256, 4800, 16000)),
+        Layout(2, 2, 2, 2, step=0),
+        Layout(1, 9, 64, 4),
+        *(Layout(1, length, 96, 0, step=0) for length in (16, 160, 4800)),
+    ),
+)
+_SIDE_STEP = 32  # the total stride of most convolutional nets
+_LENGTH = re.compile(r"seq|len|time|frame|sample|token", re.IGNORECASE)
+_PAST = re.compile(r"past|cache", re.IGNORECASE)
+
+
+class Sizes:
+    """Sizes that share a name share a number, and so do nameless ones on the same axis."""
+
+    def __init__(
+        self,
+        ports: list[Port],
+        evidence: Mapping[str, Evidence],
+        dims: Mapping[str, int],
+        shapes: Mapping[str, tuple[int, ...]],
+    ) -> None:
+        self._ports = ports
+        self._given = dict(dims)
+        self._axes: dict[str, list[int | str]] = {}
+        for port in ports:
+            found = evidence[port.name]
+            known = shapes.get(port.name)
+            declared = (None,) * (found.rank or 2) if port.shape is None else port.shape
+            axes = [_key(dim, axis, len(declared)) for axis, dim in enumerate(declared)]
+            for axis, key in enumerate(axes):
+                size = found.sizes.get(axis, found.sizes.get(axis - len(axes)))
+                if known is not None and len(known) == len(axes):
+                    size = known[axis]
+                if isinstance(key, str) and size is not None:
+                    axes[axis] = self._given.get(key, size)
+                    if known is not None or not key.startswith("axis "):
+                        self._given.setdefault(key, size)
+            self._axes[port.name] = axes if known is None else list(known)
+
+    def choose(self, layout: Layout) -> tuple[Shapes, dict[str, int], int]:
+        """The shape of each input, the number for each name, and the length of the past."""
+        chosen = dict(self._given)
+        roles: dict[str, str] = {}
+        for port, axis, key in self._open_axes():
+            roles.setdefault(key, self._role(port, axis, key))
+        counts = {"length": 0, "side": 0}
+        for key, role in roles.items():
+            if role in counts:
+                step = layout.step * (_SIDE_STEP if role == "side" else 1)
+                chosen.setdefault(key, getattr(layout, role) + step * (counts[role] % 4))
+                counts[role] += 1
+            elif role != "total":
+                chosen.setdefault(key, getattr(layout, role))
+        past = next((chosen[key] for key, role in roles.items() if role == "past"), 0)
+        length = next((chosen[key] for key, role in roles.items() if role == "length"), 1)
+        for key, role in roles.items():
+            if key not in self._given:
+                # Exporters write "past + 1" for a mask that covers any number of new tokens.
+                chosen[key] = past + length if role == "total" else _evaluate(key, chosen)
+        shapes = {
+            name: tuple(chosen[key] if isinstance(key, str) else key for key in axes)
+            for name, axes in self._axes.items()
+        }
+        return shapes, {key: chosen[key] for key in roles}, past
+
+    def _open_axes(self) -> Iterator[tuple[Port, int, str]]:
+        for port in self._ports:
+            for axis, key in enumerate(self._axes[port.name]):
+                if isinstance(key, str):
+                    yield port, axis, key
+
+    def _role(self, port: Port, axis: int, key: str) -> str:
+        rank = len(self._axes[port.name])
+        if "batch" in key.lower() or (axis == 0 and rank > 1 and not _LENGTH.search(key)):
+            return "batch"
+        if "mask" in port.name.lower() and "encoder" not in port.name and axis == rank - 1:
+            return "total" if any(_PAST.search(p.name) for p in self._ports) else "length"
+        if _PAST.search(port.name) and "encoder" not in port.name and rank > 2:
+            return "past"
+        is_image = rank >= 4 and (dtypes.is_float(port.dtype) or port.dtype == "uint8")
+        return "side" if is_image and not _LENGTH.search(key) else "length"
+
+
+def _key(dim: Dim, axis: int, rank: int) -> int | str:
+    if dim is not None and is_fixed(dim):
+        return dim
+    if isinstance(dim, str) and dim not in ("", "?", "-1"):
+        return dim
+    return f"axis {axis}" if axis == 0 else f"axis {axis} of {rank}"
+
+
+def _evaluate(key: str, chosen: Mapping[str, int]) -> int:
+    """A name such as `2*n + 1` follows from the others; any other keeps its number."""
+    terms = [[factor.strip() for factor in term.split("*")] for term in key.split("+")]
+    if not all(factor in chosen or factor.isdecimal() for term in terms for factor in term):
+        return chosen[key]
+    return sum(math.prod(chosen[f] if f in chosen else int(f) for f in term) for term in terms)

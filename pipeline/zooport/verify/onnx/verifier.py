@@ -1,0 +1,83 @@
+"""Deciding whether a changed net still computes what its source does."""
+
+from __future__ import annotations
+
+import math
+import shutil
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from zooport.verify import Verdict, Verifier
+from zooport.verify.onnx import chance, chaos, runtime
+from zooport.verify.onnx.interface import Interface
+from zooport.verify.onnx.reference import FAILURES, Reference, describe
+from zooport.verify.onnx.runtime import Case, Findings, LoadError
+from zooport_codecs.graph import Net, inline_composites
+from zooport_codecs.graph.clone import clone
+
+_Judge: TypeAlias = Callable[[Net, list[Case], list[Findings]], Verdict]
+
+_DIFFER = "the outputs differ"
+_LOOSEST_BUDGET = 0.1  # of those that apply when the user gives none
+
+
+class OnnxVerifier(Verifier):
+    @cached_property
+    def _source(self) -> Reference:
+        return Reference(self.trial)
+
+    def check(self, net: Net) -> Verdict:
+        return self._try(net, self._exactly)
+
+    def measure(self, net: Net) -> Verdict:
+        return self._try(net, self._roughly)
+
+    def _try(self, net: Net, judge: _Judge) -> Verdict:
+        source = self._source
+        inline_composites(net)
+        if change := Interface(source.net).change(net, self.trial.options):
+            return Verdict("mismatch", "the interface changed", change)
+        lost = chance.seed_alike(source.random, net)
+        source.work.mkdir(exist_ok=True)
+        try:
+            if isinstance(cases := source.cases, Verdict):
+                return cases
+            verdict = self._run(net, cases, judge)
+        finally:
+            shutil.rmtree(source.work)
+        # One that took another form, or was inlined from a function, draws other numbers.
+        recast = source.random and chance.unseeded(net) and (lost or source.net.others)
+        if recast and verdict.reason == _DIFFER:
+            return Verdict("skipped", "the random operators cannot be seeded alike", verdict.detail)
+        facts: dict[str, Any] = {"input_sets": [case.feed.sizes for case in cases]}
+        if source.random:
+            facts["seeded_operators"] = len(source.random)
+        return replace(verdict, facts=facts | verdict.facts)
+
+    def _run(self, net: Net, cases: list[Case], judge: _Judge) -> Verdict:
+        try:
+            findings = self._source.run(runtime.judge, clone(net), cases, self._source.precisions)
+        except FAILURES as error:
+            reason = f"the result does not {'load' if isinstance(error, LoadError) else 'run'}"
+            return Verdict("mismatch", reason, describe(error))
+        return judge(net, cases, findings)
+
+    def _exactly(self, net: Net, cases: list[Case], findings: list[Findings]) -> Verdict:
+        largest = max(found.largest for found in findings)
+        for case, found in zip(cases, findings, strict=True):
+            if found.faults:
+                mismatch = Verdict("mismatch", _DIFFER, found.first_fault, largest)
+                return chaos.second_opinion(self._source, net, cases, case, mismatch)
+        return Verdict("passed", max_error=largest, facts={"compared": "outputs"})
+
+    def _roughly(self, net: Net, cases: list[Case], findings: list[Findings]) -> Verdict:
+        case, found = max(zip(cases, findings, strict=True), key=lambda pair: pair[1].worst)
+        budget = self.trial.options.weights_budget or _LOOSEST_BUDGET
+        if found.worst > budget:
+            inputs = chaos.float_inputs(self._source.net)
+            if facts := chaos.shake(self._source, case, inputs, [1], beyond=budget):
+                return Verdict("skipped", chaos.CHAOTIC, found.first_fault, facts=facts)
+        detail = found.first_fault if math.isinf(found.worst) else ""
+        return Verdict("passed", detail=detail, max_error=found.worst)
