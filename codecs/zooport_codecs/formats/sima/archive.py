@@ -1,0 +1,208 @@
+"""Zip archives whose members are lazy uint8 tensors, so that one archive can lie in another."""
+
+from __future__ import annotations
+
+import io
+import struct
+import tempfile
+import threading
+import weakref
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import IO, Any
+
+import numpy as np
+
+from zooport_codecs.errors import ModelError
+from zooport_codecs.formats.base import Piece
+from zooport_codecs.formats.output import stream
+from zooport_codecs.graph import Array, Tensor
+from zooport_codecs.graph.tensor import BLOCK_BYTES
+
+# Members may add up to the allowance plus so many times the size of the file on disk.
+INFLATION_ALLOWANCE = 256 << 20
+MAX_INFLATION = 100
+MAX_DIRECTORY_BYTES = 16 << 20
+
+
+class Window(Tensor):
+    """A range of a uint8 tensor."""
+
+    __slots__ = ("_data", "_offset")
+
+    def __init__(self, data: Tensor, offset: int, size: int) -> None:
+        super().__init__("uint8", [size])
+        self._data = data
+        self._offset = offset
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._data.read(self._offset + start, self._offset + stop)
+
+
+class _Reader(io.RawIOBase):
+    """A uint8 tensor as the file that `zipfile` wants."""
+
+    def __init__(self, data: Tensor) -> None:
+        self._data = data
+        self._position = 0
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = max(0, offset + (0, self._position, self._data.size)[whence])
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        start = min(self._position, self._data.size)
+        stop = self._data.size if size < 0 else min(start + size, self._data.size)
+        if stop - start > MAX_DIRECTORY_BYTES:  # nothing else is read in so large a piece
+            raise ValueError(f"its directory has more than {MAX_DIRECTORY_BYTES:,} bytes")
+        self._position = stop
+        return self._data.read(start, stop).tobytes()
+
+
+class Archive:
+    """`disk_size` is that of the outermost file, so that nesting cannot multiply the limit."""
+
+    def __init__(self, name: str, data: Tensor, disk_size: int) -> None:
+        self.name = name
+        self._data = data
+        self._lock = threading.RLock()
+        self._spool: IO[bytes] | None = None
+        with self._reading():
+            self._zip = zipfile.ZipFile(_Reader(data))
+        entries = [entry for entry in self._zip.infolist() if not entry.filename.endswith("/")]
+        self.members = {entry.filename: entry for entry in entries}
+        if len(self.members) < len(entries):
+            raise ModelError(f"{name} has two members of one name")
+        total = sum(entry.file_size for entry in entries)
+        if total > (limit := INFLATION_ALLOWANCE + MAX_INFLATION * disk_size):
+            raise ModelError(f"{name} inflates to {total:,} bytes; its limit is {limit:,}")
+        for entry in entries:
+            if entry.flag_bits & 1:
+                raise ModelError(f"{name} is encrypted")
+            if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise ModelError(f"{entry.filename!r} in {name} is neither stored nor deflated")
+
+    def head(self, member: str, size: int) -> bytes:
+        with self._reading(), self._zip.open(member) as file:
+            return file.read(size)
+
+    def content(self, member: str) -> Tensor:
+        """A member, whose checksum is checked when it is first read."""
+        return _Member(self, member)
+
+    def nested(self, member: str, disk_size: int) -> Archive:
+        """An archive in this one. If it is stored, the checksums of its own members suffice."""
+        is_stored = self.members[member].compress_type == zipfile.ZIP_STORED
+        data = self._in_place(member) if is_stored else self.content(member)
+        return Archive(repr(member), data, disk_size)
+
+    def unpack(self, member: str) -> Tensor:
+        """Check a member, and give its bytes: in place if stored, or else in a temporary file."""
+        entry = self.members[member]
+        if entry.compress_type == zipfile.ZIP_STORED:
+            for _ in self._blocks(member):
+                pass
+            return self._in_place(member)
+        with self._lock:
+            if self._spool is None:
+                self._spool = tempfile.TemporaryFile()  # noqa: SIM115 - it lives with the tensors
+                weakref.finalize(self, self._spool.close)
+            offset = self._spool.seek(0, io.SEEK_END)
+            self._spool.writelines(self._blocks(member))
+            return _Spooled(self._spool, self._lock, offset, entry.file_size)
+
+    def _blocks(self, member: str) -> Iterator[bytes]:
+        size = 0
+        with self._reading(), self._zip.open(member) as file:
+            while block := file.read(BLOCK_BYTES):
+                size += len(block)
+                yield block
+            if size != self.members[member].file_size:
+                raise EOFError(f"{member!r} ends early")
+
+    def _in_place(self, member: str) -> Tensor:
+        entry = self.members[member]
+        with self._reading(), self._zip.open(member):  # which checks the member's own header
+            lengths = self._data.read(entry.header_offset + 26, entry.header_offset + 30)
+            offset = entry.header_offset + 30 + sum(struct.unpack("<HH", lengths.tobytes()))
+            if offset + entry.file_size > self._data.size:
+                raise EOFError(f"{member!r} ends early")
+        return Window(self._data, offset, entry.file_size)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except _DAMAGE as error:
+            raise ModelError(f"{self.name} is a truncated or damaged zip ({error})") from None
+
+
+_DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, ValueError, NotImplementedError)
+
+
+class _Member(Tensor):
+    __slots__ = ("_archive", "_bytes", "_lock", "_name")
+
+    def __init__(self, archive: Archive, name: str) -> None:
+        super().__init__("uint8", [archive.members[name].file_size])
+        self._archive = archive
+        self._name = name
+        self._bytes: Tensor | None = None
+        self._lock = threading.Lock()
+
+    def read(self, start: int, stop: int) -> Array:
+        with self._lock:
+            self._bytes = self._bytes or self._archive.unpack(self._name)
+        return self._bytes.read(start, stop)
+
+
+class _Spooled(Tensor):
+    __slots__ = ("_file", "_lock", "_offset")
+
+    def __init__(self, file: IO[bytes], lock: threading.RLock, offset: int, size: int) -> None:
+        super().__init__("uint8", [size])
+        self._file = file
+        self._lock = lock
+        self._offset = offset
+
+    def read(self, start: int, stop: int) -> Array:
+        with self._lock:
+            self._file.seek(self._offset + start)
+            return np.frombuffer(self._file.read(stop - start), np.uint8)
+
+
+class _Sink(io.RawIOBase):
+    def __init__(self) -> None:
+        self.written: list[bytes] = []
+
+    def write(self, data: Any) -> int:
+        self.written.append(bytes(data))
+        return len(self.written[-1])
+
+    def drain(self) -> list[bytes]:
+        written, self.written = self.written, []
+        return written
+
+
+class Zipped:
+    """The pieces of an archive of `members`, stored and undated, made as they are asked for."""
+
+    def __init__(self, members: Mapping[str, Iterable[Piece]]) -> None:
+        self._members = members
+
+    def __iter__(self) -> Iterator[Piece]:
+        sink = _Sink()
+        with zipfile.ZipFile(sink, "w") as archive:
+            for name, pieces in self._members.items():
+                entry = zipfile.ZipInfo(name)
+                entry.create_system, entry.external_attr = 3, 0o100644 << 16  # as on Unix
+                with archive.open(entry, "w", force_zip64=True) as file:
+                    for data in stream(pieces):
+                        file.write(data)
+                        yield from sink.drain()
+        yield from sink.drain()

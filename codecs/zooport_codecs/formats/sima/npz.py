@@ -1,0 +1,65 @@
+"""The arrays of a net, as `numpy.savez` holds them. SiMa saves bfloat16 as V2 and int4 as V1."""
+
+from __future__ import annotations
+
+import io
+import warnings
+from collections.abc import Iterable
+
+from numpy.lib import format as npy
+
+from zooport_codecs.errors import ModelError
+from zooport_codecs.formats.base import Piece
+from zooport_codecs.formats.ndarray import ndarray_tensor
+from zooport_codecs.formats.sima.archive import Archive, Window, Zipped
+from zooport_codecs.graph import Tensor, dtypes
+
+MAX_HEADER_BYTES = 2048
+
+_VOIDS = {"bfloat16": "V2", "int4": "V1"}
+_TYPES = {code: name for name, code in _VOIDS.items()} | {
+    dtypes.lookup(name).carrier.str[1:]: name for name in dtypes.NATIVE
+}
+
+
+def read_arrays(archive: Archive) -> dict[str, Tensor]:
+    arrays = {}
+    for member in archive.members:
+        head = archive.head(member, MAX_HEADER_BYTES)
+        try:
+            if not member.endswith(".npy"):
+                raise ModelError("it is not a .npy file")
+            arrays[member.removesuffix(".npy")] = _array(head, archive.content(member))
+        except ModelError as error:
+            raise ModelError(f"the array {member!r} cannot be read: {error}") from None
+    return arrays
+
+
+def _array(head: bytes, content: Tensor) -> Tensor:
+    file = io.BytesIO(head)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            is_old = npy.read_magic(file) == (1, 0)
+            read_header = npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0
+            shape, fortran, dtype = read_header(file)
+    except Exception:  # the header is a Python literal, and its parser fails in many ways
+        raise ModelError("its header is damaged") from None
+    if dtype.names or dtype.subdtype or dtype.str[1:] not in _TYPES:
+        raise ModelError(f"its elements are not numbers, but {dtype.str!r}")
+    data = Window(content, file.tell(), content.size - file.tell())
+    element, big_endian = _TYPES[dtype.str[1:]], dtype.byteorder == ">"
+    return ndarray_tensor(data, element, shape, fortran=fortran, big_endian=big_endian)
+
+
+def write_arrays(arrays: dict[str, Tensor]) -> Iterable[Piece]:
+    return Zipped({f"{name}.npy": [_header(tensor), tensor] for name, tensor in arrays.items()})
+
+
+def _header(tensor: Tensor) -> bytes:
+    if tensor.dtype not in _TYPES.values():
+        raise ModelError(f"a SiMa net cannot hold an array of {tensor.dtype}")
+    descr = f"<{_VOIDS[tensor.dtype]}" if tensor.dtype in _VOIDS else tensor.carrier.str
+    file = io.BytesIO()
+    fields = {"descr": descr, "fortran_order": False, "shape": tensor.shape}
+    npy.write_array_header_1_0(file, fields)
+    return file.getvalue()
