@@ -13,9 +13,11 @@ from tests.support.onnx_models import assert_same_outputs, recorded_runs, run, t
 from tests.support.shared import zoo_files
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats import read_net
+from zooport_codecs.graph.dtypes import NATIVE
 
-# The runtime cannot run the Scan in this body without the shapes that older opsets do not infer.
-UNRUNNABLE = "test_linear_attention"
+# The runtime cannot run the Scan in the first without the shapes that older opsets do not infer.
+# The second is random.
+LEFT_OUT = ("test_linear_attention", "test_bernoulli")
 
 
 @pytest.mark.parametrize("path", zoo_files("onnx-traps/*.onnx"))
@@ -46,7 +48,7 @@ def outcome(model, case):
     except Exception as error:
         return "no kernel" if "NOT_IMPLEMENTED" in str(error) else f"fails: {error}"
     for got, want in zip(actual.values(), map(plain, outputs), strict=True):
-        if isinstance(want, np.ndarray) and want.dtype.kind in "fiub" and want.dtype.isbuiltin == 1:
+        if isinstance(want, np.ndarray) and want.dtype.name in NATIVE:
             limit = 1e-2 if want.dtype == np.float16 else 1e-3
             if got.shape != want.shape or not np.allclose(got, want, limit, limit, True):
                 return "wrong"
@@ -62,10 +64,11 @@ def test_backend_cases_keep_their_outputs_down_and_up_again():
     counts = Counter()
     for case in cases:
         standard = any(not entry.domain and entry.version > 7 for entry in case.model.opset_import)
-        if not standard or "expanded" in case.name or case.name.startswith(UNRUNNABLE):
+        if not standard or "expanded" in case.name or case.name.startswith(LEFT_OUT):
             continue
-        runs, lowest = outcome(case.model, case) == "right", case.model
-        results = []
+        if (before := outcome(case.model, case)) == "wrong":
+            continue
+        runs, lowest, results = before == "right", case.model, []
         for target in (n for n in (22, 17, 12, 7) if n < opset_of(case.model)):
             try:
                 results.append(lowest := migrated(case.model, target))

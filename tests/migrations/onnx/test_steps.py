@@ -90,6 +90,8 @@ REFUSED = [
     (model(7, "y = BatchNormalization<spatial=0>(x, x, x, x, x)"), 9, "spatial=0"),
     (model(9, "y, a, b, c, d = BatchNormalization(x, x, x, x, x)"), 14, "training mode"),
     (model(7, "a, y = Dropout(x)"), 10, "mask is in use"),
+    (model(12, "y, m = Dropout(x)", outputs="bool[] m"), 11, "mask is in use"),
+    (model(15, "y = Bernoulli(x)"), 14, "no such operator"),
     (model(9, "y = Erf(x)", "int32[2] x", "int32[2] y"), 13, r"does not take tensor\(int32\)"),
     (model(11, 'y = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn">(x, x, x)'), 13, "tf_half"),
     (model(19, "y = MaxPool<ceil_mode=1, kernel_shape=[1,1], strides=[2,2]>(x)", "float[1,1,2,2] x"), 22, "last window"),

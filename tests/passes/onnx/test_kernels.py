@@ -21,7 +21,10 @@ WEIGHTS = {
     "b": RNG.normal(size=4).astype(np.float32),
     "wq": RNG.integers(-9, 9, (4, 4, 1, 1)).astype(np.int8),
     "ws": np.float32([0.1, 0.2, 0.3, 0.4]),
-    "s": np.float32(0.05), "z": np.int8(3), "low": np.float32(0), "high": np.float32(6),
+    "s": np.float32(0.05),
+    "z": np.int8(3),
+    "low": np.float32(0),
+    "high": np.float32(6),
     **{f"i{n}": np.int64([n]) for n in range(5)},
 }
 DQ = "q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z)"

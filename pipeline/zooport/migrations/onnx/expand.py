@@ -14,8 +14,14 @@ from zooport_codecs.formats.onnx.opsets import opset
 from zooport_codecs.graph import Graph, Value
 
 
+# Its body yields 1 with probability 1 - p, where the operator's text says p.
+_WRONG_BODIES = frozenset({"Bernoulli"})
+
+
 def has_body(schema: Schema) -> bool:
-    return schema.native.has_function or schema.native.has_context_dependent_function
+    if schema.native.name in _WRONG_BODIES:
+        return False
+    return bool(schema.native.has_function or schema.native.has_context_dependent_function)
 
 
 def expand(site: Site) -> None:
@@ -61,11 +67,11 @@ def _move_in(site: Site, body: Graph, results: set[Value]) -> None:
 
 def _body(site: Site) -> Graph:
     native, node = site.schema.native, site.node
-    fixed = native.function_opset_versions  # type: ignore[attr-defined]
-    versions = fixed or native.context_dependent_function_opset_versions  # type: ignore[attr-defined]
+    fixed = native.function_opset_versions
+    versions = fixed or native.context_dependent_function_opset_versions
     version = max((n for n in versions if n <= site.target), default=min(versions))
     if fixed:
-        data = native.get_function_with_opset_version(version)  # type: ignore[attr-defined]
+        data = native.get_function_with_opset_version(version)
     else:
         site.require(not any(map(reference, node.attrs.values())), "it has a parameter")
         types = [
@@ -75,7 +81,7 @@ def _body(site: Site) -> Graph:
             for x in node.inputs
         ]
         try:
-            data = native.get_context_dependent_function_with_opset_version(  # type: ignore[attr-defined]
+            data = native.get_context_dependent_function_with_opset_version(
                 version,
                 node_proto(node).SerializeToString(),
                 [proto.SerializeToString() for proto in types],

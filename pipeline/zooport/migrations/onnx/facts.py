@@ -124,7 +124,7 @@ class Facts:
     def _work_out(self, value: Value) -> None:
         node = value.producer
         if aliases := self._aliases(value):
-            border = node or (value.graph and value.graph.parent)
+            border = node or (value.graph.parent if value.graph else None)
             iterates = border is not None and border.op in _LOOPS
             found = _common([self._types.get(alias) for alias in aliases], not iterates)
         elif node is not None and node in self.opsets:
@@ -143,7 +143,7 @@ class Facts:
         found = schema(node.op, self.opsets[node])
         if found is None or node.graphs:
             return {}
-        known, data = {}, {}
+        known, data = dict[str, TypeProto](), dict[str, TensorProto]()
         for index, value in enumerate(node.inputs):
             if value is None:
                 continue

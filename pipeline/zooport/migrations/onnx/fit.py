@@ -24,7 +24,7 @@ def fit_signature(site: Site, schema: Schema) -> None:
         (node.outputs, schema.max_outputs, site.schema.outputs, "output"),
     ):
         for index in range(most, len(values)):
-            name = formals[index].name if index < len(formals) else index
+            name = formals[index].name if index < len(formals) else str(index)
             site.require(values[index] is None, f"that opset has no {word} {name!r}")
     for index, formal in enumerate(schema.inputs):
         site.require(node.input(index) or not formal.required, f"that opset needs {formal.name!r}")
@@ -41,7 +41,7 @@ def _does_nothing(site: Site, name: str) -> bool:
     value, default = site.attr(name), site.schema.defaults.get(name)
     if name == "dilations":
         return all(step == 1 for step in value)
-    return _rounded(value) == _rounded(default)
+    return bool(_rounded(value) == _rounded(default))
 
 
 def _rounded(value: Any) -> Any:

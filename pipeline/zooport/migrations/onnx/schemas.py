@@ -25,7 +25,7 @@ class Formal(NamedTuple):
 class Schema:
     """An OpSchema as plain data, since each look at the native one builds its answer anew."""
 
-    native: defs.OpSchema
+    native: Any  # the OpSchema, whose type stub lacks all that concerns functions
     since: int
     deprecated: bool
     defaults: dict[str, Any]  # of every attribute; None where there is none

@@ -54,7 +54,7 @@ def one_scale_for_the_tensor(site: Site) -> None:
 def no_size_is_zero(site: Site) -> None:
     if site.attr("allowzero"):
         shape = site.peek(1)
-        filled = shape is not None and shape.all()
+        filled = shape is not None and bool(shape.all())
         filled = filled or all(isinstance(n, int) and n for n in site.shape() or [None])
         site.require(filled, "its shape may hold a zero (allowzero)")
     site.drop("allowzero")
@@ -70,3 +70,8 @@ def floats_are_truncated(site: Site) -> None:
 @down(29, "Gemm")
 def gemm_takes_a_matrix(site: Site) -> None:
     site.require(site.rank() == 2, "that opset takes only matrices")
+
+
+@down(29, "MeanVarianceNormalization")
+def variance_stays_exact(site: Site) -> None:
+    site.refuse("that opset takes the variance as a difference, which can come out negative")

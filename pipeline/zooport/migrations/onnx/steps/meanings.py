@@ -56,8 +56,9 @@ def scan_had_a_batch_axis(site: Site) -> None:
 @up(10, "Dropout")
 @down(10, "Dropout")
 def mask_is_unused(site: Site) -> None:
+    """Its type changed at 10, and its value outside training was first defined at 12."""
     for mask in filter(None, site.node.outputs[1:]):
-        site.require(not mask.is_used, "its mask is in use, and has another type there")
+        site.require(not mask.is_used, "its mask is in use, and is not the same there")
         site.node.set_output(1, None)
     del site.node.outputs[1:]
 

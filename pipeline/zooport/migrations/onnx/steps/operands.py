@@ -10,6 +10,7 @@ from zooport.migrations.onnx.changes import REDUCTIONS, down, up
 from zooport.migrations.onnx.facts import literal
 from zooport.migrations.onnx.functions import reference
 from zooport.migrations.onnx.site import Site, ints
+from zooport.migrations.onnx.steps.meanings import mask_is_unused
 from zooport_codecs.graph import Array, StringTensor
 from zooport_codecs.graph.dtypes import shortest
 
@@ -152,6 +153,7 @@ def pads_become_attributes(site: Site) -> None:
 
 @up(12, "Dropout")
 def ratio_becomes_input(site: Site) -> None:
+    mask_is_unused(site)
     if "ratio" in site.node.attrs:
         site.set_input(1, np.array(site.take("ratio"), np.float32), "ratio")
 
@@ -160,6 +162,7 @@ def ratio_becomes_input(site: Site) -> None:
 def ratio_becomes_attribute(site: Site) -> None:
     training = site.fixed(2)
     site.require(training is None or not training.any(), "that opset has no training mode")
+    mask_is_unused(site)
     if (ratio := site.peek(1)) is not None:  # outside training it does nothing
         site.node.attrs["ratio"] = shortest(np.float32(_scalar(site, ratio)))
     site.drop("seed")
