@@ -216,6 +216,8 @@ def test_what_we_do_not_understand_is_kept(tmp_path):
             'name="w" id="3" type="Const" new="1"',
             1,
         ),
+        ('to-port="1"', 'to-port="1" colour="red"', 1),
+        ('levels="255" />', 'levels="255">\n\t\t\t\t<more />\n\t\t\t</data>', 1),
         ('"12"', '"70"', -1),
     ],
 )

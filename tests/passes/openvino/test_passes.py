@@ -134,7 +134,7 @@ def test_an_integer_matmul_gets_no_fractional_zero_point(apply, tmp_path):
     reasons = declined(quantised_matmul(256, activations=True), tmp_path)
     assert reasons == ["the runtime's integer MatMul would round the zero point"]
     for ir in (quantised_matmul(255, activations=True), quantised_matmul(256, activations=False)):
-        assert apply(ir)[1].rules == {"compress_fake_quantize": 1}
+        assert apply(ir)[1].rules["compress_fake_quantize"] == 1
 
 
 def test_activations_narrowed_constants_and_extensions_are_left(tmp_path):

@@ -59,6 +59,7 @@ class _Layer:
         self.type = element.need("type")
         self.parts: dict[str, Element] = {}
         self.extras: dict[str, Any] = {}
+        self.edge_attrs: dict[int, dict[str, str]] = {}  # unknown ones, by input port
         self.item: Value | Node | int = 0  # what stands for it in `spelling.usual_order`
         with self.blamed():
             for child in element.children:
@@ -97,11 +98,13 @@ def _natural(text: str, what: str) -> int:
 
 
 def _only(parent: Element | None, tag: str) -> list[Element]:
-    children = parent.children if parent else []
-    for child in children:
-        if parent and child.tag != tag:
-            raise ModelError(f"<{parent.tag}> holds an unexpected <{child.tag}>")
-    return children
+    """The items of a list. It has no place in the graph for anything else, so that is refused."""
+    if parent is None:
+        return []
+    others = [*parent.attrs, *(f"<{c.tag}>" for c in parent.children if c.tag != tag)]
+    if others:
+        raise ModelError(f"<{parent.tag}> holds an unexpected {others[0]}")
+    return parent.children
 
 
 def _is_structure(child: Element) -> bool:
@@ -153,6 +156,8 @@ class _Decoder:
         children = layer.element.children
         if xml := [c.plain() for c in children if not _is_modelled(c, is_node)]:
             extras["xml"] = xml
+        if layer.data and (inner := layer.parts["data"].children):
+            extras["in_data"] = [child.plain() for child in inner]
         self.habits.note_order(extras, "layer", attrs)
         if is_node:
             layer.item = graph.add(self._node(layer))
@@ -246,7 +251,9 @@ class _Decoder:
             ports.details(port, layer.inputs[number], is_output=False)
             for number, port in layer.input_ports.items()
         ]
-        for details, has_precision in zip(inputs, stated, strict=True):
+        for number, details, has_precision in zip(layer.inputs, inputs, stated, strict=True):
+            if number in layer.edge_attrs:
+                details["edge"] = layer.edge_attrs[number]
             if any(stated) and not has_precision:
                 details.setdefault("attrs", {})["precision"] = None
         if any(inputs):
@@ -268,7 +275,7 @@ def _connect(layers: list[_Layer], elements: list[Element]) -> list[tuple[int, .
         if by_id.setdefault(layer.id, layer) is not layer:
             raise ModelError(f"two layers have the id {layer.id}")
     edges = [tuple(types.integer(edge.need(key), key) for key in EDGE_KEYS) for edge in elements]
-    for start, start_port, end, end_port in edges:
+    for element, (start, start_port, end, end_port) in zip(elements, edges, strict=True):
         if start not in by_id or start_port not in by_id[start].outputs:
             raise ModelError(f"an edge starts at port {start_port} of layer {start}: no such port")
         if end not in by_id or end_port not in by_id[end].inputs:
@@ -276,6 +283,8 @@ def _connect(layers: list[_Layer], elements: list[Element]) -> list[tuple[int, .
         if by_id[end].inputs[end_port] is not None:
             raise ModelError(f"two edges end at port {end_port} of layer {end}")
         by_id[end].inputs[end_port] = by_id[start].outputs[start_port]
+        if others := {key: text for key, text in element.attrs.items() if key not in EDGE_KEYS}:
+            by_id[end].edge_attrs[end_port] = others
     return edges
 
 

@@ -43,6 +43,11 @@ class _Layer:
     inputs: list[Value | None] = field(default_factory=list)
     outputs: list[Value | None] = field(default_factory=list)
 
+    @property
+    def input_details(self) -> list[dict[str, Any]]:
+        details: list[dict[str, Any]] = self.extras.get("inputs", [])
+        return details if len(details) == len(self.inputs) else [{}] * len(self.inputs)
+
     @classmethod
     def of(cls, item: Value | Node | int, graph: Graph) -> _Layer:
         if isinstance(item, Node):
@@ -77,6 +82,7 @@ class _Encoder:
         listed = Element("layers")
         sources: dict[Value | None, tuple[int, int]] = {}
         targets: list[tuple[Value, int, int]] = []
+        edge_attrs: dict[tuple[int, int], dict[str, str]] = {}
         for item, id in ids.items():
             layer = _Layer.of(item, graph)
             habits = self.habits | layer.extras.get("spelling", {})
@@ -84,6 +90,8 @@ class _Encoder:
             listed.content.append(self._layer(layer, id, ins, outs, habits))
             sources.update((v, (id, port)) for v, port in zip(layer.outputs, outs, strict=True))
             targets += [(v, id, port) for v, port in zip(layer.inputs, ins, strict=True) if v]
+            for port, details in zip(ins, layer.input_details, strict=True):
+                edge_attrs[id, port] = details.get("edge", {})
         for value, _, _ in targets:
             if value not in sources:
                 raise ModelError(f"a body reads the outer value {value.name!r}, as no IR can")
@@ -93,7 +101,7 @@ class _Encoder:
         ends = bodies.Ids(
             [ids[v] for v in graph.inputs], [ids[i] for i in range(len(graph.outputs))]
         )
-        return Element(tag, attrs, [listed, _edges(edges, layout), *others]), ends
+        return Element(tag, attrs, [listed, _edges(edges, edge_attrs, layout), *others]), ends
 
     def _layer(
         self, layer: _Layer, id: int, ins: list[int], outs: list[int], habits: dict[str, Any]
@@ -115,21 +123,22 @@ class _Encoder:
 
     def _data(self, layer: _Layer, habits: dict[str, Any]) -> Element | None:
         attrs = {key: _text(attr) for key, attr in layer.attrs.items() if not _is_nested(key, attr)}
+        inner: list[Element | str] = [*map(Element.of_plain, layer.extras.get("in_data", ()))]
         value = layer.outputs[0] if layer.type in ("Const", "Parameter") else None
         if value is None:
-            return Element("data", attrs) if attrs else None
+            return Element("data", attrs, inner) if attrs else None
         habit = layer.type.lower()
         # The source's own spelling of the type and the shape stands while it means the same.
         if "element_type" not in attrs or types.dtype_of(attrs["element_type"]) != value.dtype:
             attrs["element_type"] = types.element_type(value.dtype)
         if "shape" not in attrs or types.parse_shape(attrs["shape"]) != value.shape:
             attrs["shape"] = types.shape_text(value.shape, habits[f"{habit}_comma"])
-        if value.is_input:
-            return Element("data", spelling.arranged(attrs, habits[habit]))
-        if value.const is None:
-            raise ModelError(f"the value {value.name!r} is used, but nothing defines it")
-        data = Element("data", spelling.arranged(attrs | {"offset": "", "size": ""}, habits[habit]))
-        self.constants.append((value.const, data))
+        places = {} if value.is_input else {"offset": "", "size": ""}
+        data = Element("data", spelling.arranged(attrs | places, habits[habit]), inner)
+        if not value.is_input:
+            if value.const is None:
+                raise ModelError(f"the value {value.name!r} is used, but nothing defines it")
+            self.constants.append((value.const, data))
         return data
 
     def _bodies(self, layer: _Layer) -> list[Element]:
@@ -177,20 +186,21 @@ def _port_numbers(layer: _Layer, habits: dict[str, Any]) -> tuple[list[int], lis
 
 
 def _ports(layer: _Layer, ins: list[int], outs: list[int], habits: dict[str, Any]) -> list[Element]:
-    details = layer.extras.get("inputs", [])
-    if len(details) != len(ins):
-        details = [{}] * len(ins)
     inputs, outputs = Element("input"), Element("output")
-    for number, value, detail in zip(ins, layer.inputs, details, strict=True):
+    for number, value, detail in zip(ins, layer.inputs, layer.input_details, strict=True):
         inputs.content.append(ports.write_input(number, value, detail, habits))
     for number, value in zip(outs, layer.outputs, strict=True):
         outputs.content.append(ports.write_output(number, value or Value(), habits))
     return [side for side in (inputs, outputs) if side.content]
 
 
-def _edges(edges: list[tuple[int, int, int, int]], layout: dict[str, Any]) -> Element:
+def _edges(
+    edges: list[tuple[int, int, int, int]],
+    others: dict[tuple[int, int], dict[str, str]],
+    layout: dict[str, Any],
+) -> Element:
     if not layout.get("edges_by_target"):
         by_source = sorted(edges)
         edges = [by_source[rank] for rank in spelling.numbers(layout.get("edges"), len(edges))]
-    attrs = [dict(zip(EDGE_KEYS, map(str, edge), strict=True)) for edge in edges]
+    attrs = [dict(zip(EDGE_KEYS, map(str, edge), strict=True)) | others[edge[2:]] for edge in edges]
     return Element("edges", {}, [Element("edge", item) for item in attrs])
