@@ -1,0 +1,1 @@
+"""An example zooport plug-in. `docs/extending.md` walks through it."""
