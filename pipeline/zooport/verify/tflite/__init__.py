@@ -154,4 +154,4 @@ def _about(signature: str | None, text: str) -> str:
 
 
 def _explain(error: Exception) -> str:
-    return f"the process {error}" if isinstance(error, CrashError) else " ".join(str(error).split())
+    return f"the process {error}" if isinstance(error, CrashError) else runtime.brief(error)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -34,8 +35,13 @@ def run(path: str, kernels: str, calls: Sequence[Call]) -> list[Result]:
             invoke = _first_subgraph if call.signature is None else _signature
             results.append(invoke(interpreter, call))
         except (RuntimeError, ValueError) as error:
-            results.append(Result([], [], " ".join(str(error).split()) or "the interpreter failed"))
+            results.append(Result([], [], brief(error)))
     return results
+
+
+def brief(error: Exception) -> str:
+    """The interpreter's message on one line. It may repeat itself for every tensor."""
+    return textwrap.shorten(str(error), 200, placeholder=" ...") or "the interpreter failed"
 
 
 def _first_subgraph(interpreter: Any, call: Call) -> Result:
