@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from zooport.passes import PassSet
 from zooport.passes.onnx import fusions
 from zooport.passes.onnx.dialect import Onnx
 from zooport.passes.onnx.simplify import (
+    absorb,
     control,
     elementwise,
     noops,
     reshapes,
     sequences,
     slices,
+    splits,
     transposes,
+    uniform,
 )
 from zooport.passes.onnx.simplify.constants import fold_constants, lift_constants
 from zooport.passes.onnx.simplify.duplicates import (
@@ -21,34 +26,64 @@ from zooport.passes.onnx.simplify.duplicates import (
     merge_equal_weights,
 )
 from zooport.passes.onnx.simplify.expressions import merge_shape_expressions
-from zooport.rewrite import Rewriter, Rule, Sweep, dead_code
+from zooport.rewrite import Rewriter, Rule, RuleError, Sweep, dead_code
+from zooport.rewrite.engine import MAX_ROUNDS
 
-FIRST: list[Rule | Sweep] = [lift_constants, merge_equal_weights]
-SIMPLIFY: list[Rule | Sweep] = [
+_Rules = Sequence[Rule | Sweep]
+
+FIRST: _Rules = [lift_constants, merge_equal_weights]
+SWEEPS: _Rules = [
     fold_constants,
     reshapes.constant_shape_targets,
+    reshapes.reshape_beside_batch,
+    control.prune_control_flow,
     dead_code,
     merge_shape_expressions,
     merge_equal_constants,
     merge_equal_nodes,
-    control.prune_control_flow,
-    *control.RULES,
-    *sequences.RULES,
+]
+# After these, more may be known of the values that follow.
+REVEALING: _Rules = [*control.RULES, *sequences.RULES]
+SIMPLIFY: _Rules = [
+    *REVEALING,
     *noops.RULES,
     *elementwise.RULES,
+    *uniform.RULES,
     *transposes.RULES,
     *reshapes.RULES,
     *slices.RULES,
 ]
 # These would hide patterns from the fusions.
-LAST: list[Rule | Sweep] = [slices.split_for_slices]
+LAST: _Rules = [*splits.RULES, *absorb.RULES]
 
 
 def _drive(rewriter: Rewriter[Onnx]) -> None:
     rewriter.run_once(FIRST)
-    for rules in (SIMPLIFY, [*SIMPLIFY, *fusions.RULES], [*SIMPLIFY, *LAST]):
-        while rewriter.run_once(rules):
+    _sweep(rewriter)
+    _settle(rewriter, SIMPLIFY, again=REVEALING)
+    _settle(rewriter, [*SIMPLIFY, *fusions.RULES], again=[*SIMPLIFY, *fusions.RULES])
+    _settle(rewriter, [*reshapes.RULES, *transposes.RULES, *LAST], again=())
+
+
+def _sweep(rewriter: Rewriter[Onnx]) -> None:
+    if rewriter.run_once(SWEEPS):
+        rewriter.run_once([dead_code])
+
+
+def _settle(rewriter: Rewriter[Onnx], rules: _Rules, again: _Rules) -> None:
+    """Apply `rules` and sweep up after them, for as long as any of `again` fires."""
+    counts = rewriter.journal.rules
+    for _ in range(MAX_ROUNDS):
+        before = counts.copy()
+        if not rewriter.run_once(rules):
+            return
+        fired = counts - before
+        if any(rule.name in fired for rule in REVEALING):
             rewriter.dialect.inference.known.clear()
+        _sweep(rewriter)
+        if not any(rule.name in fired for rule in again):
+            return
+    raise RuleError(fired.most_common(1)[0][0], "does not settle")
 
 
-PASSES = PassSet([*FIRST, *SIMPLIFY, *fusions.RULES, *LAST], Onnx, _drive)
+PASSES = PassSet([*FIRST, *SWEEPS, *SIMPLIFY, *fusions.RULES, *LAST], Onnx, _drive)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import TypeAlias
 
+from zooport.passes.onnx.shapes.annotations import is_stale
 from zooport.passes.onnx.shapes.facts import Call, Facts
 from zooport.passes.onnx.shapes.inference import Inference
 from zooport.passes.onnx.shapes.literals import literal
-from zooport.passes.onnx.shapes.sizes import Sizes
+from zooport.passes.onnx.shapes.sizes import Sizes, symbols
 from zooport.rewrite import Dialect, Match
 from zooport_codecs.formats.onnx.opsets import opset, standard
 from zooport_codecs.graph import COMPOSITE, Graph, Net, Node, Tensor, Value
@@ -64,6 +65,7 @@ class Onnx(Dialect):
 
     def finish(self) -> None:
         main = self.net.graph
+        self._drop_stale_shapes()
         if self.defaults_are_fixed:
             # The encoder lists as inputs again those initializers that are left.
             main.inputs = [value for value in main.inputs if value.const is None]
@@ -74,6 +76,15 @@ class Onnx(Dialect):
             make_names_unique(graph)
         for graph in self.net.walk():
             graph.extras.pop("value_info", None)
+
+    def _drop_stale_shapes(self) -> None:
+        """Runtimes believe annotations, and may now meet ones that the source kept from them."""
+        main = self.net.graph
+        free = {s for value in main.inputs for n in self.shape(value) or () for s in symbols(n)}
+        for value, facts in self.inference.known.items():
+            is_inner = value.producer and not (value.is_output and value.graph is main)
+            if is_inner and facts.shape is not None and is_stale(value, facts.shape, free):
+                value.shape = None
 
 
 OnnxMatch: TypeAlias = Match[Onnx]

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, Literal, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from zooport.passes.onnx.shapes.sizes import Size, Sizes, unknown
-from zooport_codecs.graph import Array, Node, Tensor
+from zooport_codecs.graph import Array, ArrayTensor, Node, Tensor
+from zooport_codecs.graph.dtypes import NATIVE
 
 MAX_ITEMS = 64  # integer tensors up to this size are followed element by element
+MAX_FILL_ELEMENTS = 1 << 16  # larger constants are not read to see if they repeat one number
 SYMBOLIC_TYPES = ("int64", "int32", "bool")
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -21,10 +23,20 @@ class Unknown(ValueError):
     """Too little is known to go on."""
 
 
+class Members(NamedTuple):
+    """What every tensor of a sequence is like."""
+
+    dtype: str
+    shape: tuple[int | None, ...]
+
+
+NO_MEMBERS = Members("", ())
+
+
 class Facts:
     """All that holds for a value in every run. `const` may be a tensor that is yet to be read."""
 
-    __slots__ = ("_items", "const", "dtype", "shape")
+    __slots__ = ("_fill", "_items", "const", "dtype", "members", "shape")
 
     def __init__(
         self,
@@ -32,8 +44,11 @@ class Facts:
         shape: Sizes | None = None,
         const: Tensor | None = None,
         items: Sizes | None = None,
+        members: Members | None = None,
     ) -> None:
         self.dtype, self.shape, self.const, self._items = dtype, shape, const, items
+        self.members = members
+        self._fill: Tensor | Literal[False] | None = False  # until it is looked for
 
     @classmethod
     def of(cls, tensor: Tensor) -> Facts:
@@ -59,6 +74,17 @@ class Facts:
             else:
                 self._items = tuple(unknown_item(self.dtype) for _ in range(count))
         return self._items
+
+    @property
+    def fill(self) -> Tensor | None:
+        """The scalar whose bits every element of a constant has."""
+        if self._fill is False:
+            tensor, self._fill = self.const, None
+            if tensor and tensor.dtype in NATIVE and 0 < tensor.size <= MAX_FILL_ELEMENTS:
+                flat = tensor.read(0, tensor.size)
+                if flat.tobytes() == flat[:1].tobytes() * tensor.size:
+                    self._fill = ArrayTensor(flat[0])
+        return self._fill
 
     def array(self) -> Array:
         """The items, in the value's shape."""

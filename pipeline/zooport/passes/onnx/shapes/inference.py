@@ -11,15 +11,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from zooport.passes.onnx.shapes import sizes, standard, symbolic
+from zooport.passes.onnx.shapes import control, members, sizes, standard, symbolic
+from zooport.passes.onnx.shapes.annotations import input_shape
 from zooport.passes.onnx.shapes.facts import MAX_ITEMS, NOT_INFERRED, SYMBOLIC_TYPES, Call, Facts
 from zooport.passes.onnx.shapes.folding import FOLDABLE, Folder
 from zooport.passes.onnx.shapes.literals import literal
 from zooport.passes.onnx.shapes.operators import MICROSOFT, SHAPES, output_types
-from zooport_codecs.graph import COMPOSITE, ArrayTensor, Dim, Graph, Node, Tensor, Value
-
-MAX_LOOP_NESTING = 3  # deeper loops are visited once, with nothing assumed of what they carry
-_PLACEHOLDERS = frozenset({"none", "null", "unk", "unknown", "dynamic", "dyn", "any"})
+from zooport_codecs.graph import COMPOSITE, ArrayTensor, Graph, Node, Tensor, Value
 
 
 class Inference:
@@ -29,7 +27,6 @@ class Inference:
         self._opset, self._domain, self._constant = opset, domain, constant
         self.known: dict[Value, Facts] = {}
         self._folder = Folder()
-        self._loops = 0
 
     def facts(self, value: Value) -> Facts:
         known = self.known
@@ -60,16 +57,7 @@ class Inference:
     def _given(self, value: Value) -> Facts:
         if (tensor := self._constant(value)) is not None:
             return Facts.of(tensor)
-        # An input with a default carries the default's shape, and what it declares in its extras.
-        declared = value.extras.get("type", {}).get("tensor_type")
-        if value.is_input and declared is None and value.shape is not None:
-            return Facts(value.dtype, tuple(map(_declared_size, value.shape)))
-        if value.is_input and declared is not None and "shape" in declared:
-            dims = (
-                d.get("dim_value", d.get("dim_param")) for d in declared["shape"].get("dim", ())
-            )
-            return Facts(value.dtype, tuple(map(_declared_size, dims)))
-        return Facts(value.dtype)
+        return Facts(value.dtype, input_shape(value) if value.is_input else None)
 
     def _visit(self, node: Node) -> None:
         c, domain = self.call(node), self._domain(node)
@@ -87,7 +75,9 @@ class Inference:
             if value is not None:
                 facts = results[index] if index < len(results) else Facts()
                 # A runtime refuses a model whose annotated type is wrong.
-                self.known[value] = facts if facts.dtype else Facts(value.dtype, facts.shape)
+                self.known[value] = (
+                    facts if facts.dtype or facts.members else Facts(value.dtype, facts.shape)
+                )
 
     def _standard(self, c: Call) -> Sequence[Facts]:
         op = c.node.op
@@ -95,6 +85,8 @@ class Inference:
             return [c.input(0)]
         if op == "Constant":
             return [Facts.of(tensor)] if (tensor := literal(c.node)) else []
+        if op in members.SEQUENCE_OPS:
+            return [members.infer(c)]
         if op not in SHAPES:
             return standard.infer(c)
         results = _shaped(c, output_types(c), SHAPES[op])
@@ -118,13 +110,9 @@ class Inference:
         if domain == COMPOSITE:
             return self._run(node.graphs[0], [facts or Facts() for facts in c.inputs])
         if not domain and node.op == "If":
-            branches = [self._run(c.attrs[name], ()) for name in ("then_branch", "else_branch")]
-            decided = c.input(0).const
-            if decided is not None and decided.size == 1:
-                return branches[0 if decided.numpy().item() else 1]
-            return list(map(_either, *branches))
+            return control.branch(c, self._run)
         if not domain and node.op == "Loop":
-            return self._loop(c, c.attrs["body"])
+            return control.loop(c, self._run)
         for graph in node.graphs:
             self._run(graph, [Facts(value.dtype) for value in graph.inputs])
         return ()
@@ -134,33 +122,6 @@ class Inference:
         for node in graph.nodes:
             self._visit(node)
         return [self.facts(value) for value in graph.outputs]
-
-    def _loop(self, c: Call, body: Graph) -> list[Facts]:
-        """Suppose that carried values keep their shapes, and give up what the body disproves."""
-        starts = [c.input(index) for index in range(2, len(body.inputs))]
-        carried = [Facts(facts.dtype, facts.shape) for facts in starts]
-        self._loops += 1
-        try:
-            for attempt in (1, 2, 3):
-                if attempt == 3 or self._loops > MAX_LOOP_NESTING:
-                    carried = [Facts(facts.dtype) for facts in starts]
-                # Runtimes make these two scalars or vectors, as the body declares them.
-                count, going = (self._given(value).shape for value in body.inputs[:2])
-                given = [Facts("int64", count if count == () else None), Facts("bool")]
-                if going == () and (not c.has(1) or c.input(1).shape == ()):
-                    given[1] = Facts("bool", ())
-                going_on, *results = self._run(body, [*given, *carried])
-                if going_on.shape != () and given[1].shape == ():
-                    _, *results = self._run(body, [given[0], Facts("bool"), *carried])
-                wider = list(map(_widened, carried, starts, results))
-                if all(new is old for new, old in zip(wider, carried, strict=True)):
-                    break
-                carried = [Facts(facts.dtype, facts.shape) for facts in wider]
-        finally:
-            self._loops -= 1
-        # The sizes that vary stood for those at the start of a trip; at the end they are others.
-        finals = list(map(_either, carried, starts))
-        return finals + [Facts(facts.dtype) for facts in results[len(starts) :]]
 
 
 def _shaped(
@@ -188,31 +149,3 @@ def _with_items(facts: Facts, items: sizes.Sizes) -> Facts:
         const = ArrayTensor(np.array(items, facts.dtype).reshape(shape))
         return Facts(facts.dtype, shape, const, items)
     return Facts(facts.dtype, shape, None, items)
-
-
-def _declared_size(dim: Dim) -> sizes.Size:
-    if isinstance(dim, int) and dim >= 0:
-        return dim
-    if isinstance(dim, str) and any(map(str.isalpha, dim)) and dim.lower() not in _PLACEHOLDERS:
-        return sizes.named(dim)
-    return sizes.unknown()
-
-
-def _either(a: Facts, b: Facts) -> Facts:
-    """What holds for a value that is one of two."""
-    if a.shape is None or b.shape is None or len(a.shape) != len(b.shape):
-        return Facts(a.dtype or b.dtype)
-    shape = tuple(x if x == y else sizes.unknown() for x, y in zip(a.shape, b.shape, strict=True))
-    return Facts(a.dtype or b.dtype, shape)
-
-
-def _widened(supposed: Facts, start: Facts, result: Facts) -> Facts:
-    """`supposed` itself if a trip that ends with `result` bears it out."""
-    if supposed.shape is None or start.shape is None:
-        return supposed
-    if result.shape is None or len(result.shape) != len(start.shape):
-        return Facts(supposed.dtype)
-    triples = list(zip(supposed.shape, start.shape, result.shape, strict=True))
-    if all(size != first or size == last for size, first, last in triples):
-        return supposed
-    return _either(supposed, result)

@@ -138,7 +138,8 @@ def _matmul(c: Call, shape: Dims, a: Array, b: Array) -> Any:
 
 @for_ops(COMPUTES, "Gemm")
 def _gemm(c: Call, shape: Dims, a: Array, b: Array, bias: Array | None = None) -> Any:
-    a, b = a.T if c.attrs.get("transA") else a, b.T if c.attrs.get("transB") else b
+    a = a.mT if c.attrs.get("transA") and a.ndim > 1 else a
+    b = b.T if c.attrs.get("transB") else b
     beta = c.attrs.get("beta", 1.0)
     addend = beta * bias if bias is not None and beta else 0
     return c.attrs.get("alpha", 1.0) * (_real(a) @ b) + addend
@@ -225,20 +226,45 @@ def _of_reals(function: Callable[[Array], Any]) -> Kernel:
 
 
 _EXACT: dict[str, Callable[..., Any]] = {
-    "Add": np.add, "Sub": np.subtract, "Mul": np.multiply, "Neg": np.negative, "Abs": np.abs,
-    "Floor": np.floor, "Ceil": np.ceil, "Round": np.rint, "Sign": np.sign, "Where": np.where,
-    "Equal": np.equal, "Less": np.less, "LessOrEqual": np.less_equal, "Greater": np.greater,
-    "GreaterOrEqual": np.greater_equal, "IsNaN": np.isnan, "Not": np.logical_not,
-    "And": np.logical_and, "Or": np.logical_or, "Xor": np.logical_xor, "BitwiseNot": np.invert,
-    "BitwiseAnd": np.bitwise_and, "BitwiseOr": np.bitwise_or, "BitwiseXor": np.bitwise_xor,
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Neg": np.negative,
+    "Abs": np.abs,
+    "Floor": np.floor,
+    "Ceil": np.ceil,
+    "Round": np.rint,
+    "Sign": np.sign,
+    "Where": np.where,
+    "Equal": np.equal,
+    "Less": np.less,
+    "LessOrEqual": np.less_equal,
+    "Greater": np.greater,
+    "GreaterOrEqual": np.greater_equal,
+    "IsNaN": np.isnan,
+    "Not": np.logical_not,
+    "And": np.logical_and,
+    "Or": np.logical_or,
+    "Xor": np.logical_xor,
+    "BitwiseNot": np.invert,
+    "BitwiseAnd": np.bitwise_and,
+    "BitwiseOr": np.bitwise_or,
+    "BitwiseXor": np.bitwise_xor,
     "Relu": lambda x: np.maximum(x, 0),
     "Max": lambda *operands: reduce(np.maximum, operands),
     "Min": lambda *operands: reduce(np.minimum, operands),
     "Sum": lambda *operands: reduce(np.add, operands),
 }
 _REAL: dict[str, Callable[[Array], Any]] = {
-    "Sqrt": np.sqrt, "Reciprocal": np.reciprocal, "Exp": np.exp, "Log": np.log,
-    "Sin": np.sin, "Cos": np.cos, "Tan": np.tan, "Tanh": np.tanh, "Atan": np.arctan,
+    "Sqrt": np.sqrt,
+    "Reciprocal": np.reciprocal,
+    "Exp": np.exp,
+    "Log": np.log,
+    "Sin": np.sin,
+    "Cos": np.cos,
+    "Tan": np.tan,
+    "Tanh": np.tanh,
+    "Atan": np.arctan,
     "Erf": np.vectorize(math.erf, otypes=[np.float64]),
     "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "Softplus": lambda x: np.logaddexp(x, 0),
@@ -247,7 +273,9 @@ _REAL: dict[str, Callable[[Array], Any]] = {
 ELEMENTWISE: dict[str, Kernel] = {
     **{op: _plain(function) for op, function in _EXACT.items()},
     **{op: _of_reals(function) for op, function in _REAL.items()},
-    "Cast": _cast, "Div": _divide, "Pow": _power,
+    "Cast": _cast,
+    "Div": _divide,
+    "Pow": _power,
 }
 COMPUTES["Mod"] = lambda c, shape, a, b: _modulo(c, a, b)
 COMPUTES["Clip"] = lambda c, shape, *operands: _clip(c, *operands)

@@ -237,6 +237,12 @@ def _constant_of_shape(c: Call) -> Sizes:
     return tuple(map(as_length, c.items(0)))
 
 
+@for_ops(LAYOUT, "DepthToSpace")
+def _depth_to_space(c: Call) -> Sizes:
+    (batch, channels, height, width), block = c.shape(), c.attrs["blocksize"]
+    return (batch, sizes.floor_divide(channels, block * block), height * block, width * block)
+
+
 @for_ops(LAYOUT, "Gather")
 def _gather(c: Call) -> Sizes:
     return replaced(c.shape(), c.axis(), *c.shape(1))

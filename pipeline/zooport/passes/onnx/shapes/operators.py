@@ -105,8 +105,10 @@ def _matmul(c: Call) -> Sizes:
 
 @for_ops(SHAPES, "Gemm")
 def _gemm(c: Call) -> Sizes:
-    a, b = (c.input(index).shape or unknown_shape(2) for index in (0, 1))
-    return (a[1 if c.attrs.get("transA") else 0], b[0 if c.attrs.get("transB") else 1])
+    a = c.shape() if c.opset >= 29 else c.input(0).shape or unknown_shape(2)
+    b = c.input(1).shape or unknown_shape(2)
+    rows = (*a[:-2], a[-1]) if c.attrs.get("transA") and len(a) > 1 else a[:-1]
+    return (*rows, b[0 if c.attrs.get("transB") else 1])
 
 
 def _windows(c: Call, kernel: Sizes) -> list[tuple[Size, int, Size]]:

@@ -10,7 +10,7 @@ import math
 from collections.abc import Iterable
 from typing import TypeAlias
 
-MAX_SIZE = 2**31 - 1  # no axis is taken to be longer; exporters write this for "to the end"
+MAX_SIZE = 10**9  # no axis is taken to be longer; tf2onnx writes this for "to the end"
 MAX_TERMS = 16
 MAX_DEGREE = 16
 MAX_DEPTH = 8  # of symbols made of symbols; beyond these limits a size is simply unknown

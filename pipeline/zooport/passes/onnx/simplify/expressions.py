@@ -58,11 +58,13 @@ class _Known:
                 self.values.setdefault(size, value)
 
     def shorten(self, node: Node, facts: Facts) -> bool:
-        if facts.dtype != "int64" or node.graphs or facts.items is None or self._is_direct(node):
+        if facts.dtype != "int64" or node.graphs or facts.items is None:
             return False
         if node.op == "Shape" and len(freed_with(node, 1)) == 1:
             return False
         if pick := self._pick(facts.items):
+            if node.op in ("Gather", "Slice") and node.input(0) is pick.source:
+                return False
             self._gather(pick, facts, node.output, node)
         elif len(facts.shape or ()) == 1 and len(facts.items) > 1:
             pieces = self._pieces(facts.items)
@@ -74,11 +76,6 @@ class _Known:
             return False
         _graph(node).remove(node)
         return True
-
-    def _is_direct(self, node: Node) -> bool:
-        source = node.input(0)
-        is_shape = source and source.producer and source.producer.op == "Shape"
-        return node.op in ("Gather", "Slice") and bool(is_shape)
 
     def _pick(self, items: Sizes) -> _Pick | None:
         for source in filter(None, (self.values.get(s) for s in items if not isinstance(s, int))):
@@ -93,7 +90,11 @@ class _Known:
         for is_constant, group in groupby(items, lambda item: isinstance(item, int)):
             run = tuple(group)
             singles = [(item,) for item in run]
-            if is_constant or self._at_hand(run) or (not all(map(self._at_hand, singles)) and self._pick(run)):
+            if (
+                is_constant
+                or self._at_hand(run)
+                or (not all(map(self._at_hand, singles)) and self._pick(run))
+            ):
                 pieces.append(run)
             elif all(self._at_hand(single) or self._pick(single) for single in singles):
                 pieces += singles

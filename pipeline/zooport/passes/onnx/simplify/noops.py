@@ -2,27 +2,15 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from zooport.passes.onnx.dialect import Onnx, OnnxMatch
+from zooport.passes.onnx.dialect import OnnxMatch
 from zooport.passes.onnx.shapes.facts import Call
 from zooport.passes.onnx.shapes.layout import cuts, margins
 from zooport.passes.onnx.simplify.spelling import read
+from zooport.passes.onnx.simplify.uniform import is_all
 from zooport.rewrite import Replacement, op, rule
 from zooport_codecs.graph import Value
-from zooport_codecs.graph.dtypes import NATIVE
-
-MAX_UNIFORM_ELEMENTS = 1 << 16  # larger constants are not read to see if they hold one number
 
 _NEUTRAL = {"Add": 0, "Sub": 0, "Or": 0, "Xor": 0, "Mul": 1, "Div": 1, "Pow": 1, "And": 1}
-
-
-def is_all(onnx: Onnx, value: Value, number: int) -> bool:
-    """Whether every element of `value` is exactly `number`."""
-    tensor = onnx.constant(value)
-    if tensor is None or tensor.dtype not in NATIVE or not 0 < tensor.size <= MAX_UNIFORM_ELEMENTS:
-        return False
-    return bool(tensor.read(0, 1)[0] == number and np.all(tensor.numpy() == number))
 
 
 def keeps_shape(m: OnnxMatch, x: Value) -> bool:

@@ -8,16 +8,17 @@ from zooport.passes.onnx.dialect import Onnx, OnnxMatch
 from zooport.passes.onnx.shapes.facts import NOT_INFERRED
 from zooport.passes.onnx.shapes.kernels import RESHAPES
 from zooport.passes.onnx.shapes.layout import permutation
-from zooport.passes.onnx.shapes.sizes import Size, Sizes, low
+from zooport.passes.onnx.shapes.sizes import Size, Sizes, low, product
 from zooport.passes.onnx.simplify.spelling import int64, read, shape_of, with_axes
 from zooport.rewrite import Replacement, op, rule, sweep
 from zooport_codecs.graph import ArrayTensor, Node, Value
 
 MAX_CHAIN = 4  # how far back a chain is followed in one step
 
+RESHAPE = "Flatten|Reshape|Squeeze|Unsqueeze"
 # These also only reshape, when they add, drop or move nothing but axes of length 1.
 _AT_TIMES = ("Expand", "Gather", "Transpose", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum")
-_ANY_VIEW = "|".join([*sorted(RESHAPES - {"Identity"}), *_AT_TIMES])
+_ANY_VIEW = "|".join([RESHAPE, *_AT_TIMES])
 
 
 def constant_target(
@@ -51,6 +52,17 @@ def _filled(onnx: Onnx, node: Node) -> list[Size]:
 @sweep
 def constant_shape_targets(onnx: Onnx) -> int:
     """Give a Reshape or an Expand a constant target, where 0, -1 or 1 can stand for what varies."""
+    return _fix_targets(onnx, ())
+
+
+@sweep
+def reshape_beside_batch(onnx: Onnx) -> int:
+    """Let -1 stand for a computed size beside the batch size, which then cannot be 0."""
+    inputs = (value for value in onnx.net.graph.inputs if value.const is None)
+    return _fix_targets(onnx, next((onnx.shape(value) or () for value in inputs), ())[:1])
+
+
+def _fix_targets(onnx: Onnx, filled: Sizes) -> int:
     count = 0
     for graph in onnx.graphs():
         for node in graph.nodes:
@@ -59,22 +71,23 @@ def constant_shape_targets(onnx: Onnx) -> int:
             x, computed = node.input(0), node.input(1)
             if not x or not computed or not computed.producer:
                 continue
-            if (target := _target_of(onnx, node, x)) is not None:
-                tensor = ArrayTensor(int64(target))
-                node.set_input(
-                    1, graph.declare(Value.constant(f"{node.output.name}_shape", tensor))
-                )
+            if (target := _target_of(onnx, node, x, filled)) is not None:
+                constant = Value.constant(f"{node.output.name}_shape", ArrayTensor(int64(target)))
+                node.set_input(1, graph.declare(constant))
                 node.attrs.pop("allowzero", None)
                 count += 1
     return count
 
 
-def _target_of(onnx: Onnx, node: Node, x: Value) -> list[int] | None:
+def _target_of(onnx: Onnx, node: Node, x: Value, filled: Sizes) -> list[int] | None:
     source, shape = onnx.shape(x), onnx.shape(node.output)
     if shape is None:
         return None
     if node.op == "Reshape":
-        return constant_target(source, shape, _filled(onnx, node))
+        expects_empty = node.attrs.get("allowzero")
+        return constant_target(
+            source, shape, [*_filled(onnx, node), *(() if expects_empty else filled)]
+        )
     if source is None:
         return None
     aligned = (1,) * (len(shape) - len(source)) + source
@@ -148,28 +161,25 @@ def merge_reshapes(m: OnnxMatch, x: Value) -> Replacement:
         if result := reshape(m, source, shape, filled):
             return result
     if m.root.op == "Reshape" and len(sources) > 1:
-        return _same_target(m, x, sources[1])
+        return _same_target(m, x, sources[1], filled)
     return None
 
 
-def _same_target(m: OnnxMatch, x: Value, source: Value) -> Value:
-    """The root, reading `source`. Wherever its target may be 0, it must copy the same size."""
-    target = read(m, m.root, lambda c: c.items(1))
+def _same_target(m: OnnxMatch, x: Value, source: Value, filled: Collection[Size]) -> Value:
+    """The root, reading `source`. Wherever its target may be 0, that must mean what it did."""
+    target, shape = read(m, m.root, lambda c: c.items(1)), shape_of(m, m.root.output)
     old, new = m.dialect.shape(x) or (), m.dialect.shape(source) or ()
-    copies = [
-        axis
-        for axis, size in enumerate(target)
-        if low(size) <= 0
-        and size != -1
-        and not (axis < len(old) and old[axis : axis + 1] == new[axis : axis + 1])
-    ]
-    if not copies or m.root.attrs.get("allowzero"):
-        return m.node("Reshape", source, m.root.inputs[1], like=m.root)
-    # Where it copied the very size that it names, 0 simply meant 0.
-    is_literal = all(old[axis : axis + 1] == (target[axis],) for axis in copies)
-    m.require(is_literal and m.dialect.opset >= 14, "a 0 in the target would copy another size")
-    m.require(all(low(size) >= 0 and size != 0 for size in target), "the target may hold 0 or -1")
-    return m.node("Reshape", source, m.root.inputs[1], attrs={"allowzero": 1}, like=m.root)
+    attrs = dict(m.root.attrs)
+    for axis, size in enumerate(() if attrs.get("allowzero") else target):
+        had, has = old[axis : axis + 1], new[axis : axis + 1]
+        if size == -1 or low(size) > 0 or (had and had == has) or size in filled:
+            continue
+        m.require(size != 0 and size == shape[axis], "a 0 in the target would copy another size")
+        if had == (size,) or not old:  # so an empty axis stayed empty
+            is_literal = all(entry != 0 and low(entry) >= 0 for entry in target)
+            m.require(is_literal and m.dialect.opset >= 14, "an empty axis would be lost")
+            attrs["allowzero"] = 1
+    return m.node("Reshape", source, m.root.inputs[1], attrs=attrs, like=m.root)
 
 
 @rule(op("Squeeze", op("Unsqueeze", "x", ..., name="inner", shared=True), ...), "merge_reshapes")
@@ -179,21 +189,23 @@ def cancel_unsqueeze(m: OnnxMatch, x: Value, inner: Node) -> Replacement:
     return x if added and sorted(added) == sorted(dropped) else None
 
 
-@rule(op("Reshape", op("Transpose", op("Reshape", "x", "_"), name="inner"), "target"))
+@rule(op(RESHAPE, op("Transpose", op(RESHAPE, "x", ...), name="inner"), ...))
 def unwrap_transpose(m: OnnxMatch, x: Value, inner: Node) -> Replacement:
     """Transpose a tensor itself, instead of merging its axes, transposing, and parting them."""
     source, shape = shape_of(m, x), shape_of(m, m.root.output)
     merged, perm = read(m, inner, lambda c: (c.shape(), permutation(c)))
-    groups, axis = [], 0
+    long = [axis for axis, size in enumerate(source) if size != 1]
+    ones = [axis for axis, size in enumerate(source) if size == 1]
+    groups: list[list[int]] = []
     for size in merged:
-        first, total = axis, source[axis] if axis < len(source) else None
-        while total is not None and total != size and axis + 1 < len(source):
-            total *= source[axis := axis + 1]
-        m.require(total == size, "the first Reshape does more than merge axes")
-        groups.append(range(first, axis := axis + 1))
-    order = [axis for index in perm for axis in groups[index]]
-    m.require(len(order) == len(source), "the first Reshape drops axes")
-    m.require(tuple(source[axis] for axis in order) == shape, "the second does not undo it")
+        groups.append([])
+        while product(source[axis] for axis in groups[-1]) != size:
+            m.require(long, "the first does more than merge axes")
+            groups[-1].append(long.pop(0))
+    moved = [axis for index in perm for axis in groups[index]]
+    is_undone = [source[axis] for axis in moved] == _long(shape) and len(shape) == len(source)
+    m.require(is_undone and not long, "the second does not undo the first")
+    order = [(ones if size == 1 else moved).pop(0) for size in shape]
     return m.node("Transpose", x, attrs={"perm": order})
 
 

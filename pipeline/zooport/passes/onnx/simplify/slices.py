@@ -1,15 +1,14 @@
-"""Fewer Slices, Splits and Concats."""
+"""Fewer Slices and Concats."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import pairwise
 
 from zooport.passes.onnx.dialect import OnnxMatch
-from zooport.passes.onnx.shapes.facts import NOT_INFERRED, Call, Unknown
+from zooport.passes.onnx.shapes.facts import Call, Unknown
 from zooport.passes.onnx.shapes.layout import Cut, cuts, indices
 from zooport.passes.onnx.shapes.sizes import MAX_SIZE, at_most, low
-from zooport.passes.onnx.simplify.spelling import has_one_reader, int64, read, shape_of, split
+from zooport.passes.onnx.simplify.spelling import has_one_reader, int64, read
 from zooport.rewrite import Replacement, op, rule
 from zooport_codecs.graph import Node, Value
 
@@ -99,46 +98,6 @@ def merge_concats(m: OnnxMatch) -> Replacement:
         if inner and is_split and parts[-len(inner.outputs) :] == inner.outputs:
             parts[-len(inner.outputs) :] = inner.inputs[:1]
     return m.node("Concat", *parts, like=root) if parts and parts != root.inputs else None
-
-
-def _span(m: OnnxMatch, node: Node) -> tuple[int, int, int] | None:
-    """The axis, start and end of a Slice that takes one run from an axis of fixed length."""
-    if node.op != "Slice" or m.dialect.domain(node) or node.graph is not m.root.graph:
-        return None
-    try:
-        c = m.dialect.call(node)
-        [cut] = [
-            cut
-            for cut in cuts(c)
-            if cut.start != 0 or cut.step != 1 or not at_most(c.shape()[cut.axis], cut.end)
-        ]
-        length = c.shape()[cut.axis]
-        taken = indices(cut, length) if isinstance(length, int) else range(0)
-    except NOT_INFERRED:
-        return None
-    return (cut.axis, taken.start, taken.stop) if taken and cut.step == 1 else None
-
-
-@rule(op("Slice", "x", ...))
-def split_for_slices(m: OnnxMatch, x: Value) -> Replacement:
-    """Make one Split of the Slices that share out an axis between them."""
-    if not 1 < len(x.uses) <= MAX_OPERANDS or not (own := _span(m, m.root)) or own[1] != 0:
-        return None
-    axis, length = own[0], shape_of(m, x)[own[0]]
-    spans = {node: _span(m, node) for node, index in x.uses if index == 0}
-    starting = {
-        span[1]: (node, span[2]) for node, span in spans.items() if span and span[0] == axis
-    }
-    nodes, ends = [m.root], [own[2]]
-    while ends[-1] != length:
-        node, end = m.known(starting.get(ends[-1]), "the Slices leave a gap")
-        nodes.append(node)
-        ends.append(end)
-    m.require(len(nodes) > 1, "there is one Slice")
-    first, *others = split(m, x, axis, [end - start for start, end in pairwise([0, *ends])])
-    for node, part in zip(nodes[1:], others, strict=True):
-        m.replace(node.output, part)
-    return first
 
 
 RULES = [constant_slice_bounds, merge_slices, merge_concats]

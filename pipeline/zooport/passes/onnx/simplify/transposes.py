@@ -40,8 +40,7 @@ def merge_transposes(m: OnnxMatch, x: Value) -> Replacement:
     perm, inner = read(m, m.root, permutation), _perm(m, x)
     if inner is None:
         return x if perm == sorted(perm) else None
-    result = _transposed(m, x, perm)
-    return result
+    return _transposed(m, x, perm)
 
 
 def _commutes(m: OnnxMatch, node: Node) -> bool:
@@ -94,11 +93,9 @@ def cancel_transposes(m: OnnxMatch, x: Value) -> Replacement:
             region.append(node)
             wanted.update(filter(None, node.inputs))
     twins: dict[Value, Value] = {}
-    read_values: set[Value] = set()
     for node in reversed(region):
         inputs = [value for value in node.inputs if value]
         if any(value in twins or _perm(m, value) for value in inputs):
-            read_values.update(inputs)
             for value in inputs:
                 twins[value] = twins.get(value) or _operand(m, value, perm)
             twins[node.output] = _moved(m, node, [v and twins[v] for v in node.inputs], perm)

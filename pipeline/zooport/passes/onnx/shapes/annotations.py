@@ -1,0 +1,43 @@
+"""The shapes that a file declares for its values."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from zooport.passes.onnx.shapes import sizes
+from zooport.passes.onnx.shapes.sizes import Size, Sizes, Symbol
+from zooport_codecs.graph import Dim, Value
+
+_PLACEHOLDERS = frozenset({"none", "null", "unk", "unknown", "dynamic", "dyn", "any"})
+
+
+def input_shape(value: Value) -> Sizes | None:
+    """What an input promises. One that has a default has the default's shape in `value.shape`."""
+    dims = value.shape
+    if (declared := value.extras.get("type", {}).get("tensor_type")) is not None:
+        listed = declared.get("shape", {}).get("dim", ())
+        dims = tuple(dim.get("dim_value", dim.get("dim_param")) for dim in listed)
+        if "shape" not in declared:
+            return None
+    return None if dims is None else tuple(map(_size, dims))
+
+
+def _size(dim: Dim) -> Size:
+    if isinstance(dim, int) and dim >= 0:
+        return dim
+    if isinstance(dim, str) and any(map(str.isalpha, dim)) and dim.lower() not in _PLACEHOLDERS:
+        return sizes.named(dim)
+    return sizes.unknown()
+
+
+def is_stale(value: Value, shape: Sizes, free: Collection[Symbol]) -> bool:
+    """Whether the annotation of `value` contradicts `shape`, for some choice of `free` sizes."""
+    if value.shape is None or value.shape == shape:
+        return False
+    return len(value.shape) != len(shape) or any(
+        isinstance(dim, int)
+        and dim >= 0
+        and dim != size
+        and all(s in free for s in sizes.symbols(size))
+        for dim, size in zip(value.shape, shape, strict=True)
+    )
