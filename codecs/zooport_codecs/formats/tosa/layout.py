@@ -1,0 +1,93 @@
+"""The table of changes, expanded into what the reader and the writer look up."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import NamedTuple
+
+from zooport_codecs.formats.tosa.changes import ATTRIBUTE_OF, CHANGES, ENUMS, STRAY, UNIONS
+from zooport_codecs.formats.tosa.versions import ORDER, RANK, since
+
+NONE = "NONE"  # the first member of every union
+
+
+class Field(NamedTuple):
+    name: str
+    type: str
+    is_vector: bool = False
+
+
+class Layout:
+    """`tables` has a field for each slot, so a union comes after its tag, `<name>_type`."""
+
+    def __init__(self, name: str, stray: dict[str, str] | None = None) -> None:
+        self.name = name
+        lists = _apply(_lists(name), stray or {})
+        if since(name, "1.0"):
+            lists["Attribute"] = [NONE, *lists["Op"][1:]]
+            lists = {op: [] for op in lists["Op"][1:]} | lists
+        self.numbers = {key: _numbers(lists.pop(key)) for key in ENUMS | UNIONS if key in lists}
+        self.members = {
+            key: {number: member for member, number in numbers.items()}
+            for key, numbers in self.numbers.items()
+        }
+        self.tables = {key: _fields(words) for key, words in lists.items()}
+
+    def attribute_of(self, op: str) -> str:
+        """The table that holds the attributes of `op`."""
+        if since(self.name, "1.0"):
+            return op
+        if self.name == "0.90" and op in ("RESHAPE", "SLICE", "TILE"):
+            return NONE
+        table = ATTRIBUTE_OF.get(op, NONE)
+        return table if table in self.numbers["Attribute"] else NONE
+
+
+@cache
+def layout(name: str) -> Layout:
+    """The layout to read and write with."""
+    return Layout(name, STRAY.get(name))
+
+
+@cache
+def _lists(name: str) -> dict[str, list[str]]:
+    return _apply(_lists(ORDER[RANK[name] - 1]) if RANK[name] else {}, CHANGES[name])
+
+
+def _apply(old: dict[str, list[str]], changes: dict[str, str]) -> dict[str, list[str]]:
+    lists = dict(old)
+    for keys, change in changes.items():
+        for key in keys.split():
+            lists[key] = _changed(lists.get(key, []), change.split())
+    return lists
+
+
+def _changed(old: list[str], edits: list[str]) -> list[str]:
+    if edits[0][0] not in "+-" and ">" not in edits[0]:
+        return edits
+    words = list(old)
+    for edit in edits:
+        if edit.startswith("+"):
+            words.append(edit[1:])
+        else:
+            target, _, new = edit.lstrip("-").partition(">")
+            index = [_field(word).name for word in words].index(target)
+            words[index : index + 1] = new.split(",") if new else []
+    return words
+
+
+def _numbers(words: list[str]) -> dict[str, int]:
+    parts = (word.partition("=") for word in words)
+    return {member: int(number or index) for index, (member, _, number) in enumerate(parts)}
+
+
+def _field(word: str) -> Field:
+    name, _, kind = word.removesuffix("[]").partition(":")
+    return Field(name, kind or "int32", word.endswith("[]"))
+
+
+def _fields(words: list[str]) -> tuple[Field, ...]:
+    fields: list[Field] = []
+    for field in map(_field, words):
+        fields += [Field(f"{field.name}_type", "tag"), field] if field.type in UNIONS else [field]
+    return tuple(fields)
