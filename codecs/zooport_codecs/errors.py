@@ -35,6 +35,8 @@ class DamageError(ZooportError):
 class StorageError(ZooportError):
     """A filesystem failed, and retrying did not or would not help."""
 
+    root = ""  # the URL of the folder, where that is known
+
 
 def missing_extra(purpose: str, library: str, extra: str) -> MissingExtraError:
     return MissingExtraError(

@@ -7,6 +7,8 @@ those would import the user's main script again.
 from __future__ import annotations
 
 import atexit
+import gc
+import importlib
 import os
 import pickle
 import queue
@@ -15,7 +17,8 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import IO, Any, TypeVar
 
 import psutil
@@ -23,6 +26,7 @@ import psutil
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.1
+_IDLE_SECONDS = 3600.0  # on a worker whose driver was killed, nobody else would end the process
 _REUSE_BELOW_BYTES = 400 << 20  # runtimes hold on to memory that they have freed
 
 NO_TELEMETRY = {
@@ -44,7 +48,7 @@ class MemoryLimitError(CrashError):
     pass
 
 
-def describe_exit(status: int) -> str:
+def _describe_exit(status: int) -> str:
     if status == -getattr(signal, "SIGKILL", 9):
         return "was killed (SIGKILL), as when the machine runs out of memory"
     if status < 0:
@@ -52,25 +56,27 @@ def describe_exit(status: int) -> str:
     return f"exited with status {status}"
 
 
-def spawn(module: str, *args: str, **streams: Any) -> subprocess.Popen[bytes]:
-    """Run `module.serve()` in a process that imports as this one does and never outlives it.
-
-    It has its own session, so that Ctrl-C reaches only us and `kill` ends its children too.
-    """
-    environment = {**os.environ, **NO_TELEMETRY, "PYTHONPATH": os.pathsep.join(sys.path)}
-    command = [sys.executable, "-P", "-c", f"import {module}; {module}.serve()", *args]
+def _spawn(preload: Sequence[str]) -> subprocess.Popen[bytes]:
+    """A process that imports as this one does. In its own session, Ctrl-C does not reach it."""
+    path = os.pathsep.join(entry or os.getcwd() for entry in sys.path)
+    # Each process has a core's worth of work, so a pool of BLAS threads would only cost time.
+    environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ, **NO_TELEMETRY, "PYTHONPATH": path}
     return subprocess.Popen(
-        command, stdin=subprocess.PIPE, env=environment, start_new_session=True, **streams
+        [sys.executable, "-P", "-c", f"import {__name__}; {__name__}.serve()", *preload],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=environment,
+        start_new_session=True,
     )
 
 
-def kill(process: subprocess.Popen[bytes]) -> None:
-    if process.returncode is None and hasattr(os, "killpg"):
-        try:
-            os.killpg(process.pid, signal.SIGKILL)
-        except (ProcessLookupError, PermissionError):
-            process.kill()
-    else:
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    """End the process and all that it has started."""
+    if process.poll() is None:
+        with suppress(psutil.Error):
+            for child in psutil.Process(process.pid).children(recursive=True):
+                child.kill()
         process.kill()
     process.wait()
 
@@ -78,9 +84,16 @@ def kill(process: subprocess.Popen[bytes]) -> None:
 class Sandbox:
     """A process that is started when needed and serves one call after another."""
 
-    def __init__(self) -> None:
+    def __init__(self, preload: Sequence[str] = ()) -> None:
+        self._preload = preload
         self._process: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
+
+    def start(self) -> subprocess.Popen[bytes]:
+        if self._process is None or self._process.poll() is not None:
+            self.close()
+            self._process = _spawn(self._preload)
+        return self._process
 
     def call(
         self,
@@ -102,10 +115,7 @@ class Sandbox:
         return answer  # type: ignore[no-any-return]
 
     def _exchange(self, request: bytes, timeout: float | None, memory: int | None) -> Any:
-        if self._process is None or self._process.poll() is not None:
-            self.close()
-            self._process = spawn(__name__, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
-        process, answers = self._process, queue.SimpleQueue[Any]()
+        process, answers = self.start(), queue.SimpleQueue[Any]()
         threading.Thread(target=_ask, args=(process, request, answers), daemon=True).start()
         deadline = time.monotonic() + (timeout or float("inf"))
         while True:
@@ -118,7 +128,7 @@ class Sandbox:
                     raise MemoryLimitError(f"needed more than {memory >> 20:,} MiB") from None
                 continue
             if answer is None:
-                raise CrashError(describe_exit(process.wait(timeout=30)))
+                raise CrashError(_describe_exit(process.wait(timeout=30)))
             if _resident(process) > _REUSE_BELOW_BYTES:
                 self.close()
             return answer
@@ -126,12 +136,10 @@ class Sandbox:
     def close(self) -> None:
         process, self._process = self._process, None
         if process is not None:
-            kill(process)
-            for pipe in (process.stdin, process.stdout):
-                try:
-                    pipe and pipe.close()
-                except BrokenPipeError:
-                    continue
+            _kill(process)
+            for pipe in filter(None, [process.stdin, process.stdout]):
+                with suppress(BrokenPipeError):
+                    pipe.close()
 
 
 def _resident(process: subprocess.Popen[bytes]) -> int:
@@ -156,9 +164,17 @@ def serve() -> None:
     os.dup2(2, 1)  # what a library prints must not be taken for an answer
     requests = queue.SimpleQueue[bytes]()
     threading.Thread(target=_listen, args=(os.fdopen(0, "rb"), requests), daemon=True).start()
-    while True:
-        answers.write(_answer(requests.get()))
-        answers.flush()
+    gc.disable()
+    for module in sys.argv[1:]:
+        with suppress(Exception):  # the call that needs it will say what is wrong
+            importlib.import_module(module)
+    gc.freeze()
+    gc.enable()
+    with suppress(queue.Empty):
+        while True:
+            answers.write(_answer(requests.get(timeout=_IDLE_SECONDS)))
+            answers.flush()
+    os._exit(0)
 
 
 def _listen(pipe: IO[bytes], requests: queue.SimpleQueue[bytes]) -> None:

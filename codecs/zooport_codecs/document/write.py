@@ -14,9 +14,14 @@ from zooport_codecs.graph.names import Namer
 _LATER = "\0"  # stands for an address until the array is stored; strings have theirs escaped
 
 
-def write_body(net: Net, store: Callable[[Sequence[Tensor]], Sequence[str]]) -> bytes:
-    """The text of `net`. `store` is given the tensors that are not inline, and gives addresses."""
-    writer = _Writer()
+def write_body(
+    net: Net, store: Callable[[Sequence[Tensor]], Sequence[str]], seen: set[Tensor] | None = None
+) -> bytes:
+    """The text of `net`. `store` is given the tensors that are not inline, and gives addresses.
+
+    Every tensor of the net is added to `seen`.
+    """
+    writer = _Writer(set() if seen is None else seen)
     *parts, last = writer.net(net).split(_LATER)
     addresses = store(writer.arrays)
     text = [f'{part}"{address}"' for part, address in zip(parts, addresses, strict=True)]
@@ -24,7 +29,8 @@ def write_body(net: Net, store: Callable[[Sequence[Tensor]], Sequence[str]]) -> 
 
 
 class _Writer:
-    def __init__(self) -> None:
+    def __init__(self, seen: set[Tensor]) -> None:
+        self._seen = seen
         self.arrays: list[Tensor] = []  # in the order of their places in the text
         self._graph_ids: dict[Graph, str] = {}
         self._ids: dict[Value, str] = {}
@@ -117,6 +123,7 @@ class _Writer:
             return f"{{$graph: {string(self._graph_ids[data])}}}"
         if not isinstance(data, Tensor):
             raise TypeError(f"a net cannot hold {data!r}, of type {type(data).__name__}")
+        self._seen.add(data)
         if tensors.is_inline(data):
             content = tensors.inline_content(data)
         elif isinstance(data, StringTensor):

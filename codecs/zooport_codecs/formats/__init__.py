@@ -9,6 +9,7 @@ from pathlib import Path
 
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.base import HEAD_BYTES, EncodeOptions, Files, Format, Piece
+from zooport_codecs.formats.file import PLAIN_FILE
 from zooport_codecs.formats.output import write_file
 from zooport_codecs.formats.source import Source, SourceFile
 from zooport_codecs.graph import Net
@@ -28,8 +29,6 @@ __all__ = [
     "write_net",
 ]
 
-_LFS_POINTER = b"version https://git-lfs"
-
 
 @cache
 def all_formats() -> dict[str, Format]:
@@ -44,7 +43,7 @@ def all_formats() -> dict[str, Format]:
 
 def get_format(name: str) -> Format:
     try:
-        return all_formats()[name]
+        return PLAIN_FILE if name == PLAIN_FILE.name else all_formats()[name]
     except KeyError:
         raise ModelError(f"no codec for the format {name!r} is installed") from None
 
@@ -58,10 +57,10 @@ def detect(name: str, head: bytes) -> Format | None:
 
 def decode(source: Source, format: Format, version: str | None = None) -> Net:
     """`format.decode`, after the checks that every format needs."""
-    if source.main.size == 0:
-        raise ModelError("the file is empty")
-    if source.main.head(len(_LFS_POINTER)) == _LFS_POINTER:
-        raise ModelError("the file is a Git LFS pointer, not the model; run `git lfs pull`")
+    if format is not PLAIN_FILE:
+        if source.main.size == 0:
+            raise ModelError("the file is empty")
+        source.main.refuse_pointer()
     return format.decode(source, version)
 
 

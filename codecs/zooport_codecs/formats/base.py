@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from zooport_codecs.formats.source import Source
 from zooport_codecs.graph import Net, Node, Tensor
@@ -66,6 +66,10 @@ class Format(ABC):
     @abstractmethod
     def version(self, net: Net) -> str:
         """The version as `--target` spells it, or "" if the format has none."""
+
+    def facts(self, net: Net) -> dict[str, list[dict[str, Any]]]:
+        """Further tables for `zooport show`, by title."""
+        return {}
 
     def operators(self, net: Net) -> Iterator[Node]:
         """The nodes that count: nested ones too, a composite as one, and no constants."""

@@ -12,6 +12,7 @@ import posixpath
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from zooport_codecs.storage.folder import join
 
 RANGE_BYTES = 8 << 20
 RANGES_AT_ONCE = 6
+_LFS_POINTER = b"version https://git-lfs"
 
 
 class SourceChangedError(ZooportError):
@@ -70,8 +72,15 @@ class SourceFile:
         with self.path.open("rb", buffering=0) as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
+    def refuse_pointer(self) -> None:
+        if self.size < 1024 and self.head(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise ModelError(
+                f"{self.name} is a Git LFS pointer; run `git lfs pull` to get the file"
+            )
+
     def _check(self, offset: int, size: int) -> None:
         if offset < 0 or size < 0 or offset + size > self.size:
+            self.refuse_pointer()
             raise ModelError(
                 f"{self.name} is truncated or damaged: it has {self.size:,} bytes, "
                 f"but {size:,} are needed at offset {offset:,}"
@@ -101,8 +110,8 @@ class Source:
         self._scratch = scratch
         self._base, self.name = posixpath.split(key)
         self.files: dict[str, SourceFile] = {}  # those that make up the model
-        self.looked_up: dict[str, Entry | None] = {}
-        self.searches: dict[str, list[str]] = {}
+        self._looked_up: dict[str, Entry | None] = {}
+        self._searches: dict[str, list[str]] = {}
         self.warnings: list[str] = []  # for the decoder to add to
 
     @classmethod
@@ -138,19 +147,27 @@ class Source:
 
     def siblings(self, pattern: str) -> list[str]:
         """The names in the main file's folder that match a glob, ignoring case."""
-        self.searches[pattern] = matching(self._folder.children(self._base), pattern)
-        return self.searches[pattern]
+        self._searches[pattern] = matching(self._folder.children(self._base), pattern)
+        return self._searches[pattern]
+
+    def inputs(self) -> dict[str, Any]:
+        """All that the decoder has looked at, by key; if none of it changes, nor does the net."""
+        return {
+            "files": {self.key_of(k): e and e.fingerprint for k, e in self._looked_up.items()},
+            "searches": [[self._base, glob, found] for glob, found in self._searches.items()],
+            "parts": [self.key_of(name) for name in self.files if name != self.name],
+        }
 
     def check_unchanged(self) -> None:
         for name in self.files:
-            before, now = self.looked_up[name], self._folder.stat(self.key_of(name))
+            before, now = self._looked_up[name], self._folder.stat(self.key_of(name))
             if now is None or before is None or now[:2] != before[:2]:
                 raise SourceChangedError(name)
 
     def _look_up(self, name: str) -> Entry | None:
-        if name not in self.looked_up:
-            self.looked_up[name] = self._folder.stat(self.key_of(name))
-        return self.looked_up[name]
+        if name not in self._looked_up:
+            self._looked_up[name] = self._folder.stat(self.key_of(name))
+        return self._looked_up[name]
 
     def _check_link(self, name: str, path: Path) -> None:
         # A Hugging Face cache links all of a model's files into one other folder, which is fine.
@@ -181,7 +198,8 @@ class Source:
 
 
 def matching(names: Iterable[str], pattern: str) -> list[str]:
-    return sorted(name for name in names if fnmatchcase(name.lower(), pattern.lower()))
+    visible = (name for name in names if not name.startswith("."))
+    return sorted(name for name in visible if fnmatchcase(name.lower(), pattern.lower()))
 
 
 def contained(name: str) -> str:

@@ -5,7 +5,7 @@ A body reads nothing but its inputs, which are bound to the composite's by posit
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from operator import attrgetter
 from typing import Any
 
@@ -24,6 +24,8 @@ def can_fuse(nodes: Iterable[Node]) -> bool:
     graphs = {node.graph for node in group}
     if len(graphs) != 1 or any(node.graphs and node.domain != COMPOSITE for node in group):
         return False
+    if _can_run_early(group):
+        return True
     last = max(node.position for node in group)
     seen: set[Node] = set()
     frontier = [user for node in group for user in _successors(node) if user not in group]
@@ -35,6 +37,13 @@ def can_fuse(nodes: Iterable[Node]) -> bool:
             seen.add(node)
             frontier += _successors(node)
     return True
+
+
+def _can_run_early(group: Collection[Node]) -> bool:
+    """Whether all that the group reads of other nodes is made before its first node."""
+    first = min(group, key=attrgetter("position"))
+    makers = {value.producer for node in group for value in node.inputs if value} - {*group}
+    return all(n.position < first.position for n in makers if n and n.graph is first.graph)
 
 
 def _successors(node: Node) -> Iterator[Node]:
@@ -50,6 +59,7 @@ def fuse(nodes: Iterable[Node], op: str, attrs: dict[str, Any] | None = None) ->
     group = sorted(dict.fromkeys(nodes), key=attrgetter("position"))
     graph = group[0].graph
     assert graph is not None
+    early = _can_run_early(group)
     for node in group:
         graph.detach(node)
     made = [value for node in group for value in node.outputs if value is not None]
@@ -60,15 +70,14 @@ def fuse(nodes: Iterable[Node], op: str, attrs: dict[str, Any] | None = None) ->
 
     body, twins = Graph(op), inputs | outputs
     body.inputs = tuple(inputs.values())
-    last = group[-1]
     composite = Node(op, inputs, outputs, {**(attrs or {}), "body": body}, domain=COMPOSITE)
-    graph.add(composite, at=last)
+    graph.add(composite, at=group[0] if early else group[-1])
     for node in group:
         node.inputs = [value and twins.get(value, value) for value in node.inputs]
         node.outputs = [value and twins.get(value, value) for value in node.outputs]
         body.add(node)
     body.outputs = tuple(outputs.values())
-    if len(outputs) > 1:
+    if len(outputs) > 1 and not early:
         # Readers of an early output now stand before the composite; `can_fuse` needs them after.
         _push_back(composite)
     return composite

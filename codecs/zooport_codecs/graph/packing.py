@@ -88,3 +88,8 @@ def packed(tensor: Tensor) -> Tensor:
     """A tensor whose bytes are those of `tensor` in a file; its `nbytes` is their number."""
     bits, carrier = dtypes.lookup(tensor.dtype)
     return tensor if bits == carrier.itemsize * 8 else _Packed(tensor)
+
+
+def spelling(tensor: Tensor) -> Tensor | None:
+    """The uint8 tensor that `tensor` was `unpacked` from, if it was."""
+    return tensor._data if isinstance(tensor, _Unpacked) else None

@@ -90,7 +90,7 @@ class Folder(ABC):
         """Make the writes and deletions of `keys` survive a power cut."""
 
     def prune(self, prefix: str) -> None:  # noqa: B027 - object stores have no folders
-        """Remove the empty folders below `prefix`."""
+        """Remove the empty folders below `prefix`, and that one too unless it ends in `/`."""
 
     def each(self, function: Callable[[T], R], items: Iterable[T]) -> tuple[R, ...]:
         """`map`, with as many calls under way as suits this filesystem."""
@@ -99,6 +99,10 @@ class Folder(ABC):
             return tuple(map(function, items))
         with ThreadPoolExecutor(self.concurrency) as pool:
             return tuple(pool.map(function, items))
+
+    def gather(self, function: Callable[[T], R], items: Iterable[T]) -> tuple[R, ...]:
+        """`each`, for calls that read a little and then compute."""
+        return self.each(function, items)
 
     def _try(self, verb: str, key: str, operation: Callable[[], T]) -> T:
         pauses = iter(BACKOFF_SECONDS)
@@ -114,8 +118,11 @@ class Folder(ABC):
                 if pause is None:
                     cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
                     # The original error can quote credentials, so it is not chained.
-                    message = self._scrub(f"cannot {verb} {self.url_of(key)}: {cause}")
-                    raise StorageError(message) from None
+                    failure = StorageError(
+                        self._scrub(f"cannot {verb} {self.url_of(key)}: {cause}")
+                    )
+                    failure.root = self.url
+                    raise failure from None
             time.sleep(pause * random.uniform(0.5, 1.0))
 
     @abstractmethod

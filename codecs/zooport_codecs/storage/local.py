@@ -8,11 +8,11 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from zooport_codecs.storage.folder import Entry, Folder
+from zooport_codecs.storage.folder import Entry, Folder, R, T
 
 TEMPORARY_PREFIX = ".zooport-tmp-"
 
@@ -38,6 +38,9 @@ class LocalFolder(Folder):
 
     def keys(self, prefix: str = "") -> Iterable[str]:
         return self._try("list", prefix, lambda: [key for key, _ in self._walk(prefix, True)])
+
+    def gather(self, function: Callable[[T], R], items: Iterable[T]) -> tuple[R, ...]:
+        return tuple(map(function, items))  # threads would only fight for the GIL
 
     def _list(self, prefix: str, hidden: bool) -> dict[str, Entry]:
         found = {}
@@ -118,12 +121,12 @@ class LocalFolder(Folder):
         if os.name != "posix":
             return
         folders = {key.rsplit("/", up)[0] for key in keys for up in range(1, key.count("/") + 1)}
-        for folder in (*folders, ""):
-            self._try("flush", folder, partial(_flush, self.url_of(folder)))
+        self.each(lambda key: self._try("flush", key, partial(_flush, self.url_of(key))), folders)
+        self._try("flush", "", partial(_flush, self.url))
 
     def prune(self, prefix: str) -> None:
         for folder, _, files in os.walk(self.url_of(prefix), topdown=False):
-            if not files:
+            if not files and not folder.endswith("/"):
                 with contextlib.suppress(OSError):
                     os.rmdir(folder)
 

@@ -31,9 +31,14 @@ class Place:
         return "://" not in self.url
 
     @property
-    def is_in_memory(self) -> bool:
-        """Whether only this process can see it."""
-        return "memory://" in self.url
+    def is_private(self) -> bool:
+        """Whether only this process can see it: it is in memory, or its protocol was added here."""
+        if self.is_local:
+            return False
+        from fsspec.registry import known_implementations
+
+        protocols = [part.partition("://")[0] for part in self.url.split("::")]
+        return any(name == "memory" or name not in known_implementations for name in protocols)
 
     def split(self) -> tuple[Place, str]:
         """The folder above, and the last part of the path."""

@@ -16,6 +16,10 @@ _QUERY = re.compile(r"(://[^\s?]*)\?([^\s/=]+=[^\s'\"]*)")
 _SHORTEST = 6  # blanking out shorter words would garble messages and hide nothing of worth
 
 
+def is_secret(name: str) -> bool:
+    return _SECRET_NAME.search(name) is not None
+
+
 def redact(text: str) -> str:
     """`text` without the logins and query strings of the URLs in it."""
     return _QUERY.sub(r"\1", _LOGIN.sub("", text))
@@ -37,7 +41,7 @@ def scrub(text: str, url: str, options: Mapping[str, Any]) -> str:
 
 def _secrets(options: Mapping[str, Any], all_secret: bool = False) -> Iterator[str]:
     for name, value in options.items():
-        secret = all_secret or bool(_SECRET_NAME.search(str(name)))
+        secret = all_secret or is_secret(str(name))
         if isinstance(value, Mapping):
             yield from _secrets(value, secret)
         elif secret and isinstance(value, str):

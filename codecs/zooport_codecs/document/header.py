@@ -1,0 +1,87 @@
+"""The head of a graph document: what the net is and where it came from.
+
+The checksum covers the header, and the header holds the digest of the body. So a listing reads,
+and can trust, only the first few kilobytes.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from zooport_codecs.document.emit import block
+from zooport_codecs.document.parse import parse
+
+FORMAT_VERSION = 1
+BODY_START = b"\nnet:\n"
+_PREAMBLE = re.compile(rb'zooport: (\d+)\nchecksum: "([0-9a-f]{64})"\n')
+
+
+@dataclass(frozen=True, kw_only=True)
+class Header:
+    format: str
+    format_version: str = ""
+    nodes_before: int = 0
+    nodes: int = 0
+    source_bytes: int = 0
+    tensor_bytes: int = 0
+    stored_bytes: int = 0  # of its graph and its compressed arrays, which others may share
+    dims: list[str] = field(default_factory=list)  # that the source's inputs name
+    side_files: list[str] = field(default_factory=list)  # that an export writes
+
+    rules: dict[str, int] = field(default_factory=dict)
+    dropped_rules: dict[str, str] = field(default_factory=dict)
+    steps: list[str] = field(default_factory=list)
+    migrated_to: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    verification: dict[str, Any] = field(default_factory=lambda: {"outcome": "off"})
+
+    source_files: dict[str, str] = field(default_factory=dict)  # URL to SHA-256
+    settings: dict[str, Any] = field(default_factory=dict)
+    # These three are of the latest `convert` among the version's ancestors, even after a rollback,
+    # so that the next `convert` sees that nothing is new.
+    source: str = ""
+    source_digest: str = ""
+    settings_digest: str = ""
+    converter: str = ""
+    run: str = ""
+    time: str = ""
+    parent: str | None = None
+    restores: str | None = None
+
+    details: dict[str, Any] = field(default_factory=dict)
+    graph_digest: str = ""
+
+    @property
+    def is_unverified(self) -> bool:
+        """Whether the net was changed, and no runtime has shown that it still computes the same."""
+        return bool(self.rules or self.steps) and self.verification["outcome"] != "passed"
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def write_header(header: Header) -> tuple[bytes, str]:
+    """The text that precedes the body, and its checksum. Empty fields are left out."""
+    data = {key: value for key, value in vars(header).items() if value or value == 0}
+    text = block(data).encode()
+    checksum = sha256(text)
+    return f'zooport: {FORMAT_VERSION}\nchecksum: "{checksum}"\n'.encode() + text, checksum
+
+
+def read_header(data: bytes) -> tuple[Header, str, int]:
+    """The header in `data`, its checksum, and where the body starts. Raises ValueError."""
+    preamble, end = _PREAMBLE.match(data), data.find(BODY_START) + 1
+    if preamble is None or not end:
+        raise ValueError("it is truncated, or is not a graph document")
+    if int(preamble[1]) != FORMAT_VERSION:
+        raise ValueError(f"it has format version {int(preamble[1])}, not {FORMAT_VERSION}")
+    text, checksum = data[preamble.end() : end], preamble[2].decode()
+    if sha256(text) != checksum:
+        raise ValueError("its header does not match its checksum")
+    known = {item.name for item in fields(Header)}  # a later release may add fields
+    header = Header(**{key: value for key, value in parse(text).items() if key in known})
+    return header, checksum, end

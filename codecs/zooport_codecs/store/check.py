@@ -1,0 +1,123 @@
+"""Finding what is missing or damaged in a store. This only reads."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from zooport_codecs.errors import DamageError, NotFoundError
+from zooport_codecs.storage import Entry
+from zooport_codecs.store import records
+from zooport_codecs.store.arrays import StoredTensor, array_key
+from zooport_codecs.store.layout import WEIGHTS
+from zooport_codecs.store.store import Store
+from zooport_codecs.store.versions import Version
+
+_RECENT_RUNS = 20
+
+
+@dataclass(frozen=True)
+class Problem:
+    message: str
+    models: list[str]  # as MODEL@VERSION
+
+
+@dataclass
+class CheckResult:
+    versions: int = 0
+    arrays: int = 0
+    problems: list[Problem] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+
+def check(store: Store, read_data: bool = False) -> CheckResult:
+    # What refers is read before what it refers to, so that a run that is under way causes no alarm.
+    result = CheckResult()
+    tagged = _tagged(store, result.problems)
+    recorded = _recorded(store)
+    history = store.history()
+    versions = [version for versions in history.values() for version in versions]
+    result.problems += _missing_graphs(history, tagged, recorded)
+
+    arrays: dict[str, StoredTensor] = {}
+    users = defaultdict(list)
+
+    def read_graph(version: Version) -> None:
+        try:
+            found = store.load(version).arrays
+        except DamageError as error:
+            result.problems.append(Problem(str(error), [str(version)]))
+        except NotFoundError:  # removed since the listing
+            pass
+        else:
+            for address, array in found.items():
+                arrays.setdefault(address, array)
+                users[address].append(version)
+
+    store.folder.gather(read_graph, versions)
+    files = store.folder.list(WEIGHTS)
+    faults = store.folder.each(lambda array: _fault(array, files, read_data), arrays.values())
+    for address, fault in zip(arrays, faults, strict=True):
+        affected = sorted(v for v in users[address] if fault and store.folder.stat(v.key))
+        if fault and affected:
+            result.problems.append(Problem(fault, list(map(str, affected))))
+    result.problems.sort(key=lambda problem: (problem.models, problem.message))
+    result.versions, result.arrays = len(versions), len(arrays)
+    return result
+
+
+def _fault(array: StoredTensor, files: dict[str, Entry], read_data: bool) -> str | None:
+    declared = array.stored_bytes()
+    if declared is None:
+        return f"{array.folder.url_of(array_key(array.address))} is missing or damaged"
+    keys = [array_key(array.address, array.grid.key(index)) for index in range(array.grid.count)]
+    # Another build of Blosc may have written a chunk, so an odd size is only a reason to look.
+    if read_data or declared != sum(files[key].size for key in keys if key in files):
+        try:
+            array.verify()
+        except DamageError as error:
+            return str(error)
+    return None
+
+
+def _tagged(store: Store, problems: list[Problem]) -> dict[Version, str]:
+    tagged: dict[Version, str] = {}
+    for tag in store.tags.names():
+        try:
+            tagged |= dict.fromkeys(store.tags.read(tag).values(), tag)
+        except DamageError as error:
+            problems.append(Problem(str(error), []))
+    return tagged
+
+
+def _recorded(store: Store) -> list[Version]:
+    """The version of each model that recent runs last saw; nothing else tells of a lost one."""
+    last: dict[str, str | None] = {}
+    for run in records.run_ids(store.folder)[-_RECENT_RUNS:]:
+        command = records.command_of(run)
+        try:
+            models = records.read_run(store.folder, run).get("models", [])
+        except (DamageError, NotFoundError):
+            continue
+        for model in models if command in ("convert", "migrate", "rollback", "rm") else ():
+            last[model["name"]] = None if command == "rm" else model.get("version")
+    return [Version(name, id) for name, id in last.items() if id]
+
+
+def _missing_graphs(
+    history: dict[str, list[Version]], tagged: dict[Version, str], recorded: list[Version]
+) -> Iterator[Problem]:
+    for version, tag in tagged.items():
+        if version not in history.get(version.model, ()):
+            yield Problem(
+                f"the graph {version.key}, which is tagged {tag}, is missing", [str(version)]
+            )
+    for version in recorded:
+        # A model whose last version was lost starts again from 1, and a new record says so.
+        newest = max(history.get(version.model, ()), default=None)
+        if version not in tagged and (newest is None or newest < version):
+            yield Problem(f"the graph {version.key} is missing", [str(version)])

@@ -1,0 +1,106 @@
+"""How an array is cut into chunks and how each is encoded. Both are fixed for a store.
+
+Every chunk is a run of consecutive elements, so arrays are written and read as streams. Moving
+chunks ourselves takes a fifth of the CPU time that zarr-python needs.
+"""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from zooport_codecs.graph import Array, dtypes
+from zooport_codecs.store.layout import BLOSC, CHUNK_BYTES
+
+# The CRC-32C of any bytes followed by their own CRC. Checking for it saves copying a slice.
+_CRC_RESIDUE = 0x48674BC7
+
+
+class Grid:
+    """An array's chunks: whole trailing axes, one axis cut evenly, and 1 along those before."""
+
+    def __init__(self, dtype: str, shape: Sequence[int]) -> None:
+        self.dtype, self.shape = dtype, tuple(shape)
+        self.carrier = dtypes.lookup(dtype).carrier
+        limit = CHUNK_BYTES // self.carrier.itemsize
+        self._axis = next(a for a in range(len(shape)) if math.prod(shape[a + 1 :]) <= limit)
+        length, row = shape[self._axis], math.prod(shape[self._axis + 1 :])
+        rows = math.ceil(length / math.ceil(length / (limit // row)))
+        self.chunk_shape = (*[1] * self._axis, rows, *shape[self._axis + 1 :])
+        self._step, self._line, self._cuts = rows * row, length * row, math.ceil(length / rows)
+        self.count = math.prod(shape[: self._axis]) * self._cuts
+
+    def span(self, index: int) -> tuple[int, int]:
+        line, cut = divmod(index, self._cuts)
+        start = line * self._line + cut * self._step
+        return start, min(start + self._step, (line + 1) * self._line)
+
+    def index_of(self, element: int) -> int:
+        line, within = divmod(element, self._line)
+        return line * self._cuts + within // self._step
+
+    def key(self, index: int) -> str:
+        rest, cut = divmod(index, self._cuts)
+        position = [cut] + [0] * (len(self.shape) - self._axis - 1)
+        for size in reversed(self.shape[: self._axis]):
+            rest, coordinate = divmod(rest, size)
+            position.insert(0, coordinate)
+        return ".".join(["c", *map(str, position)])
+
+    def encode(self, flat: Array) -> bytes:
+        import google_crc32c
+        from numcodecs import blosc
+
+        if flat.size < self._step:  # Zarr pads the chunks at an edge
+            flat = np.concatenate([flat, np.zeros(self._step - flat.size, flat.dtype)])
+        name, level, block = BLOSC["cname"].encode(), BLOSC["clevel"], BLOSC["blocksize"]
+        data: bytes = blosc.compress(flat, name, level, blosc.SHUFFLE, block, flat.itemsize)
+        checksum: int = google_crc32c.value(data)
+        return data + checksum.to_bytes(4, "little")
+
+    def decode(self, index: int, data: bytes) -> Array:
+        """Raises ValueError, which Blosc alone would not for most damage."""
+        import google_crc32c
+        from numcodecs import blosc
+
+        if google_crc32c.value(data) != _CRC_RESIDUE:
+            raise ValueError("fails its checksum")
+        if int.from_bytes(data[4:8], "little") != self._step * self.carrier.itemsize:
+            raise ValueError("has the wrong size")
+        start, stop = self.span(index)
+        return np.frombuffer(blosc.decompress(memoryview(data)[:-4]), self.carrier, stop - start)
+
+    def metadata(self, stored_bytes: int) -> dict[str, Any]:
+        """The content of `zarr.json`. Importing zarr for it would cost each process 0.3 s."""
+        fill = {"b": False, "f": 0.0, "c": [0.0, 0.0]}.get(self.carrier.kind, 0)
+        return {
+            "zarr_format": 3,
+            "node_type": "array",
+            "shape": list(self.shape),
+            "data_type": dtypes.from_numpy(self.carrier),
+            "fill_value": fill,
+            "chunk_grid": {
+                "name": "regular",
+                "configuration": {"chunk_shape": [*self.chunk_shape]},
+            },
+            "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+            "codecs": [
+                {"name": "bytes", "configuration": {"endian": "little"}},
+                {"name": "blosc", "configuration": {**BLOSC, "typesize": self.carrier.itemsize}},
+                {"name": "crc32c"},
+            ],
+            "attributes": {"dtype": self.dtype, "stored_bytes": stored_bytes},
+        }
+
+    def stored_bytes(self, metadata: bytes | None) -> int | None:
+        """The size that a `zarr.json` gives, or None unless it is sound and describes this grid."""
+        try:
+            found = json.loads(metadata or b"")
+            size = int(found["attributes"]["stored_bytes"])
+        except (ValueError, LookupError, TypeError):
+            return None
+        return size if found == self.metadata(size) else None

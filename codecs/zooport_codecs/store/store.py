@@ -1,0 +1,194 @@
+"""Listing, loading and publishing the versions of models."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from zooport_codecs.document.header import BODY_START, Header, read_header, sha256, write_header
+from zooport_codecs.document.read import read_body
+from zooport_codecs.errors import DamageError, NotFoundError, ZooportError, did_you_mean
+from zooport_codecs.graph import Net
+from zooport_codecs.storage import Place
+from zooport_codecs.storage.folder import join
+from zooport_codecs.store import layout, leases
+from zooport_codecs.store.arrays import StoredTensor
+from zooport_codecs.store.tags import Tags
+from zooport_codecs.store.versions import Kind, Version
+
+_USUAL_HEADER_BYTES = 16 << 10
+
+
+class Loaded(NamedTuple):
+    header: Header
+    net: Net
+    arrays: dict[str, StoredTensor]
+
+
+class Store:
+    """Making one costs no request; `open` also checks that the store is there and readable."""
+
+    def __init__(self, place: Place) -> None:
+        self.place = place
+        self.folder = place.open()
+        self.tags = Tags(self.folder)
+
+    @classmethod
+    def open(cls, place: Place) -> Store:
+        store = cls(place)
+        layout.require_store(store.folder)
+        return store
+
+    def history(self, prefix: str = "") -> dict[str, list[Version]]:
+        """The versions of each model at or below `prefix`, oldest first, from one listing."""
+        found = defaultdict(list)
+        keys = self.folder.keys(join(layout.MODELS, prefix))
+        for version in sorted(filter(None, map(Version.of_key, keys))):
+            found[version.model].append(version)
+        return dict(found)
+
+    def current(self, prefix: str = "") -> dict[str, Version]:
+        return {name: versions[-1] for name, versions in self.history(prefix).items()}
+
+    def select(self, prefix: str = "", tag: str | None = None) -> dict[str, Version]:
+        """The current or the tagged version of each model at or below `prefix`."""
+        prefix = prefix.strip("/")
+        if tag is None:
+            return self.current(prefix)
+        tagged = self.tags.read(tag).items()
+        return {name: v for name, v in tagged if not prefix or f"{name}/".startswith(f"{prefix}/")}
+
+    def has(self, name: str) -> bool:
+        return bool(self._versions(name))
+
+    def versions(self, name: str) -> list[Version]:
+        versions = self._versions(name)
+        if not versions:
+            raise self.no_such_model(name)
+        return versions
+
+    def _versions(self, name: str) -> list[Version]:
+        escapes = not name or ".." in name.split("/")
+        return [] if escapes else self.history(name).get(name, [])
+
+    def no_such_model(self, name: str) -> NotFoundError:
+        names = list(self.history())
+        inside = [other for other in names if name and name.casefold() in other.casefold()]
+        hint = did_you_mean(name, inside, cutoff=0) or did_you_mean(name, names)
+        return NotFoundError(f"{self.folder.url} has no model {name!r}{hint}")
+
+    def resolve(self, reference: str) -> Version:
+        """The version that `MODEL`, `MODEL@NUMBER`, `MODEL@ID` or `MODEL@TAG` names."""
+        if versions := self._versions(reference):  # a model's own name may hold an @
+            return versions[-1]
+        name, at, wanted = reference.rpartition("@")
+        if not at:
+            raise self.no_such_model(reference)
+        versions = self.versions(name)
+        if wanted[:1].isalpha():
+            tagged = self.tags.read(wanted).get(name)
+            if tagged is None:
+                raise NotFoundError(f"the tag {wanted!r} does not include {name}")
+            return tagged
+        for version in reversed(versions):
+            if wanted.removesuffix(".yaml") == version.id or wanted.lstrip("0") == str(
+                version.number
+            ):
+                return version
+        numbers = ", ".join(str(version.number) for version in versions)
+        raise NotFoundError(f"{name} has no version {wanted!r}; it has {numbers}")
+
+    def header(self, version: Version) -> Header:
+        with self._reading(version):
+            data = self.folder.read(version.key, 0, _USUAL_HEADER_BYTES)
+            if BODY_START not in data:
+                data = self.folder.read(version.key)
+            return _checked_header(version, data)[0]
+
+    def headers(self, versions: Sequence[Version]) -> Sequence[Header | ZooportError]:
+        """Each header, or else the error that says why it cannot be had."""
+
+        def read(version: Version) -> Header | ZooportError:
+            try:
+                return self.header(version)
+            except (DamageError, NotFoundError) as error:
+                return error
+
+        return self.folder.gather(read, versions)
+
+    def document(self, version: Version) -> tuple[Header, bytes]:
+        """The header and the text of the body, both checked."""
+        with self._reading(version):
+            data = self.folder.read(version.key)
+            header, start = _checked_header(version, data)
+            if sha256(body := data[start:]) != header.graph_digest:
+                raise ValueError("its graph does not match its checksum")
+        return header, body
+
+    def load(self, version: Version) -> Loaded:
+        """The net, whose weights are read when they are asked for."""
+        header, body = self.document(version)
+        arrays: dict[str, StoredTensor] = {}
+        with self._reading(version):
+            return Loaded(header, read_body(body, partial(self._array, arrays)), arrays)
+
+    def _array(
+        self, arrays: dict[str, StoredTensor], address: str, dtype: str, shape: list[int]
+    ) -> StoredTensor:
+        if address not in arrays:
+            if not address.isalnum():
+                raise ValueError(f"{address!r} is not an address")
+            arrays[address] = StoredTensor(self.folder, address, dtype, shape)
+        return arrays[address]
+
+    def publish(
+        self, name: str, parent: Version | None, kind: Kind, header: Header, body: bytes, lease: str
+    ) -> Version:
+        """Make a version visible. Its arrays must be complete."""
+        header = replace(header, parent=parent.id if parent else None, graph_digest=sha256(body))
+        head, checksum = write_header(header)
+        version = Version.after(name, parent, kind, checksum)
+        leases.require(self.folder, lease)
+        self.folder.write(version.key, head + body)
+        try:
+            # A collector removes a lease before it looks for versions, so if ours is still there
+            # now, no collector can have missed this version.
+            leases.require(self.folder, lease)
+        except leases.LeaseLapsedError:
+            self.folder.delete(version.key)
+            raise
+        self.folder.flush([version.key])
+        return version
+
+    def restore(self, version: Version, header: Header, body: bytes) -> None:
+        """Write a document again, as it was before its graph was damaged."""
+        self.folder.write(version.key, write_header(header)[0] + body)
+        self.folder.flush([version.key])
+
+    def set_aside(self, version: Version) -> None:
+        """Keep a damaged document for whoever wants to look, but not as a version."""
+        data = self.folder.read_if_present(version.key)
+        if data is not None:
+            self.folder.write(f"{version.key}.damaged", data)
+            self.folder.delete(version.key)
+
+    @contextmanager
+    def _reading(self, version: Version) -> Iterator[None]:
+        url = self.folder.url_of(version.key)
+        try:
+            yield
+        except FileNotFoundError:
+            raise NotFoundError(f"the graph {url} is missing") from None
+        except (ValueError, LookupError, TypeError) as error:
+            raise DamageError(f"the graph {url} is damaged: {error}") from None
+
+
+def _checked_header(version: Version, data: bytes) -> tuple[Header, int]:
+    header, checksum, start = read_header(data)
+    if not checksum.startswith(version.digest):
+        raise ValueError("its checksum is not the one in its name")
+    return header, start

@@ -1,0 +1,70 @@
+"""The names of models and of their versions."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from typing import Literal, NamedTuple
+
+from zooport_codecs.errors import ModelError
+from zooport_codecs.formats.source import contained
+from zooport_codecs.store.layout import MODELS
+
+Kind = Literal["migrate", "convert", "rollback"]
+
+# When two writers take the same number, the higher rank sorts last and so becomes current.
+_RANKS: dict[Kind, int] = {"migrate": 1, "convert": 2, "rollback": 3}
+_KEY = re.compile(rf"{MODELS}/(.+)/(\d{{8}}-\d-[a-z]+-[0-9a-f]{{12}})\.yaml", re.DOTALL)
+_LONGEST_PART = 255  # bytes, on most filesystems
+
+
+class Version(NamedTuple):
+    """One immutable state of a model. The versions of a model sort from oldest to current."""
+
+    model: str
+    id: str
+
+    @classmethod
+    def after(cls, model: str, parent: Version | None, kind: Kind, checksum: str) -> Version:
+        number = parent.number + 1 if parent else 1
+        return cls(model, f"{number:08d}-{_RANKS[kind]}-{kind}-{checksum[:12]}")
+
+    @classmethod
+    def of_key(cls, key: str) -> Version | None:
+        match = _KEY.fullmatch(key)
+        return cls(match[1], match[2]) if match else None
+
+    @property
+    def key(self) -> str:
+        return f"{MODELS}/{self.model}/{self.id}.yaml"
+
+    @property
+    def number(self) -> int:
+        return int(self.id[:8])
+
+    @property
+    def kind(self) -> str:
+        return self.id.split("-")[2]
+
+    @property
+    def digest(self) -> str:
+        return self.id[-12:]
+
+    def __str__(self) -> str:
+        return f"{self.model}@{self.number}"
+
+
+def check_name(name: str) -> None:
+    try:
+        parts = name.encode().split(b"/")
+    except UnicodeEncodeError:
+        raise ModelError("the name is not valid UTF-8") from None
+    if contained(name) != name:
+        raise ModelError("the name has an empty part, or one that is a dot")
+    if max(map(len, parts)) > _LONGEST_PART:
+        raise ModelError(f"a part of the name is longer than {_LONGEST_PART} bytes")
+
+
+def folded(name: str) -> str:
+    """Equal for names that some filesystem would take for the same."""
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).casefold())

@@ -1,0 +1,3 @@
+from zooport.cli import main
+
+main()

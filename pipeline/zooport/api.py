@@ -1,0 +1,81 @@
+"""`convert`, `migrate` and `export`, for Python and for the command line alike.
+
+`options` are the keys of a config file, and win over those in `config`. A model that fails is in
+the result's `failed`; what stops the whole run raises ZooportError.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from zooport.config import Settings
+from zooport.results import RunResult
+from zooport.run.convert import Converter
+from zooport.run.export import Exporter
+from zooport.run.migrate import migrate as run_migration
+from zooport.run.session import Session
+from zooport.terminal.progress import Progress, on_stderr
+from zooport_codecs.storage import Place
+from zooport_codecs.store import Store, layout
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Where: TypeAlias = str | os.PathLike[str]
+
+
+def convert(
+    source: Where,
+    store: Where,
+    *,
+    config: Where | None = None,
+    client: Client | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> RunResult:
+    """Convert the models of `source` that are new or have changed into `store`."""
+    with _session("convert", store, Settings.load(config, options), client, progress) as session:
+        Converter(Place.of(source, session.options.source_options), session).run()
+    return session.result
+
+
+def migrate(
+    store: Where,
+    *,
+    config: Where | None = None,
+    client: Client | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> RunResult:
+    """Publish a version of each stored model at the `target` version of its format."""
+    with _session("migrate", store, Settings.load(config, options), client, progress) as session:
+        layout.require_store(session.store.folder)
+        run_migration(session)
+    return session.result
+
+
+def export(
+    store: Where,
+    dest: Where,
+    models: str | Sequence[str] = (),
+    *,
+    config: Where | None = None,
+    client: Client | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> RunResult:
+    """Write `models` (names, globs or `MODEL@VERSION`; all by default) in their own formats."""
+    with _session("export", store, Settings.load(config, options), client, progress) as session:
+        layout.require_store(session.store.folder)
+        exporter = Exporter(Place.of(dest, session.options.dest_options), session)
+        exporter.run([models] if isinstance(models, str) else models)
+    return session.result
+
+
+def _session(
+    command: str, store: Where, settings: Settings, client: Client | None, progress: bool
+) -> Session:
+    place = Place.of(store, settings.options.store_options)
+    return Session(command, Store(place), settings, client, on_stderr() if progress else Progress())

@@ -1,0 +1,7 @@
+"""Looking into a store and looking after it. Nothing here imports Dask."""
+
+from zooport.catalog.model import Model, ModelInfo
+from zooport.catalog.model_store import ModelStore, open_store
+from zooport.catalog.weight import Weight
+
+__all__ = ["Model", "ModelInfo", "ModelStore", "Weight", "open_store"]

@@ -1,0 +1,52 @@
+"""A store, as Python programs see it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from zooport.catalog.model import Model, ModelInfo
+from zooport_codecs.storage import Place
+from zooport_codecs.store import Store, Version
+
+
+def open_store(
+    url: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None
+) -> ModelStore:
+    """Open an existing store. Read access is enough."""
+    return ModelStore(Store.open(Place.of(url, storage_options)))
+
+
+class ModelStore:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def __iter__(self) -> Iterator[str]:
+        """The models' names, from one listing."""
+        return iter(self._store.history())
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and self._store.has(name)
+
+    def ls(self, prefix: str = "", tag: str | None = None) -> list[ModelInfo]:
+        """The current version of each model below `prefix`, or the one that `tag` names."""
+        return self._infos(list(self._store.select(prefix, tag).values()))
+
+    def log(self, name: str) -> list[ModelInfo]:
+        """The versions of a model, the current one first."""
+        return self._infos(self._store.versions(name)[::-1])
+
+    def load(self, model: str) -> Model:
+        """`MODEL`, `MODEL@VERSION` or `MODEL@TAG`."""
+        version = self._store.resolve(model)
+        header, net, _ = self._store.load(version)
+        return Model(ModelInfo.of(version, header, self._store.tags.by_version().get(version)), net)
+
+    def _infos(self, versions: list[Version]) -> list[ModelInfo]:
+        headers = self._store.folder.gather(self._store.header, versions)
+        tags = self._store.tags.by_version()
+        return [ModelInfo.of(v, h, tags.get(v)) for v, h in zip(versions, headers, strict=True)]
+
+    def __repr__(self) -> str:
+        return f"<ModelStore {self._store.folder.url}>"

@@ -1,0 +1,42 @@
+"""What `show` says of a model, as plain data."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any
+
+from zooport.catalog.model import ModelInfo, named_tensors
+from zooport_codecs.formats import get_format
+from zooport_codecs.graph import Net, Value
+
+LARGEST_TENSORS = 10
+
+
+def overview(info: ModelInfo, net: Net) -> dict[str, Any]:
+    tensors = named_tensors(net)
+    largest = sorted(tensors, key=lambda name: -tensors[name].nbytes)[:LARGEST_TENSORS]
+    return {
+        **info.to_json(),
+        **interface(net),
+        "operators": operator_counts(net),
+        "tensors": len(tensors),
+        "largest_tensors": [
+            {"name": name, "dtype": t.dtype, "shape": list(t.shape), "bytes": t.nbytes}
+            for name, t in zip(largest, map(tensors.__getitem__, largest), strict=True)
+        ],
+        "tables": get_format(net.format).facts(net),
+    }
+
+
+def interface(net: Net) -> dict[str, list[dict[str, Any]]]:
+    def row(value: Value) -> dict[str, Any]:
+        shape = None if value.shape is None else list(value.shape)
+        return {"name": value.name, "dtype": value.dtype, "shape": shape}
+
+    return {"inputs": [*map(row, net.graph.inputs)], "outputs": [*map(row, net.graph.outputs)]}
+
+
+def operator_counts(net: Net) -> dict[str, int]:
+    nodes = get_format(net.format).operators(net)
+    counts = Counter(f"{node.domain}.{node.op}" if node.domain else node.op for node in nodes)
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))

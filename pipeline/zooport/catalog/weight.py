@@ -1,0 +1,86 @@
+"""One tensor of a stored model."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from zooport_codecs.graph import Array, StringTensor, Tensor, dtypes
+from zooport_codecs.store.arrays import StoredTensor
+
+if TYPE_CHECKING:
+    import dask.array
+    import zarr
+
+
+class Weight:
+    """Reads nothing until it is asked to. `weight[10:20]` fetches only the chunks it needs."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor = tensor
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._tensor.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """An `ml_dtypes` type where NumPy has none, and `object` for byte strings."""
+        is_text = isinstance(self._tensor, StringTensor)
+        return self._tensor.carrier if is_text else dtypes.to_numpy(self._tensor.dtype)
+
+    @property
+    def nbytes(self) -> int:
+        return self._tensor.nbytes
+
+    def numpy(self) -> Array:
+        array = self._tensor.numpy()
+        return array if array.flags.writeable else array.copy()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.asarray(self.numpy(), dtype)
+
+    def __getitem__(self, index: Any) -> Array:
+        if not isinstance(self._tensor, StoredTensor):
+            return np.asarray(self.numpy()[index])
+        return np.asarray(self._zarr[index]).view(self.dtype)
+
+    def zarr(self) -> zarr.Array[Any]:
+        """Types that Zarr lacks come as unsigned integers; `.view(weight.dtype)` restores them."""
+        array: zarr.Array[Any] = self._zarr
+        return array
+
+    @cached_property
+    def _zarr(self) -> Any:
+        import zarr
+
+        from zooport_codecs.store.zarr_view import open_array
+
+        tensor = self._tensor
+        if isinstance(tensor, StoredTensor):
+            return open_array(tensor)
+        if isinstance(tensor, StringTensor):
+            raise TypeError("Zarr has no stable type for strings; use numpy()")
+        # Small tensors are in the graph document, so their arrays live in memory.
+        flat, chunks = tensor.read(0, tensor.size), tuple(max(1, size) for size in self.shape)
+        config: Any = {"write_empty_chunks": True}
+        return zarr.create_array({}, data=flat.reshape(self.shape), chunks=chunks, config=config)
+
+    def dask(self) -> dask.array.Array:
+        """A Dask array with one block for each chunk."""
+        import dask.array
+
+        tensor = self._tensor
+        chunks = tensor.grid.chunk_shape if isinstance(tensor, StoredTensor) else -1
+        meta = np.empty((0,) * self.ndim, self.dtype)
+        name = f"weight-{tensor.digest()}"
+        return dask.array.from_array(Weight(tensor), chunks, name, fancy=False, meta=meta)  # type: ignore[no-any-return]
+
+    def __repr__(self) -> str:
+        return f"<Weight {self._tensor.dtype}{list(self.shape)}>"

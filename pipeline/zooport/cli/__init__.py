@@ -1,0 +1,70 @@
+"""The `zooport` command. Commands import what they need when they run, so `--help` is quick."""
+
+from __future__ import annotations
+
+import logging
+import os
+import signal
+import sys
+from typing import Any, NoReturn
+
+import click
+
+from zooport.cli import browse, runs, upkeep
+from zooport.cli.flags import example
+from zooport.terminal.text import safe
+from zooport_codecs import __version__
+from zooport_codecs.errors import UsageError, ZooportError
+
+FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of use, not of the alphabet
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            _stop("interrupted", INTERRUPTED)
+        except ZooportError as error:
+            _stop(str(error), WRONG_USAGE if isinstance(error, UsageError) else FAILED)
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            _stop(str(error), FAILED)
+
+
+def _stop(message: str, status: int) -> NoReturn:
+    for line in message.split("\n"):
+        click.echo(f"error: {safe(line)}", err=True)
+    sys.exit(status)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[*runs.COMMANDS, *browse.COMMANDS, *upkeep.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog=example("zooport convert zoo store", "zooport ls store", "zooport export store out"),
+)
+@click.version_option(__version__, message="zooport %(version)s")
+def cli() -> None:
+    """Convert, optimise and migrate a zoo of neural nets.
+
+    SOURCE, STORE and DEST are paths or fsspec URLs. The exit status is 0 if all is well, 1 if the
+    command failed, 2 for wrong usage, 3 if some models failed, and 130 if interrupted.
+    """
+
+
+def main() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # starting its threads delays every command
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("warning: %(message)s"))
+    logging.getLogger("zooport").addHandler(handler)
+    # Libraries log the errors that we report ourselves, and may quote credentials as they do.
+    logging.getLogger().addHandler(logging.NullHandler())
+    cli(prog_name="zooport")

@@ -1,0 +1,194 @@
+"""The commands that only look."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from zooport.cli import listings
+from zooport.cli.flags import complete_model, example, json_flag, on_store, print_json, print_lines
+from zooport.terminal.text import safe, table
+from zooport_codecs.errors import DamageError, NotFoundError, UsageError
+
+if TYPE_CHECKING:
+    from zooport.catalog import ModelInfo
+    from zooport_codecs.store import Store, Version
+
+_ORDERS: dict[str, Callable[[ModelInfo], Any]] = {
+    "name": lambda info: info.name,
+    "format": lambda info: info.header.format,
+    "nodes": lambda info: -info.header.nodes,
+    "size": lambda info: -info.header.tensor_bytes,
+    "stored": lambda info: -info.header.stored_bytes,
+    "time": lambda info: [-ord(character) for character in info.header.run],
+}
+_model = click.argument("model", shell_complete=complete_model)
+
+
+def _readable(store: Store, versions: list[Version]) -> list[ModelInfo]:
+    """One damaged graph must not hide the other models."""
+    from zooport.catalog import ModelInfo
+
+    tags, infos = store.tags.by_version(), []
+    for version, header in zip(versions, store.headers(versions), strict=True):
+        if isinstance(header, Exception):
+            click.echo(f"warning: {safe(header)}", err=True)
+        else:
+            infos.append(ModelInfo.of(version, header, tags.get(version)))
+    return infos
+
+
+@click.command(epilog=example("zooport ls store 'vision/*' --format onnx --unverified --sort size"))
+@on_store
+@click.argument("globs", metavar="[GLOB]...", nargs=-1, shell_complete=complete_model)
+@click.option("--prefix", default="", metavar="PATH", help="Only the models in this folder.")
+@click.option("--tag", metavar="NAME", help="The versions with this tag, not the current ones.")
+@click.option("--format", "formats", multiple=True, metavar="FORMAT", help="Only this format.")
+@click.option("--version", metavar="VERSION", help="Only this version of the format.")
+@click.option("--unverified", is_flag=True, help="Only what was changed and not shown to be right.")
+@click.option(
+    "--sort", type=click.Choice(list(_ORDERS)), default="name", help="Largest or newest first."
+)
+@click.option("--reverse", is_flag=True, help="In the opposite order.")
+@json_flag
+def ls(
+    store: Store,
+    globs: tuple[str, ...],
+    prefix: str,
+    tag: str | None,
+    formats: tuple[str, ...],
+    version: str | None,
+    unverified: bool,
+    sort: str,
+    reverse: bool,
+    as_json: bool,
+) -> None:
+    """List the models of STORE."""
+    from zooport.config.globs import matches
+
+    chosen = store.select(prefix, tag)
+    infos = _readable(store, [v for name, v in chosen.items() if not globs or matches(globs, name)])
+    infos = [
+        info
+        for info in sorted(infos, key=_ORDERS[sort], reverse=reverse)
+        if (not formats or info.header.format in formats)
+        and version in (None, info.header.format_version)
+        and (not unverified or info.header.is_unverified)
+    ]
+    if as_json:
+        print_json({"models": [info.to_json() for info in infos]})
+    else:
+        print_lines(listings.models(infos))
+
+
+@click.command(epilog=example("zooport show store resnet50.onnx@prod"))
+@on_store
+@_model
+@json_flag
+def show(store: Store, model: str, as_json: bool) -> None:
+    """Describe MODEL: interface, operators, tensors and provenance."""
+    from zooport.catalog import ModelInfo
+    from zooport.catalog.overview import overview
+
+    version = store.resolve(model)
+    header, net, _ = store.load(version)
+    data = overview(ModelInfo.of(version, header, store.tags.by_version().get(version)), net)
+    print_json(data) if as_json else print_lines(listings.overview(data))
+
+
+@click.command(epilog=example("zooport log store resnet50.onnx", "zooport log store"))
+@on_store
+@click.argument("model", required=False, shell_complete=complete_model)
+@click.option(
+    "--last", type=click.IntRange(1), default=20, metavar="N", help="How many runs to list."
+)
+@json_flag
+def log(store: Store, model: str | None, last: int, as_json: bool) -> None:
+    """List the versions of MODEL, or the store's runs, newest first."""
+    from zooport_codecs.store import records
+
+    if model is not None:
+        infos = _readable(store, store.versions(store.resolve(model).model)[::-1])
+        data = {"versions": [info.to_json() for info in infos]}
+        print_json(data) if as_json else print_lines(listings.versions(infos))
+        return
+    runs = []
+    for run in records.run_ids(store.folder)[::-1][:last]:
+        try:
+            runs.append(listings.brief(records.read_run(store.folder, run)))
+        except (DamageError, NotFoundError) as error:
+            click.echo(f"warning: {safe(error)}", err=True)
+    print_json({"runs": runs}) if as_json else print_lines(listings.runs(runs))
+
+
+@click.command(epilog=example("zooport diff store a.onnx", "zooport diff store a.onnx@prod a.onnx"))
+@on_store
+@click.argument("old", shell_complete=complete_model)
+@click.argument("new", required=False, shell_complete=complete_model)
+@json_flag
+def diff(store: Store, old: str, new: str | None, as_json: bool) -> None:
+    """Compare two versions or models.
+
+    With one name, compare its previous version with its current one; with one NAME@VERSION, compare
+    that version with the current one.
+    """
+    from zooport.catalog.diff import diff
+
+    first = store.resolve(old)
+    second = store.resolve(first.model if new is None else new)
+    if new is None and first == second:
+        earlier = store.versions(first.model)[:-1]
+        if not earlier:
+            raise UsageError(
+                f"{first.model} has only one version; name another model to compare with"
+            )
+        first = earlier[-1]
+    data = diff(store, first, second)
+    print_json(data) if as_json else print_lines(listings.differences(data))
+
+
+@click.command(epilog=example("zooport report store last-night.html"))
+@on_store
+@click.argument("page", metavar="PAGE.html", type=click.Path(readable=False))
+@click.option("--run", metavar="ID", help="The latest convert or migrate by default.")
+@json_flag
+def report(store: Store, page: str, run: str | None, as_json: bool) -> None:
+    """Write a self-contained HTML page about a run."""
+    from zooport.report import write_report
+
+    run = write_report(store, page, run)
+    print_json({"run": run, "page": page}) if as_json else click.echo(f"Wrote {safe(page)}")
+
+
+@click.command(epilog=example("zooport view store resnet50.onnx"))
+@on_store
+@_model
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="Any free one by default.")
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+def view(store: Store, model: str, port: int, no_browser: bool) -> None:
+    """Open MODEL in Netron, on 127.0.0.1, until Ctrl-C."""
+    from zooport.viewer import serve
+
+    serve(store, store.resolve(model), port, browse=not no_browser, announce=click.echo)
+
+
+@click.command(epilog=example("zooport rules --format onnx"))
+@click.option("--format", metavar="FORMAT", help="Only the rules of this format.")
+@json_flag
+def rules(format: str | None, as_json: bool) -> None:
+    """List the rules, any of which --skip-rule turns off."""
+    from zooport.passes import stages
+    from zooport_codecs.plugins import plugins
+
+    if format is not None and format not in plugins("formats"):
+        raise UsageError(f"the formats are {', '.join(plugins('formats'))}")
+    found = list(stages.rules_of(format)) if format else stages.all_rules()
+    if as_json:
+        print_json({"rules": [rule._asdict() for rule in found]})
+    else:
+        print_lines(table(["format", "stage", "rule", "what it does"], found))
+
+
+COMMANDS = [ls, show, log, diff, report, view, rules]

@@ -1,0 +1,145 @@
+"""Flags for the options in `zooport.options`, and what all commands share."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import fields
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeAlias, get_args
+
+import click
+
+from zooport.options import Options, Passes, Verify, Weights
+from zooport_codecs.errors import ZooportError
+
+if TYPE_CHECKING:
+    from zooport_codecs.store import Store
+
+Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def _pairs(context: click.Context, flag: click.Parameter, items: tuple[str, ...]) -> Any:
+    """NAME=VALUE flags as a mapping. Only a target can have several values for a name."""
+    if not items:
+        return None
+    from zooport.config.reader import Bare
+
+    found: dict[str, Any] = {}
+    for item in items:
+        name, equals, value = item.partition("=")
+        if not (name and equals):
+            raise click.BadParameter(f"it takes the form {flag.metavar}")
+        if flag.name == "target":
+            found.setdefault(name, []).append(value)
+            continue
+        inner, path = found, name.split(".") if str(flag.name).endswith("_options") else [name]
+        for part in path[:-1]:
+            inner = inner.setdefault(part, {})
+        inner[path[-1]] = Bare(value)
+    return found
+
+
+def _many(metavar: str) -> dict[str, Any]:
+    callback = _pairs if "=" in metavar else None
+    return {"metavar": metavar, "multiple": True, "callback": callback}
+
+
+_SWITCH = {"is_flag": True, "default": None}
+_SHAPES: dict[str, dict[str, Any]] = {
+    "passes": {"type": click.Choice(get_args(Passes))},
+    "skip_rule": _many("NAME"),
+    **dict.fromkeys(("target", "source_version"), _many("FORMAT=VERSION")),
+    "dim": _many("NAME=SIZE"),
+    "weights": {"type": click.Choice(get_args(Weights))},
+    "weights_budget": {"metavar": "ERROR"},
+    "verify": {"type": click.Choice(get_args(Verify))},
+    **dict.fromkeys(("include", "exclude", "files"), _many("GLOB")),
+    "prefix": {"metavar": "PATH"},
+    "workers": {"metavar": "N"},
+    "scheduler": {"metavar": "ADDRESS"},
+    "timeout": {"metavar": "SECONDS"},
+    "memory": {"metavar": "SIZE"},
+    "metrics": {"metavar": "FILE"},
+    "tag": {"metavar": "NAME"},
+    **dict.fromkeys(("force", "adopt", "retry_failed", "dry_run", "json"), _SWITCH),
+    **dict.fromkeys(("external_data", "functions"), _SWITCH),
+    **dict.fromkeys(("source_options", "store_options", "dest_options"), _many("KEY=VALUE")),
+}
+_HELP = {item.name: item.metadata["description"] for item in fields(Options)}
+
+
+def flags(names: str) -> Decorator:
+    """`--config`, and a flag for each of the options that `names` lists."""
+
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for name in reversed(names.split()):
+            flag = "--" + name.replace("_options", "_option").replace("_", "-")
+            command = click.option(flag, name, help=_HELP[name], **_SHAPES[name])(command)
+        about = "A YAML file with any options; flags win."
+        return click.option("--config", metavar="FILE", help=about)(command)
+
+    return decorate
+
+
+def given(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value not in (None, ())}
+
+
+def _open(url: str, config: str | None, store_options: dict[str, Any] | None) -> Store:
+    from zooport_codecs.storage import Place
+    from zooport_codecs.store import Store
+
+    if config or store_options:
+        from zooport.config import Settings
+
+        settings = Settings.load(config, given({"store_options": store_options}))
+        store_options = settings.options.store_options
+    return Store.open(Place.of(url, store_options))
+
+
+def on_store(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Give the command its first argument, STORE, opened, and the flags that this may take."""
+
+    @wraps(command)
+    def opened(store: str, config: str | None, store_options: Any, **others: Any) -> Any:
+        return command(_open(store, config, store_options), **others)
+
+    own = opened.__dict__.pop("__click_params__", [])
+    decorated = flags("store_options")(opened)
+    decorated.__dict__["__click_params__"] += own  # click lists these in reverse
+    return click.argument("store", type=click.Path(readable=False))(decorated)
+
+
+json_flag = click.option("--json", "as_json", is_flag=True, help=_HELP["json"])
+
+
+def complete_model(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+    params = context.params
+    try:
+        store = _open(params["store"], params.get("config"), params.get("store_options"))
+        return [name for name in store.history() if name.startswith(start)]
+    except ZooportError:
+        return []
+
+
+def example(*lines: str) -> str:
+    return "\n  ".join(["\b\nExample:", *lines])
+
+
+def print_json(data: Any) -> None:
+    click.echo(json.dumps(_finite(data), indent=2))
+
+
+def _finite(data: Any) -> Any:
+    """JSON has no infinity and no NaN."""
+    if isinstance(data, dict):
+        return {key: _finite(item) for key, item in data.items()}
+    if isinstance(data, list):
+        return list(map(_finite, data))
+    return None if isinstance(data, float) and not math.isfinite(data) else data
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    click.echo("\n".join(lines))

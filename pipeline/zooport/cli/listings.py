@@ -1,0 +1,170 @@
+"""What `ls`, `log`, `show` and `diff` print."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from zooport.terminal.text import counted, safe, size, table, tensor_type
+
+if TYPE_CHECKING:
+    from zooport.catalog import ModelInfo
+
+_MOST_ROWS = 20
+
+
+def _format(format: str, version: str) -> str:
+    return f"{format} {version}".strip()
+
+
+def models(infos: Sequence[ModelInfo]) -> Iterator[str]:
+    titles = ["name", ">version", "format", ">nodes", ">size", ">stored", "verification", "tags"]
+    rows = [
+        (
+            *(info.name, info.number, _format(h.format, h.format_version), h.nodes),
+            *(size(h.tensor_bytes), size(h.stored_bytes), h.verification["outcome"]),
+            ", ".join(info.tags),
+        )
+        for info in infos
+        for h in [info.header]
+    ]
+    yield from table(titles, rows)
+    logical = sum(info.header.tensor_bytes for info in infos)
+    stored = sum(info.header.stored_bytes for info in infos)
+    yield f"{counted(len(infos), 'model')}: {size(logical)} of weights in at most {size(stored)}"
+
+
+def versions(infos: Sequence[ModelInfo]) -> list[str]:
+    def action(info: ModelInfo) -> str:
+        restores = info.header.restores
+        return f"rollback to {int(restores[:8])}" if restores else info.kind
+
+    titles = [">version", "time", "by", "format", ">nodes", ">size", "verification", "run", "tags"]
+    rows = [
+        (
+            *(info.number, h.time, action(info), _format(h.format, h.format_version), h.nodes),
+            *(size(h.tensor_bytes), h.verification["outcome"], h.run, ", ".join(info.tags)),
+        )
+        for info in infos
+        for h in [info.header]
+    ]
+    return table(titles, rows)
+
+
+def brief(record: dict[str, Any]) -> dict[str, Any]:
+    """A run's record with counts in place of its models."""
+    done = {"tag": "tagged", "rollback": "rolled back"}.get(record["command"], "removed")
+    counts = Counter(model.get("status", done) for model in record.get("models", ()))
+    return {key: record.get(key) for key in ("id", "command", "started", "error")} | {
+        "models": counts
+    }
+
+
+def runs(briefs: Iterable[dict[str, Any]]) -> list[str]:
+    def outcome(run: dict[str, Any]) -> str:
+        counts = [f"{count:,} {status}" for status, count in sorted(run["models"].items())]
+        return ", ".join(filter(None, [*counts, run["error"]]))
+
+    return table(
+        ["run", "started", "outcome"], [(r["id"], r["started"], outcome(r)) for r in briefs]
+    )
+
+
+def _section(title: str, titles: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:
+    if rows := list(rows):
+        lines = table(titles, rows)
+        yield from [
+            "",
+            safe(title),
+            *(f"  {line}" for line in lines[not any(t.lstrip(">") for t in titles) :]),
+        ]
+
+
+def _plain(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.3g}"
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else str(value)
+
+
+def _type(value: dict[str, Any] | None) -> str:
+    return "-" if value is None else tensor_type(value["dtype"], value["shape"])
+
+
+def _pairs(title: str, pairs: dict[str, Any]) -> Iterator[str]:
+    return _section(title, ["", ""], [(k, _plain(v)) for k, v in pairs.items() if v or v == 0])
+
+
+def overview(data: dict[str, Any]) -> Iterator[str]:
+    tags = f" (tags: {', '.join(data['tags'])})" if data["tags"] else ""
+    yield f"{safe(data['name'])}@{data['number']}{tags}"
+    format = safe(_format(data["format"], data["format_version"]))
+    yield (
+        f"{format}, {counted(data['nodes'], 'node')} ({data['nodes_before']:,} in the source), "
+        f"{counted(data['tensors'], 'tensor')}, "
+        f"{size(data['tensor_bytes'])} stored in {size(data['stored_bytes'])}"
+    )
+    for end in ("inputs", "outputs"):
+        yield from _section(end.title(), ["", ""], [(v["name"], _type(v)) for v in data[end]])
+    yield from _section("Operators", ["", ">"], data["operators"].items())
+    tensors = [(t["name"], _type(t), size(t["bytes"])) for t in data["largest_tensors"]]
+    yield from _section("Largest tensors", ["", "", ">"], tensors)
+    for title, rows in data["tables"].items():
+        cells = [[_plain(cell) for cell in row.values()] for row in rows]
+        yield from _section(title, list(rows[0]) if rows else [], cells)
+    yield from _section("Rules applied", ["", ">"], data["rules"].items())
+    yield from _pairs("Rules left out", data["dropped_rules"])
+    yield from _section("Migration steps", [""], zip(data["steps"], strict=True))
+    yield from _lossy(data["details"].get("weights", {}).get("tensors", {}))
+    yield from _pairs("Verification", data["verification"])
+    yield from _section("Warnings", [""], zip(data["warnings"], strict=True))
+    keys = ("version", "time", "run", "parent", "restores", "converter", "settings")
+    yield from _pairs("Provenance", {key: data[key] for key in keys})
+    yield from _pairs("Source files (SHA-256)", data["source_files"])
+
+
+def _lossy(tensors: dict[str, dict[str, float]]) -> Iterator[str]:
+    worst = sorted(tensors, key=lambda name: -tensors[name]["relative"])[: _MOST_ROWS // 2]
+    measures = ["relative", "mae", "mse", "psnr"]
+    rows = [(name, *(_plain(tensors[name][key]) for key in measures)) for name in worst]
+    return _section(
+        "Largest errors of lossy weights", ["tensor", *(f">{m}" for m in measures)], rows
+    )
+
+
+def differences(data: dict[str, Any]) -> Iterator[str]:
+    yield f"{safe(data['old'])} -> {safe(data['new'])}"
+    titles = ["", "old", "new"]
+    for key in ("settings", "inputs", "outputs", "operators", "attributes"):
+        spell = _type if key.endswith("puts") else lambda v: "-" if v is None else _plain(v)
+        rows = [(row["name"], spell(row["old"]), spell(row["new"])) for row in data[key]]
+        yield from _section(key.title(), titles, _some(rows) if key == "attributes" else rows)
+    weights = data["weights"]
+    changed = [
+        (
+            row["name"],
+            " -> ".join(dict.fromkeys([_type(row["old"]), _type(row["new"])])),
+            *(
+                "-" if row[key] is None else _plain(row[key])
+                for key in ("relative", "max_difference")
+            ),
+        )
+        for row in weights["changed"]
+    ]
+    columns = ["tensor", "type", ">relative L2", ">largest"]
+    yield from _section("Weights changed", columns, _some(changed))
+    for key in ("added", "removed"):
+        yield from _section(f"Weights {key}", [""], _some(list(zip(weights[key], strict=True))))
+    counts = [f"{len(weights[key]):,} {key}" for key in ("changed", "added", "removed")]
+    yield ""
+    if data["identical"]:
+        yield "The graphs and the weights are identical"
+    else:
+        yield f"They differ. Weights: {', '.join(counts)}, {weights['unchanged']:,} unchanged"
+
+
+def _some(rows: Sequence[Sequence[object]]) -> list[Sequence[object]]:
+    more = len(rows) - _MOST_ROWS
+    last = [[f"... {more:,} more with --json", *[""] * (len(rows[0]) - 1)]] if more > 0 else []
+    return [*rows[:_MOST_ROWS], *last]

@@ -1,0 +1,83 @@
+"""The commands that fan out over a zoo."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from zooport.cli.flags import complete_model, example, flags, given, print_json, print_lines
+
+if TYPE_CHECKING:
+    from zooport.results import RunResult
+
+SOME_FAILED = 3
+
+_SELECTING = "include exclude prefix"
+_RUNNING = "workers scheduler timeout memory force dry_run json metrics"
+_PLACE = click.Path(readable=False)
+
+
+def _finish(result: RunResult, config: str | None, options: dict[str, Any]) -> None:
+    from zooport.config import Settings
+    from zooport.terminal.summary import summary
+
+    if options["json"] or (config and Settings.load(config).options.json):
+        print_json(result.to_json())
+    else:
+        print_lines(summary(result))
+    if result.failed:
+        sys.exit(SOME_FAILED)
+
+
+@click.command(epilog=example("zooport convert zoo s3://models/store --target onnx=21"))
+@click.argument("source", type=_PLACE)
+@click.argument("store", type=_PLACE)
+@flags(
+    "passes skip_rule target source_version dim weights weights_budget verify "
+    f"{_SELECTING} files adopt retry_failed {_RUNNING} source_options store_options"
+)
+def convert(source: str, store: str, config: str | None, **options: Any) -> None:
+    """Convert the new and changed models of SOURCE into STORE.
+
+    SOURCE is a folder, a file, a glob or another store.
+    """
+    from zooport import api
+
+    result = api.convert(source, store, config=config, progress=True, **given(options))
+    _finish(result, config, options)
+
+
+@click.command(epilog=example("zooport migrate store --target onnx=21 --target tosa=1.0 --dry-run"))
+@click.argument("store", type=_PLACE)
+@flags(f"target source_version verify {_SELECTING} retry_failed {_RUNNING} store_options")
+def migrate(store: str, config: str | None, **options: Any) -> None:
+    """Take stored models to another version of their format."""
+    from zooport import api
+
+    _finish(api.migrate(store, config=config, progress=True, **given(options)), config, options)
+
+
+@click.command(
+    epilog=example("zooport export store out --tag prod", "zooport export store out a.onnx@3")
+)
+@click.argument("store", type=_PLACE)
+@click.argument("dest", type=_PLACE)
+@click.argument("models", metavar="[MODEL]...", nargs=-1, shell_complete=complete_model)
+@flags(f"tag external_data functions {_SELECTING} {_RUNNING} store_options dest_options")
+def export(
+    store: str, dest: str, models: tuple[str, ...], config: str | None, **options: Any
+) -> None:
+    """Write models to DEST in their own formats.
+
+    MODEL is a name, a glob, NAME@VERSION or NAME@TAG; all models by default. What DEST already has
+    is skipped.
+    """
+    from zooport import api
+
+    result = api.export(store, dest, models, config=config, progress=True, **given(options))
+    _finish(result, config, options)
+
+
+COMMANDS = [convert, migrate, export]

@@ -1,0 +1,137 @@
+"""Reading a config file as people save it.
+
+Scalars stay text until their option's type is known, so `0.30`, `no` and `1e-4` mean what they say.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import yaml
+
+from zooport_codecs.errors import UsageError
+from zooport_codecs.text import decode_text
+
+MAX_BYTES = 16 << 20
+MAX_ITEMS = 1_000_000  # with aliases expanded
+MAX_DEPTH = 32
+
+Location: TypeAlias = tuple[str | int, ...]
+
+_VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)(?::-([^}]*))?\}")
+_NULLS = ("", "~", "null", "Null", "NULL")
+
+
+class Bare(str):
+    """Text that was written without quotes, and so may be meant as a number or a truth value."""
+
+    __slots__ = ()
+
+
+@dataclass
+class ConfigFile:
+    path: Path
+    data: dict[str, Any] = field(default_factory=dict)
+    lines: dict[Location, int] = field(default_factory=dict)
+
+    def where(self, location: Location) -> str:
+        location = tuple(map(_spelling, location))
+        while location and location not in self.lines:
+            location = location[:-1]
+        return f"{self.path}, line {self.lines[location]}" if location else str(self.path)
+
+
+def _spelling(part: str | int) -> str | int:
+    return part.replace("-", "_") if isinstance(part, str) else part
+
+
+def read_config(where: str | os.PathLike[str]) -> ConfigFile:
+    file = ConfigFile(Path(where).expanduser())
+    try:
+        with file.path.open("rb") as stream:
+            raw = stream.read(MAX_BYTES + 1)
+        if len(raw) > MAX_BYTES:
+            raise UsageError(f"{file.path} is larger than {MAX_BYTES >> 20} MiB")
+        root = yaml.compose(decode_text(raw), yaml.BaseLoader)
+    except OSError as error:
+        raise UsageError(f"cannot read the config {file.path}: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise UsageError(
+            f"{file.path}, line {line}: not UTF-8 or UTF-16; save it as UTF-8"
+        ) from None
+    except RecursionError:
+        raise UsageError(f"{file.path} is nested more than {MAX_DEPTH} deep") from None
+    except yaml.YAMLError as error:
+        raise UsageError(f"{file.path}{_syntax_problem(error)}") from None
+    data = None if root is None else _convert(root, (), file)
+    if not isinstance(data, dict | None):
+        raise UsageError(f"{file.path} must hold lines like `passes: none`")
+    file.data = data or {}
+    return file
+
+
+def _syntax_problem(error: yaml.YAMLError) -> str:
+    """Without PyYAML's quotation of the line, which may hold a password."""
+    if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
+        return f": {getattr(error, 'reason', 'not YAML')}"
+    hint = ""
+    if "alias" in f"{error.context} {error.problem}":
+        hint = "; put a glob that starts with * in quotes"
+    elif "'\\t'" in str(error.problem):
+        hint = "; use spaces, not tabs"
+    elif "flow" in str(error.context) and "{" in str(error.problem):
+        hint = "; put ${VARIABLE} in quotes inside brackets and braces"
+    return f", line {error.problem_mark.line + 1}: {error.problem}{hint}"
+
+
+def _convert(node: yaml.Node, location: Location, file: ConfigFile) -> Any:
+    file.lines.setdefault(tuple(map(_spelling, location)), node.start_mark.line + 1)
+    if len(location) > MAX_DEPTH or len(file.lines) > MAX_ITEMS:
+        raise UsageError(f"{file.path} has more than {MAX_DEPTH} levels or {MAX_ITEMS:,} items")
+    if isinstance(node, yaml.SequenceNode):
+        return [_convert(item, (*location, index), file) for index, item in enumerate(node.value)]
+    if isinstance(node, yaml.MappingNode):
+        return _mapping(node, location, file)
+    assert isinstance(node, yaml.ScalarNode)
+    if not node.style and node.value in _NULLS:
+        return None
+    text = _VARIABLE.sub(lambda match: _expand(match, file.where(location)), node.value)
+    if not node.style and not text:  # a variable that is empty counts as nothing given
+        return None
+    return text if node.style else Bare(text)
+
+
+def _mapping(node: yaml.MappingNode, location: Location, file: ConfigFile) -> dict[str, Any]:
+    own: dict[str, Any] = {}
+    merged: dict[str, Any] = {}
+    for key, value in node.value:
+        here = f"{file.path}, line {key.start_mark.line + 1}"
+        if not isinstance(key, yaml.ScalarNode):
+            raise UsageError(f"{here}: a key must be text; put it in quotes")
+        if key.value in own:
+            raise UsageError(f"{here}: {key.value!r} is given twice")
+        if key.value == "<<":
+            bases = _convert(value, (*location, "<<"), file)
+            for base in reversed(bases) if isinstance(bases, list) else [bases]:
+                if not isinstance(base, dict):
+                    raise UsageError(f"{here}: << takes a mapping")
+                merged.update(base)
+            continue
+        file.lines[tuple(map(_spelling, (*location, key.value)))] = key.start_mark.line + 1
+        own[key.value] = _convert(value, (*location, key.value), file)
+    return merged | own
+
+
+def _expand(match: re.Match[str], where: str) -> str:
+    name, default = match.groups()
+    if name is None:
+        return "${"
+    value = os.environ.get(name) or (os.environ.get(name) if default is None else default)
+    if value is None:
+        raise UsageError(f"{where}: the environment variable {name} is not set")
+    return value

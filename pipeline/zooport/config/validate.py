@@ -1,0 +1,150 @@
+"""Checking options, wherever they come from, and saying where each mistake is."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, get_args, get_origin, get_type_hints
+
+from pydantic import TypeAdapter, ValidationError
+
+from zooport.config.reader import Bare, Location
+from zooport.options import Options
+from zooport_codecs.errors import ModelError, UsageError, did_you_mean
+from zooport_codecs.formats.source import contained
+from zooport_codecs.plugins import plugins
+from zooport_codecs.storage.secrets import is_secret
+
+_PATHS = ("verify_data", "metrics")
+_SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([KMGT])(i?)B?", re.I)
+_TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
+
+Problem = tuple[Location, str]
+
+
+@cache
+def adapter() -> TypeAdapter[Options]:
+    return TypeAdapter(Options)
+
+
+def validate(
+    given: Mapping[str, Any], where: Callable[[Location], str], folder: Path
+) -> dict[str, Any]:
+    """The options that were given, in their proper types. Paths are relative to `folder`."""
+    problems: list[Problem] = []
+    data = _tidy(given, Options, (), problems)
+    try:
+        options = adapter().validate_python(data)
+    except ValidationError as error:
+        problems += [(item["loc"], item["msg"].removeprefix("Input ")) for item in error.errors()]
+    else:
+        result = _given(options, data, folder)
+        if "overrides" in data:
+            items = options.overrides.items()
+            result["overrides"] = {g: _given(o, data["overrides"][g], folder) for g, o in items}
+        problems += _further_problems(result, ())
+        if not problems:
+            return result
+    raise UsageError("\n".join(f"{where(location)}: {text}" for location, text in problems))
+
+
+def _given(options: object, keys: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    result = {key: getattr(options, key) for key in keys}
+    for key in _PATHS:
+        if result.get(key) and "://" not in result[key]:
+            result[key] = os.path.abspath(folder / os.path.expanduser(result[key]))
+    if "prefix" in result:
+        result["prefix"] = result["prefix"].removeprefix("./").strip("/")
+    return result
+
+
+@cache
+def _hints(kind: type) -> dict[str, Any]:
+    hints = get_type_hints(kind)
+    return {item.name: hints[item.name] for item in fields(kind)}
+
+
+def _tidy(value: Any, kind: Any, location: Location, problems: list[Problem]) -> Any:
+    """Allow the spellings that people use, such as one item for a list; the rest is pydantic's."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, Mapping | None):
+        hints, known = _hints(kind), {}
+        for key, item in (value or {}).items():
+            name = str(key).replace("-", "_")
+            if name in known:
+                problems.append(((*location, key), "is given twice"))
+            elif name not in hints:
+                problems.append(((*location, key), _unknown(name, hints)))
+            elif item is not None or type(None) in get_args(hints[name]):
+                known[name] = _tidy(item, hints[name], (*location, name), problems)
+        return known
+    if kind is Any:
+        return _storage_option(str(location[-1]), value)
+    if origin is dict and isinstance(value, Mapping):
+        return {k: _tidy(item, arguments[1], (*location, k), problems) for k, item in value.items()}
+    if origin is tuple and arguments[0] is str:
+        items = value if isinstance(value, list | tuple) else [value]
+        return [_tidy(item, str, location, problems) for item in items]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    wants_text = kind is str or str in arguments
+    return (
+        str(value) if type(value) is Bare or (wants_text and type(value) in (int, float)) else value
+    )
+
+
+def _unknown(name: str, hints: Mapping[str, Any]) -> str:
+    if name in _hints(Options):
+        return "applies to the whole run, so it belongs at the top level"
+    return f"unknown key{did_you_mean(name, hints, cutoff=0)}"
+
+
+def _storage_option(name: str, value: Any) -> Any:
+    """fsspec's options have no declared types, so bare words are read as YAML would."""
+    if type(value) is dict:
+        return {key: _storage_option(key, item) for key, item in value.items()}
+    if type(value) is list:
+        return [_storage_option(name, item) for item in value]
+    if type(value) is not Bare:
+        return value
+    if value.lower() in _TRUTHS:
+        return _TRUTHS[value.lower()]
+    if is_secret(name) or not re.fullmatch(r"(0|[1-9]\d*)(\.\d+)?", value):
+        return str(value)
+    return float(value) if "." in value else int(value)
+
+
+def parse_size(text: str) -> int | None:
+    match = _SIZE.fullmatch(text.strip())
+    if match is None:
+        return None
+    base = 1024 if match[3] else 1000
+    return int(float(match[1]) * base ** ("KMGT".index(match[2].upper()) + 1)) or None
+
+
+def _further_problems(options: Mapping[str, Any], at: Location) -> Iterator[Problem]:
+    for key in ("target", "source_version"):
+        for name in options.get(key, ()):
+            if name not in plugins("formats"):
+                yield (*at, key, name), f"unknown format{did_you_mean(name, plugins('formats'), 0)}"
+            elif name not in plugins("migrations"):
+                known = ", ".join(plugins("migrations"))
+                yield (*at, key, name), f"this format has no versions to choose from; {known} have"
+    for key in ("dim", "verify_dims", "input_shapes"):
+        for name, sizes in options.get(key, {}).items():
+            if min(sizes if isinstance(sizes, tuple) else [sizes], default=0) < 0:
+                yield (*at, key, name), "a size cannot be negative"
+    if options.get("memory") and parse_size(options["memory"]) is None:
+        yield ("memory",), "should be a size with its unit, such as 16GB"
+    if prefix := options.get("prefix"):
+        try:
+            if contained(prefix) != prefix:
+                raise ModelError
+        except ModelError:
+            yield ("prefix",), "should be a plain relative path, such as team/vision"
+    for glob, override in options.get("overrides", {}).items():
+        yield from _further_problems(override, ("overrides", glob))

@@ -1,0 +1,104 @@
+"""The options that bear on one model, given its format. Only a change to these redoes it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, replace
+from typing import Any, NamedTuple
+
+from zooport.config import Settings
+from zooport.options import ModelOptions
+from zooport.passes import stages
+from zooport_codecs.document.header import sha256
+from zooport_codecs.errors import StorageError, UsageError, did_you_mean
+from zooport_codecs.plugins import plugins
+from zooport_codecs.storage import Place
+from zooport_codecs.storage.secrets import redact
+
+DEFAULT_BUDGETS = {"fp16": 0.005, "bf16": 0.02, "int8": 0.1}
+
+
+class Effective(NamedTuple):
+    options: ModelOptions
+    record: dict[str, Any]  # for the header
+    digest: str
+
+
+class Effects:
+    """Works out each combination of overrides and format once."""
+
+    def __init__(self, settings: Settings, warn: Callable[[str], None]) -> None:
+        self._settings = settings
+        self._warn = warn
+        self._known: dict[tuple[int, str], Effective] = {}
+
+    def of(self, name: str, format: str) -> Effective:
+        given = self._settings.for_model(name)
+        key = (id(given), format)
+        if key not in self._known:
+            self._known[key] = _describe(self._narrow(given, format))
+        return self._known[key]
+
+    def _narrow(self, options: ModelOptions, format: str) -> ModelOptions:
+        if format == "file":
+            return ModelOptions(passes="none", verify="off")
+        unset: dict[str, dict[str, Any]] = {
+            "dims": {"dim": {}, "input_shapes": {}},
+            "weights": {"weights": None},
+            "kernels": {"passes": "default"},
+        }
+        flags = {"dims": "--dim", "weights": "--weights", "kernels": "--passes kernels"}
+        for stage, changes in unset.items():
+            if stages.is_enabled(stage, options) and not stages.has_stage(format, stage):
+                self._warn(f"{flags[stage]} does not apply to {format} models; they go without it")
+                options = replace(options, **changes)
+        if options.weights is None:
+            options = replace(options, weights_budget=None, weights_exclude=())
+        elif options.weights_budget is None:
+            if options.weights not in DEFAULT_BUDGETS:
+                raise UsageError(
+                    f"--weights {options.weights} needs --weights-budget, the relative L2 error of "
+                    "the outputs that you accept; plain rounding often costs 0.3 or more"
+                )
+            options = replace(options, weights_budget=DEFAULT_BUDGETS[options.weights])
+        if options.verify == "off":
+            options = replace(options, verify_dims={}, verify_inputs={}, verify_data=None)
+        return replace(
+            options,
+            target={key: value for key, value in options.target.items() if key == format},
+            source_version={k: value for k, value in options.source_version.items() if k == format},
+        )
+
+
+def _describe(options: ModelOptions) -> Effective:
+    # Options that are unset are left out, so that adding one in a release redoes nothing.
+    given = {key: value for key, value in asdict(options).items() if value}
+    record = json.loads(json.dumps(given, sort_keys=True))
+    if options.verify_data:
+        record["verify_data"] = redact(options.verify_data)
+    hashed = record | (
+        {"verify_data": _content(options.verify_data)} if options.verify_data else {}
+    )
+    return Effective(options, record, sha256(json.dumps(hashed).encode()))
+
+
+def _content(url: str) -> str:
+    place, name = Place.of(url).split()
+    try:
+        return sha256(place.open().read(name))
+    except (FileNotFoundError, StorageError):
+        raise UsageError(f"verify_data: cannot read {redact(url)}") from None
+
+
+def check_names(all_options: Iterable[ModelOptions]) -> None:
+    """Refuse unknown rules and targets. This imports them all, so it waits until there is work."""
+    all_options = list({id(options): options for options in all_options}.values())
+    if skipped := {name for options in all_options for name in options.skip_rule}:
+        known = {rule.name for rule in stages.all_rules()}
+        for name in sorted(skipped - known):
+            raise UsageError(f"there is no rule {name!r}{did_you_mean(name, known, cutoff=0)}")
+    for options in all_options:
+        for format, targets in options.target.items():
+            for target in targets:
+                plugins("migrations")[format].load().check_target(target)

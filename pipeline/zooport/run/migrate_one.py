@@ -1,0 +1,60 @@
+"""Migrating one stored model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from zooport.options import ModelOptions
+from zooport.run import publish
+from zooport.run.origins import StoredOrigin
+from zooport.run.tasks import Context, Means, Outcome, Stopwatch, Task, describe
+from zooport.run.transform import Transformer
+from zooport_codecs.formats import get_format
+from zooport_codecs.store import Store
+
+
+@dataclass(frozen=True, kw_only=True)
+class MigrateTask(Task):
+    options: ModelOptions
+
+    @property
+    def runs_the_model(self) -> bool:
+        return self.options.verify != "off"
+
+    def run(self, context: Context, means: Means, outcome: Outcome) -> None:
+        assert self.parent is not None
+        store, report = Store(context.store), outcome.result
+        stopwatch = Stopwatch(report.seconds)
+        origin = StoredOrigin(store, self.parent, means.scratch)
+        with stopwatch("decode"):
+            net = origin.net()
+        old = origin.header
+        describe(report, old)
+        report.previous_format_version = old.format_version
+        trial = origin.trial(self.options, means, context.timeout)
+        result = Transformer(trial, self.format, stopwatch).run(net)
+        report.steps, report.warnings = result.journal.steps, result.journal.warnings
+        if report.steps and not context.dry_run:
+            targets = _targets(old.migrated_to, self.options.target[self.format])
+            with stopwatch("write"):
+                header, body, report.bytes_written = publish.draft(
+                    store, self.name, result, replace(old, migrated_to=targets), context, means
+                )
+                version = store.publish(
+                    self.name, self.parent, "migrate", header, body, context.lease
+                )
+            describe(report, header)
+            report.version, report.published = version.id, True
+        report.format_version = get_format(self.format).version(result.net)
+        report.nodes_before, report.nodes_after = old.nodes, publish.count_nodes(result.net)
+        report.bytes_before, report.rules = old.stored_bytes, {}
+        report.status = "converted" if report.steps else "unchanged"
+
+
+def _targets(earlier: list[str], now: tuple[str, ...]) -> list[str]:
+    """A target replaces an earlier one of its kind: `11` replaces `10`, but not `opset14`."""
+
+    def kind(target: str) -> str:
+        return target.rstrip("0123456789.") if target[-1:].isdigit() else ""
+
+    return list({kind(target): target for target in [*earlier, *now]}.values())

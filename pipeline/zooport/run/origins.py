@@ -1,0 +1,120 @@
+"""Where a task's net comes from: the files of a source, or a version in a store."""
+
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from zooport.options import ModelOptions
+from zooport.run.tasks import Means
+from zooport.verify import Trial
+from zooport_codecs import formats
+from zooport_codecs.document.header import sha256
+from zooport_codecs.formats import Source
+from zooport_codecs.graph import Net
+from zooport_codecs.storage import Place
+from zooport_codecs.store import Store, Version
+
+_HASHING_THREADS = 4
+
+
+class Origin(ABC):
+    url: str  # the same for every version of the model
+    size: int  # known once the net has been read
+
+    @abstractmethod
+    def net(self) -> Net:
+        """A fresh copy each time."""
+
+    @abstractmethod
+    def path(self) -> Path:
+        """The model in its own format, on the local disk."""
+
+    @abstractmethod
+    def digests(self) -> dict[str, str]:
+        """The SHA-256 of each file that the net was read from, by URL, the main one first."""
+
+    @abstractmethod
+    def inputs(self) -> dict[str, Any]:
+        """What the driver must compare with its listing to know that nothing has changed."""
+
+    def digest(self) -> str:
+        """Of the content alone, so that it survives a move."""
+        digests = list(self.digests().values())
+        return digests[0] if len(digests) == 1 else sha256(json.dumps(digests).encode())
+
+    def warnings(self) -> list[str]:
+        return []
+
+    def check_unchanged(self) -> None:  # noqa: B027 - stored versions cannot change
+        """Raise if what was read may be a mix of two states."""
+
+    def trial(self, options: ModelOptions, means: Means, timeout: float) -> Trial:
+        scratch = means.scratch / "verify"
+        if options.verify != "off":
+            scratch.mkdir()
+        # The runtime gets less than the task, so that a slow model is skipped rather than failed.
+        return Trial(self.net, self.path, options, scratch, means.memory, timeout / 4)
+
+
+class FileOrigin(Origin):
+    def __init__(
+        self, place: Place, key: str, format: str, version: str | None, scratch: Path
+    ) -> None:
+        self._folder = place.open()
+        self._source = Source(self._folder, key, scratch / "source")
+        self._format, self._version = formats.get_format(format), version
+        self._hashes: dict[str, Future[str]] = {}
+        self.url = self._folder.url_of(key)
+
+    def net(self) -> Net:
+        source = self._source
+        net = formats.decode(source, self._format, self._version)
+        if not self._hashes:  # they are worked out while the passes run
+            self.size = sum(file.size for file in source.files.values())
+            pool = ThreadPoolExecutor(_HASHING_THREADS)
+            for name in sorted(source.files, key=lambda name: (name != source.name, name)):
+                self._hashes[source.key_of(name)] = pool.submit(source.files[name].sha256)
+            pool.shutdown(wait=False)
+        return net
+
+    def path(self) -> Path:
+        return self._source.main.path
+
+    def digests(self) -> dict[str, str]:
+        return {self._folder.url_of(key): done.result() for key, done in self._hashes.items()}
+
+    def inputs(self) -> dict[str, Any]:
+        return self._source.inputs()
+
+    def warnings(self) -> list[str]:
+        return list(dict.fromkeys(self._source.warnings))
+
+    def check_unchanged(self) -> None:
+        self._source.check_unchanged()
+
+
+class StoredOrigin(Origin):
+    def __init__(self, store: Store, version: Version, scratch: Path) -> None:
+        self._store, self._version = store, version
+        self._path = scratch / "source" / PurePosixPath(version.model).name
+        self.url = store.folder.url_of(version.key.rpartition("/")[0])
+
+    def net(self) -> Net:
+        self.header, net, _ = self._store.load(self._version)
+        self.size = self.header.source_bytes
+        return net
+
+    def path(self) -> Path:
+        if not self._path.exists():
+            formats.write_net(self.net(), self._path)
+        return self._path
+
+    def digests(self) -> dict[str, str]:
+        return {self._store.folder.url_of(self._version.key): self.header.graph_digest}
+
+    def inputs(self) -> dict[str, Any]:
+        return {"files": {self._version.model: self._version.id}}

@@ -1,0 +1,34 @@
+"""Scratch folders that name their process, so that a run can clear what a killed one left."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from zooport_codecs.machine import has_ended, this_process
+
+_PREFIX = "zooport-"
+
+
+def scratch_name() -> str:
+    return f"{_PREFIX}{this_process()}-{os.urandom(4).hex()}"
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    path = Path(tempfile.gettempdir(), scratch_name())
+    path.mkdir(mode=0o700)
+    try:
+        yield path
+    finally:
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def clear_abandoned(folder: Path | None = None) -> None:
+    for path in (folder or Path(tempfile.gettempdir())).glob(f"{_PREFIX}*-*"):
+        if has_ended(path.name.split("-")[1]):
+            shutil.rmtree(path, ignore_errors=True)

@@ -1,0 +1,95 @@
+"""How far a run has got: a bar on a terminal, plain lines in a log."""
+
+from __future__ import annotations
+
+import logging
+import sys
+from typing import TYPE_CHECKING
+
+from zooport.results import ModelResult
+from zooport.terminal.text import safe
+
+if TYPE_CHECKING:
+    import rich.progress
+
+
+class Progress:
+    """Told of a run as it goes. This one shows nothing but warnings, through `logging`."""
+
+    def expect(self, tasks: int, size: int) -> None:
+        """This much more work has been planned."""
+
+    def finished(self, result: ModelResult, size: int) -> None:
+        """One task is done."""
+
+    def warn(self, message: str) -> None:
+        logging.getLogger("zooport").warning("%s", safe(message))
+
+    def close(self) -> None:
+        """The run is over."""
+
+
+def on_stderr() -> Progress:
+    return _Bar() if sys.stderr.isatty() else _Lines()
+
+
+class _Lines(Progress):
+    def __init__(self) -> None:
+        self.done = self.total = 0
+
+    def expect(self, tasks: int, size: int) -> None:
+        self.total += tasks
+
+    def finished(self, result: ModelResult, size: int) -> None:
+        self.done += 1
+        seconds = sum(result.seconds.values())
+        self.say(f"[{self.done}/{self.total}] {result.status} {result.name} ({seconds:.1f} s)")
+
+    def warn(self, message: str) -> None:
+        self.say(f"warning: {message}")
+
+    def say(self, line: str) -> None:
+        print(safe(line), file=sys.stderr, flush=True)
+
+
+class _Bar(_Lines):
+    _TASK_BYTES = 2 << 20  # what a model costs besides its weights, so that the estimate holds
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._bar: rich.progress.Progress | None = None
+        self._work = 0
+
+    def expect(self, tasks: int, size: int) -> None:
+        from rich import console, progress
+
+        super().expect(tasks, size)
+        if self._bar is None:
+            self._bar = progress.Progress(
+                progress.SpinnerColumn(),
+                progress.BarColumn(),
+                progress.TimeElapsedColumn(),
+                progress.TextColumn("{task.description}", markup=False),
+                console=console.Console(stderr=True),
+                transient=True,
+                redirect_stdout=False,
+            )
+            self._bar.add_task("")
+            self._bar.start()
+        self._work += size + tasks * self._TASK_BYTES
+        self._bar.update(self._bar.task_ids[0], total=self._work, description=self._count())
+
+    def finished(self, result: ModelResult, size: int) -> None:
+        assert self._bar is not None
+        self.done += 1
+        text = f"{self._count()}  {safe(result.name)[-40:]}"
+        self._bar.update(self._bar.task_ids[0], advance=size + self._TASK_BYTES, description=text)
+        if result.error:
+            self.say(f"failed {result.name}")
+
+    def _count(self) -> str:
+        return f"{self.done}/{self.total}"
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.stop()

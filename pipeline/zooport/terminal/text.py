@@ -1,0 +1,55 @@
+"""Words, numbers and tables. Text from models never reaches a terminal as control codes."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+
+def safe(text: object) -> str:
+    """`text` on one line, with whatever is not printable spelled out."""
+    text = str(text)
+    return text if text.isprintable() else "".join(map(_visible, text))
+
+
+def _visible(character: str) -> str:
+    return character if character.isprintable() else ascii(character)[1:-1]
+
+
+def size(count: float) -> str:
+    unit, *larger = "B", "kB", "MB", "GB", "TB"
+    while larger and abs(count) >= 999.5:
+        count, unit = count / 1000, larger.pop(0)
+    return f"{count:.0f} {unit}" if unit == "B" or abs(count) >= 99.95 else f"{count:.1f} {unit}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def tensor_type(dtype: str | None, shape: Iterable[object] | None) -> str:
+    dims = "" if shape is None else f"[{', '.join('?' if d is None else str(d) for d in shape)}]"
+    return f"{dtype or '?'}{dims}"
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
+    return len(text) + wide - sum(bool(unicodedata.combining(character)) for character in text)
+
+
+def table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
+    """Aligned lines, never cut short. A title that starts with `>` is aligned to the right.
+
+    Rich's tables would take seconds for ten thousand rows.
+    """
+    cells = [[title.lstrip(">").upper() for title in titles]]
+    cells += [[f"{cell:,}" if type(cell) is int else safe(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+
+    def pad(cell: str, title: str, width: int) -> str:
+        gap = " " * (width - _width(cell))
+        return gap + cell if title.startswith(">") else cell + gap
+
+    return ["  ".join(map(pad, row, titles, widths)).rstrip() for row in cells]

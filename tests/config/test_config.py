@@ -1,0 +1,155 @@
+import json
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+
+import zooport
+from tests.support.shared import ROOT
+from tests.support.zoos import cli, cli_json
+from zooport.config import Settings
+from zooport.config.schema import schema
+from zooport.options import InputSpec
+from zooport_codecs.errors import UsageError
+
+CLEAN = """\
+passes: none
+verify: "off"
+force: false
+target: {tosa: ["0.30"], onnx: ["21"]}
+weights_budget: 0.0001
+include: ["no", "größe/*"]
+"""
+EXAMPLES = sorted((ROOT / "configs").glob("*.yaml"))
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, **flags):
+        path = tmp_path / "zooport.yaml"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return Settings.load(path, flags)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("utf-16"),
+        CLEAN.encode("utf-16-be"),
+        CLEAN.replace("\n", "\r\n"),
+        f"---\n# a comment\n{CLEAN}\nexclude:\n...\n",
+        CLEAN.replace('"', "").replace("false", "no").replace("0.0001", "1e-4"),
+        CLEAN.replace('["0.30"]', "0.30").replace('["21"]', "21").replace("_", "-"),
+    ],
+)
+def test_files_as_people_save_them(variant, load):
+    assert load(variant).options == load(CLEAN).options
+    assert load(variant).options.target == {"tosa": ("0.30",), "onnx": ("21",)}
+
+
+def test_variables_and_paths(load, tmp_path, monkeypatch):
+    monkeypatch.setenv("SECRET", "0012345")
+    options = load("""
+        workers: ${UNSET_WORKERS:-3}
+        prefix: $${literal}
+        verify_data: inputs/x.npz
+        metrics: ~/zooport.prom
+        store_options:
+          secret: ${SECRET}
+          anon: false
+          config_kwargs: {read_timeout: 30, region: "123"}
+    """).options
+    assert (options.workers, options.prefix) == (3, "${literal}")
+    assert options.verify_data == str(tmp_path / "inputs" / "x.npz")
+    assert options.metrics == str(Path.home() / "zooport.prom")
+    kwargs = {"read_timeout": 30, "region": "123"}
+    assert options.store_options == {"secret": "0012345", "anon": False, "config_kwargs": kwargs}
+    assert "0012345" not in repr(options)
+
+
+def test_flags_beat_overrides_which_beat_the_rest(load):
+    settings = load(
+        """
+        dim: {batch: 1, seq: 8}
+        skip_rule: a
+        overrides:
+          "text/*": &text
+            passes: none
+            verify: require
+            dim: {seq: 16}
+            verify_inputs: {ids: {range: [0, 100]}}
+          bert.onnx: {<<: *text, passes: kernels, skip_rule: [b]}
+        """,
+        verify="off",
+        dim={"batch": 2},
+    )
+    plain, text, bert = map(settings.for_model, ["a.onnx", "text/t5.onnx", "text/bert.onnx"])
+    assert [options.passes for options in (plain, text, bert)] == ["default", "none", "kernels"]
+    assert (plain.dim, text.dim) == ({"batch": 2, "seq": 8}, {"batch": 2, "seq": 16})
+    assert (bert.verify, bert.skip_rule) == ("off", ("a", "b"))
+    assert text.verify_inputs == {"ids": InputSpec(range=(0, 100))}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("\npases: none", "line 2: pases: unknown key; did you mean 'passes'?"),
+        (
+            "overrides:\n  a:\n    verfy: off",
+            "line 3: overrides.a.verfy: unknown key; did you mean 'verify'",
+        ),
+        (
+            "overrides:\n  a:\n    workers: 2",
+            "line 3: overrides.a.workers: applies to the whole run",
+        ),
+        ("force: true\npasses: all", "line 2: passes: should be 'none', 'default' or 'kernels'"),
+        ("dim:\n  batch: 1.5", "line 2: dim.batch: should be a valid integer"),
+        ("dim: {batch: -1}", "cannot be negative"),
+        ("workers: 0", "greater than or equal to 1"),
+        ("memory: 16", "such as 16GB"),
+        ("prefix: ../other", "plain relative path"),
+        ("target: {tflite: 3}", "has no versions"),
+        ("force: true\nforce: false", "line 2: 'force' is given twice"),
+        ("include: [*.onnx]", "in quotes"),
+        ("dim:\n\tbatch: 1", "line 2: .*not tabs"),
+        ("scheduler: ${NO_SUCH_VARIABLE}", "line 1: the environment variable NO_SUCH_VARIABLE"),
+        ("- passes", "must hold lines like"),
+        ("prefix: größe".encode("latin-1"), "line 1: not UTF-8"),
+        ("a: &a [*a]", "more than 32 levels"),
+        ("[" * 5000, "nested more than"),
+    ],
+)
+def test_mistakes_are_named_with_their_line(text, message, load):
+    with pytest.raises(UsageError, match=message):
+        load(text)
+
+
+def test_all_mistakes_come_together_and_quote_no_secret(load):
+    with pytest.raises(UsageError) as caught:
+        load("pases: none\nworkers: many\nstore_options: hunter2hunter2")
+    assert len(str(caught.value).splitlines()) == 3
+    assert "hunter2" not in str(caught.value)
+
+
+def test_python_options_are_checked_too(zoo, store):
+    with pytest.raises(UsageError, match="option verfy: unknown key; did you mean 'verify'"):
+        zooport.convert(zoo, store, verfy="off")
+    assert "cannot read the config" in cli("convert", zoo, store, "--config=no", status=2).stderr
+
+
+def test_the_published_schema_is_current():
+    published = json.loads((ROOT / "configs" / "schema.json").read_text())
+    assert published == schema(), "run `make schema`"
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"overrides": {"a": {"pases": "none"}}}, published)
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
+def test_the_examples_work(path, zoo, store, in_process):
+    jsonschema.validate(yaml.safe_load(path.read_text()), schema())
+    result = cli_json("convert", zoo, store, "--config", path)
+    assert {model["status"] for model in result["models"]} == {"converted"}

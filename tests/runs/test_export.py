@@ -1,0 +1,92 @@
+import os
+
+import onnx
+import pytest
+
+import zooport
+from tests.support.zoos import assert_computes, cli, save_convnet, statuses, visible_files
+from zooport_codecs.storage.local import LocalFolder
+
+pytestmark = pytest.mark.usefixtures("in_process")
+
+A, B = "a.onnx", "vision/b.onnx"
+
+
+@pytest.fixture
+def out(zoo, store, tmp_path, in_process):
+    zooport.convert(zoo, store, verify="off")
+    return tmp_path / "out"
+
+
+def exported(store, out, *models, **options):
+    result = zooport.export(store, out, models, **options)
+    assert result.ok
+    return [name for name, status in statuses(result).items() if status == "exported"]
+
+
+def test_only_what_dest_lacks_is_written(zoo, store, out):
+    assert exported(store, out, dry_run=True) == [A, B]
+    assert not out.exists()
+    assert (exported(store, out), exported(store, out)) == ([A, B], [])
+    (out / A).write_bytes(b"edited")
+    assert exported(store, out) == [A]
+    save_convnet(zoo / B, seed=5)
+    zooport.convert(zoo, store, verify="off")
+    assert exported(store, out) == [B]
+    assert exported(store, out, force=True, exclude="vision") == [A]
+    assert_computes(out / B, seed=5)
+
+
+def test_exporting_needs_no_write_access(store, out):
+    before = {path: path.stat().st_mtime_ns for path in store.rglob("*")}
+    exported(store, out)
+    assert {path: path.stat().st_mtime_ns for path in store.rglob("*")} == before
+
+
+def test_a_tag_and_a_prefix_choose(zoo, store, out):
+    cli("tag", store, "prod")
+    save_convnet(zoo / B, seed=5)
+    zooport.convert(zoo, store, verify="off")
+    assert exported(store, out, tag="prod", prefix="vision") == [B]
+    assert_computes(out / B, seed=2)
+    assert "both" in cli("export", store, out, f"{B}@1", f"{B}@2", status=2).stderr
+    assert "did you mean 'a.onnx'" in cli("export", store, out, "a.onx", status=1).stderr
+
+
+def test_a_reader_sees_the_old_model_or_the_new_at_every_step(zoo, store, out, monkeypatch):
+    exported(store, out, A, external_data=True)
+    old = onnx.load(out / A)
+    save_convnet(zoo / A, seed=5)
+    zooport.convert(zoo, store, verify="off")
+    seen = []
+    for name in ("_move_in", "_delete"):
+        real = getattr(LocalFolder, name)
+        monkeypatch.setattr(
+            LocalFolder,
+            name,
+            lambda *args, real=real: (real(*args), seen.append(onnx.load(out / A))),
+        )
+    exported(store, out, A, external_data=True)
+    new = onnx.load(out / A)
+    assert seen == [old, new, new]
+    assert len(visible_files(out)) == 2  # the old weights are gone
+    assert sorted(name for name in os.listdir(out) if name[0] == ".") == [".zooport-export.json"]
+
+
+def test_two_different_files_at_one_path_are_refused(store, tmp_path):
+    from tests.support.openvino_models import write_sample
+
+    (tmp_path / "nets").mkdir()
+    (tmp_path / "files").mkdir()
+    xml = write_sample(tmp_path / "nets")
+    weights = xml.with_suffix(".bin").name
+    (tmp_path / "files" / weights).write_bytes(b"something else")
+    assert zooport.convert(tmp_path / "nets", store, passes="none").ok
+    assert zooport.convert(tmp_path / "files", store, files="*").ok
+
+    result = zooport.export(store, tmp_path / "out")
+    assert len(result.failed) == 2
+    assert all(f"has a different file at {weights}" in model.error for model in result.failed)
+    assert exported(store, tmp_path / "out", xml.name) == [xml.name]
+    assert not zooport.export(store, tmp_path / "out", weights).ok
+    assert (tmp_path / "out" / weights).read_bytes() == xml.with_suffix(".bin").read_bytes()

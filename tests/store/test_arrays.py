@@ -1,0 +1,115 @@
+"""Arrays are plain Zarr, which other libraries read bit for bit."""
+
+import json
+
+import numpy as np
+import pytest
+import tensorstore
+import zarr
+from hypothesis import given
+from hypothesis import strategies as st
+
+from zooport.catalog import Weight
+from zooport_codecs.errors import DamageError
+from zooport_codecs.graph import ArrayTensor, derived, dtypes
+from zooport_codecs.storage import Place
+from zooport_codecs.store import array_writer, chunks, layout
+from zooport_codecs.store.array_writer import ArrayWriter
+from zooport_codecs.store.arrays import StoredTensor
+
+
+@pytest.fixture
+def folder(store, monkeypatch):
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 512)
+    folder = Place.of(store).open()
+    layout.create(folder)
+    return folder
+
+
+def random_tensor(dtype, shape):
+    carrier = dtypes.lookup(dtype).carrier
+    bits = np.random.default_rng(0).integers(0, 256, (*shape, carrier.itemsize), np.uint8)
+    return ArrayTensor(bits.view(carrier).reshape(shape), dtype)
+
+
+def stored(folder, tensor):
+    writer = ArrayWriter(folder)
+    (address,) = writer.write([tensor])
+    writer.commit()
+    return StoredTensor(folder, address, tensor.dtype, tensor.shape)
+
+
+@pytest.mark.parametrize("dtype", dtypes.DTYPES)
+def test_zarr_and_tensorstore_read_every_dtype(dtype, folder, store):
+    tensor = random_tensor(dtype, (3, 11, 50))
+    array = stored(folder, tensor)
+    assert array.grid.count > 1
+    assert array.address == tensor.digest()
+    theirs = zarr.open_group(store / "weights.zarr", mode="r")[array.address]
+    assert theirs.attrs["dtype"] == dtype
+    assert theirs[...].tobytes() == array.tobytes() == tensor.tobytes()
+    spec = {"driver": "zarr3", "kvstore": f"file://{store}/weights.zarr/{array.address}/"}
+    assert tensorstore.open(spec).result().read().result().tobytes() == tensor.tobytes()
+
+
+def test_chunks_of_zeros_are_written_too(folder, store):
+    array = stored(folder, ArrayTensor(np.zeros(1000, np.float32)))
+    assert len(list((store / "weights.zarr" / array.address).glob("c.*"))) == array.grid.count == 8
+
+
+def test_the_metadata_is_what_zarr_would_write(folder, store):
+    array = stored(folder, random_tensor("float32", (40, 10)))
+    path = store / "weights.zarr" / array.address
+    theirs = json.loads(json.dumps(zarr.open_array(path).metadata.to_dict()))
+    ours = json.loads((path / "zarr.json").read_text())
+    assert ours == {key: theirs[key] for key in ours}
+
+
+@given(st.lists(st.integers(1, 3000), min_size=1, max_size=3), st.sampled_from(["int8", "float64"]))
+def test_chunks_cover_an_array_in_order_and_stay_under_the_limit(shape, dtype):
+    grid = chunks.Grid(dtype, [2, *shape[:-1], shape[-1] * (1 if len(shape) > 2 else 700)])
+    assert np.prod(grid.chunk_shape) * grid.carrier.itemsize <= layout.CHUNK_BYTES
+    assert grid.span(grid.count - 1)[1] == np.prod(grid.shape)
+    for index in range(min(grid.count - 1, 20)):
+        start, stop = grid.span(index)
+        assert stop == grid.span(index + 1)[0]
+        assert grid.index_of(start) == grid.index_of(stop - 1) == index
+
+
+@pytest.mark.parametrize("hold_bytes", [0, 1 << 20])
+def test_the_bytes_written_are_the_bytes_hashed(folder, monkeypatch, hold_bytes):
+    monkeypatch.setattr(array_writer, "HOLD_BYTES", hold_bytes)
+    rng = np.random.default_rng(0)
+    fickle = derived.by_rows("float64", [300], lambda i, j: rng.normal(size=j - i), slab_bytes=256)
+    stored(folder, fickle).verify()
+
+
+def test_an_array_is_not_there_until_it_is_committed(folder):
+    tensor = random_tensor("float32", (500,))
+    first, second = ArrayWriter(folder), ArrayWriter(folder)
+    first.write([tensor, ArrayTensor(tensor.numpy())])
+    second.write([tensor])
+    assert first.written_bytes == second.written_bytes > 0
+    second.commit()
+    third = ArrayWriter(folder)
+    third.write([tensor])
+    assert (third.written_bytes, third.stored_bytes) == (0, first.stored_bytes)
+
+
+@pytest.mark.parametrize("damage", ["missing", "flipped", "empty"])
+def test_a_bad_chunk_is_an_error_and_never_zeros(damage, folder, store):
+    tensor = random_tensor("bfloat16", (40, 30))
+    weight = Weight(array := stored(folder, tensor))
+    path = store / "weights.zarr" / array.address / "c.4.0"
+    data = bytearray(path.read_bytes())
+    data[40] ^= 1
+    path.unlink() if damage == "missing" else path.write_bytes(data if damage == "flipped" else b"")
+
+    # A slice reads only the chunks that it needs.
+    assert weight[1:9, ::2].tobytes() == tensor.numpy()[1:9, ::2].tobytes()
+    assert weight.dask()[:8].compute(scheduler="sync").tobytes() == tensor.numpy()[:8].tobytes()
+    with pytest.raises(DamageError, match=r"c\.4\.0"):
+        weight.numpy()
+    for read in (lambda: weight[-1], lambda: weight.zarr()[...]):
+        with pytest.raises((DamageError, ValueError)):
+            read()
