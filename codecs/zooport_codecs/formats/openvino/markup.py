@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +13,7 @@ from zooport_codecs.errors import ModelError
 from zooport_codecs.text import sniff_encoding
 
 MAX_XML_BYTES = 128 << 20
-MAX_ELEMENTS = 4_000_000
+MAX_ELEMENTS = 3_000_000
 MAX_DEPTH = 64
 
 _DECLARATION = re.compile(r"\s*<\?xml\s[^>]*?( ?)\?>")
@@ -107,14 +108,12 @@ class _Parser:
         self._count_tag()
         if len(self._open) > MAX_DEPTH:
             raise ModelError(f"the XML is nested too deeply; the limit is {MAX_DEPTH} levels")
-        if self._count > 2 * MAX_ELEMENTS:
-            raise ModelError(f"the XML has too many elements; the limit is {MAX_ELEMENTS:,}")
         element = Element(tag, attrs, [])
         self._open[-1].content.append(element)
         self._open.append(element)
 
     def _text(self, text: str) -> None:
-        self._open[-1].content.append(text)
+        self._open[-1].content.append(sys.intern(text))  # mostly the same few sizes and indents
 
     def _end(self, tag: str) -> None:
         self._count_tag()
@@ -133,6 +132,8 @@ class _Parser:
 def parse(data: bytes) -> tuple[Element, dict[str, Any]]:
     """The root, and what `write` must know to spell it as `data` does."""
     text = _decoded(data)
+    if text.count("<") - text.count("</") > MAX_ELEMENTS:
+        raise ModelError(f"the XML has too many elements; the limit is {MAX_ELEMENTS:,}")
     declaration = _DECLARATION.match(text)
     if declaration:  # blanked, so that messages count lines as the file does
         text = "\n" * declaration[0].count("\n") + text[declaration.end() :]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable
 
 from zooport.migrations.openvino import opsets
@@ -17,7 +16,7 @@ def to_opset(net: Net, target: int, journal: Journal) -> None:
     nodes = [node for graph in net.walk() for node in graph.nodes if node.domain != COMPOSITE]
     names = {value: implied_name(value) for value in net.graph.outputs}
     shapes = {value: value.shape for node in nodes for value in node.outputs if value}
-    steps: Counter[str] = Counter()
+    steps: set[str] = set()
     for node in nodes:
         try:
             steps.update(_upgrade(node, target))
