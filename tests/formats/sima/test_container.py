@@ -160,10 +160,9 @@ def test_a_bad_archive_is_refused(cause, tmp_path, monkeypatch):
         read_net(tmp_path / "m.sima")
 
 
-def test_too_many_values_are_refused(monkeypatch):
-    monkeypatch.setattr(yamltext, "MAX_VALUES", 100)
-    with pytest.raises(ModelError, match="more than 100 values"):
-        yamltext.load(TEXT)
+def test_too_many_items_are_refused():
+    with pytest.raises(ModelError, match="more than 3,000,000 items"):
+        yamltext.load(b"- []\n" * 2_000_000)
 
 
 @pytest.mark.parametrize(

@@ -105,6 +105,7 @@ def test_marks_and_crlf_read_as_clean_text(encoding, tmp_path):
         (b'{"nodes": [{"op": "null", "name": "data"}]}', False),
         (b'[{"name": "main", "type": "function", "inputs": []}]', False),
         (b"[]", False),
+        (b'// exported\n[{"name": "nn.mcuconv2d@0", "inputs": [{"var_type": "parameter"', True),
         (b"", True),
         (b"version https://git-lfs.github.com/spec/v1\n", True),
         (b'[\n  {\n    "na', True),

@@ -17,7 +17,7 @@ from zooport_codecs.text import decode_text
 
 MAX_YAML_BYTES = 64 << 20
 MAX_DEPTH = 128
-MAX_VALUES = 5_000_000
+MAX_ITEMS = 3_000_000
 MAX_ALIASED_VALUES = 1_000_000
 MAX_NUMBER_LENGTH = 256
 
@@ -33,6 +33,9 @@ def dump(data: Any) -> bytes:
 
 def load(text: bytes) -> Any:
     """The one document in `text`. What aliases name is shared, not copied."""
+    # Every item comes with one of these characters, and counting them is far quicker than parsing.
+    if sum(map(text.count, b"-:?,[{")) > MAX_ITEMS:
+        raise ModelError(f"the YAML has more than {MAX_ITEMS:,} items, to judge by its punctuation")
     try:
         return _Builder(_Loader(decode_text(text))).run()
     except (yaml.YAMLError, ValueError) as error:
@@ -70,8 +73,6 @@ class _Builder:
         while type(event := self.loader.get_event()) is not yaml.StreamEndEvent:
             if handler := handlers.get(type(event)):
                 handler(event)
-            if self.count > MAX_VALUES:
-                raise ModelError(f"the YAML has more than {MAX_VALUES:,} values")
         if len(documents := self.open[0].items) != 1:
             raise ModelError(f"the YAML has {len(documents)} documents, not one")
         return documents[0]

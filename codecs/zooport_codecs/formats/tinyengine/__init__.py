@@ -30,9 +30,9 @@ class TinyEngine(Format):
         if not self.has_suffix(name):
             return False
         text = decode_text(head, "replace").strip()
-        if not text.startswith("["):
-            return not text or text.startswith("version https://git-lfs")
-        return bool(_FIRST_OP.search(text)) or (len(head) < HEAD_BYTES and not _is_json(text))
+        if not text or text.startswith("version https://git-lfs") or _FIRST_OP.search(text):
+            return True
+        return text.startswith("[") and len(head) < HEAD_BYTES and not _is_json(text)
 
     def decode(self, source: Source, version: str | None = None) -> Net:
         from zooport_codecs.formats.tinyengine.files import read_model

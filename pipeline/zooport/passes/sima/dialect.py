@@ -27,7 +27,7 @@ class Sima(Dialect):
         """Whether its net, or one around that, lists the node as not to be quantised."""
         graph = node.graph
         while graph and node.output.name not in self._floats[graph]:
-            graph = graph.parent and graph.parent.graph
+            graph = graph.parent.graph if graph.parent else None
         return graph is not None
 
     def is_removable(self, node: Node) -> bool:
