@@ -133,3 +133,9 @@ def test_a_random_operator_in_another_form_cannot_be_judged(tmp_path):
     result = noisy("u = RandomUniformLike(x) g = Greater(u, x) y = Cast <to = 1> (g)")
     verdict = check(source, result, tmp_path)
     assert verdict.reason == "the random operators cannot be seeded alike"
+
+
+@pytest.mark.parametrize("seed", ["", "<seed = 5.0>"])
+def test_inputs_that_were_refused_do_not_use_up_random_numbers(tmp_path, seed):
+    picky = noisy(f"n = RandomNormalLike {seed} (x) r = Sqrt(x) y = Add(n, r)")
+    assert check(picky, picky, tmp_path).outcome == "passed"

@@ -15,7 +15,7 @@ TABLE = np.arange(28, dtype=np.float32).reshape(7, 4)
 
 
 def first_choices(model, folder, **options):
-    inputs = Inputs(read_net(saved(model, folder)), ModelOptions(**options), None, {})
+    inputs = Inputs(read_net(saved(model, folder)), ModelOptions(**options), {})
     return [candidates[0].make() for candidates in inputs.candidates()]
 
 
@@ -69,6 +69,11 @@ def test_a_decoder_with_a_past(tmp_path, total):
     assert two["attention_mask"].shape == (2, 13)
     assert two["position_ids"].tolist() == [list(range(4, 13))] * 2
     assert (one["use_cache_branch"][0], two["use_cache_branch"][0]) == (True, False)
+
+
+def test_a_recurrent_state_has_the_batch_in_the_middle(tmp_path):
+    _, two = first_choices(unused("float[?,?] x, float[3,?,16] state"), tmp_path)
+    assert (two["x"].shape, two["state"].shape) == ((2, 9), (3, 2, 16))
 
 
 def test_settings(tmp_path):

@@ -19,14 +19,18 @@ _IDENTITIES: tuple[Callable[[Node], Hashable], ...] = (
 )
 
 
-def unseeded(net: Net) -> list[Node]:
+def random_nodes(net: Net) -> list[Node]:
     return [
         node
         for graph in net.walk()
         for node in graph.nodes
-        if node.domain in ("", "ai.onnx") and "seed" not in node.attrs
+        if node.domain in ("", "ai.onnx")
         if node.op in _RANDOM or (node.op == "Dropout" and node.input(2) is not None)
     ]
+
+
+def unseeded(net: Net) -> list[Node]:
+    return [node for node in random_nodes(net) if "seed" not in node.attrs]
 
 
 def seed_alike(originals: list[Node], net: Net) -> list[Node]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import zlib
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from zooport_codecs.graph import Array
 
 Kind: TypeAlias = Literal[
-    "wide", "mixed", "signs", "uniform", "mask", "lengths", "positions", "choice", "fill", "file"
+    "wide", "mixed", "signs", "uniform", "mask", "lengths", "positions", "choice", "fill"
 ]
 
 # Rows this small show an epsilon, which is lost in the rounding of a variance near 1.
@@ -40,14 +39,14 @@ class Recipe:
 
     def _array(self, name: str, rng: np.random.Generator) -> Array:
         try:
-            array = np.asarray(self._numbers(name, rng))
+            array = np.asarray(self._numbers(rng))
         except ValueError as error:
             raise ValueError(f"verify_inputs cannot fill the input {name!r}: {error}") from None
         if self.dtype == "string":
             return array.astype(str).astype(object)
         return np.array(np.abs(array) if self.positive else array, self.dtype, order="C")
 
-    def _numbers(self, name: str, rng: np.random.Generator) -> Any:
+    def _numbers(self, rng: np.random.Generator) -> Any:
         match self.kind:
             case "wide":
                 normal = rng.standard_normal(self.shape, np.float32)
@@ -75,9 +74,6 @@ class Recipe:
                 return rng.choice(self.data, self.shape)
             case "fill":
                 return np.broadcast_to(self.data, self.shape)
-            case "file":
-                with np.load(self.data) as arrays:
-                    return arrays[name]
 
 
 def _padded_mask(shape: tuple[int, ...]) -> Array:
@@ -92,20 +88,15 @@ def _padded_mask(shape: tuple[int, ...]) -> Array:
 
 @dataclass(frozen=True)
 class Feed:
-    """One set of inputs. An input with no recipe takes its default, or is an absent optional."""
+    """One set of inputs. An input that it lacks takes its default, or is an absent optional."""
 
     seed: int
     recipes: dict[str, Recipe]
-    sizes: dict[str, int] = field(default_factory=dict, compare=False)
+    sizes: dict[str, int] = field(compare=False)
+    given: dict[str, Array] = field(compare=False)
 
     def make(self) -> dict[str, Any]:
-        return {
+        return self.given | {
             name: recipe.make(name, np.random.default_rng([self.seed, zlib.crc32(name.encode())]))
             for name, recipe in self.recipes.items()
         }
-
-
-def shapes_in(path: Path) -> dict[str, tuple[int, ...]]:
-    """The shape of each array in an .npz file."""
-    with np.load(path) as arrays:
-        return {name: arrays[name].shape for name in arrays.files}

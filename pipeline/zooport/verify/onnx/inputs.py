@@ -6,7 +6,6 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -16,7 +15,8 @@ from zooport.verify.onnx import evidence
 from zooport.verify.onnx.feeds import Feed, Recipe
 from zooport.verify.onnx.interface import Port, open_inputs, port
 from zooport.verify.onnx.sizes import LAYOUTS, Layout, Shapes, Sizes
-from zooport_codecs.graph import Net, dtypes
+from zooport_codecs.errors import UsageError
+from zooport_codecs.graph import Array, Net, dtypes
 
 Temper = Literal["bold", "positive", "tame"]  # each is tried if the one before is refused
 
@@ -34,15 +34,13 @@ _POSITIVE = re.compile(r"speed|scale|rate|temperature|sigma|threshold", re.IGNOR
 
 
 class Inputs:
-    def __init__(
-        self, net: Net, options: ModelOptions, data: Path | None, data_shapes: Shapes
-    ) -> None:
+    def __init__(self, net: Net, options: ModelOptions, data: Mapping[str, Array]) -> None:
         self._values = {value.name: value for value in open_inputs(net)}
         self._ports = [port(value) for value in self._values.values()]
         self._evidence = {name: evidence.gather(value) for name, value in self._values.items()}
         self._specs = options.verify_inputs
-        self._data = data
-        self._in_data = data_shapes.keys() & self._values.keys()
+        self._given = {p.name: _as_type(data[p.name], p) for p in self._ports if p.name in data}
+        data_shapes = {name: array.shape for name, array in self._given.items()}
         shapes = {name: spec.shape for name, spec in self._specs.items() if spec.shape is not None}
         self._sizes = Sizes(
             self._ports,
@@ -55,7 +53,7 @@ class Inputs:
         """For each set of inputs, what to try in turn until the source accepts one."""
         tempers: tuple[Temper, ...] = ("bold", "positive", "tame")
         sets = []
-        for index, layouts in enumerate(LAYOUTS[:1] if self._in_data else LAYOUTS):
+        for index, layouts in enumerate(LAYOUTS[:1] if self._given else LAYOUTS):
             feeds: list[Feed] = []
             for layout in layouts:
                 for feed in (self._feed(index, layout, temper) for temper in tempers):
@@ -69,13 +67,11 @@ class Inputs:
         shapes, sizes, past = self._sizes.choose(layout)
         recipes = {}
         for item in self._ports:
-            # The runtime takes no narrow types from NumPy; `staging` puts a Cast behind these.
-            native = item.dtype in (*dtypes.NATIVE, dtypes.STRING)
-            blank = Recipe("fill", str(item.dtype) if native else "float32", shapes[item.name])
+            if item.name in self._given:
+                continue
+            blank = Recipe("fill", _fed_type(item), shapes[item.name])
             spec = self._specs.get(item.name, InputSpec())
-            if item.name in self._in_data:
-                recipe = replace(blank, kind="file", data=self._data)
-            elif spec.value is not None:
+            if spec.value is not None:
                 recipe = replace(blank, data=spec.value)
             elif spec.range is not None:
                 recipe = replace(blank, kind="uniform", low=spec.range[0], high=spec.range[1])
@@ -94,7 +90,7 @@ class Inputs:
             elif "sequence" in item.containers:
                 recipe = replace(recipe, container="sequence")
             recipes[item.name] = recipe
-        return Feed(index, recipes, sizes)
+        return Feed(index, recipes, sizes, self._given)
 
     def _other_default(self, item: Port) -> Recipe | None:
         """A value near the default, which is likely to be valid too."""
@@ -145,6 +141,19 @@ class Inputs:
             return replace(blank, kind="uniform", high=100 if temper == "bold" else 2)
         positive = temper == "positive" or size == 1 or blank.dtype.startswith("u")
         return replace(blank, kind="signs", low=1, high=10, data=1, positive=positive)
+
+
+def _fed_type(item: Port) -> str:
+    """The runtime takes no narrow types from NumPy, so `staging` puts a Cast behind those."""
+    return str(item.dtype) if item.dtype in (*dtypes.NATIVE, dtypes.STRING) else "float32"
+
+
+def _as_type(array: Array, item: Port) -> Array:
+    if item.dtype == dtypes.STRING:
+        return array.astype(str).astype(object)
+    if array.dtype.kind not in "biuf":
+        raise UsageError(f"verify_data: {item.name!r} holds {array.dtype}, not {item.dtype}")
+    return np.asarray(array, _fed_type(item), order="C")
 
 
 def _floats(blank: Recipe, name: str, index: int, temper: Temper) -> Recipe:

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property
-from pathlib import Path
 from typing import Any, TypeVar
 
 from zooport.isolation import CrashError, MemoryLimitError, TimeLimitError, isolated
 from zooport.verify import Trial, Verdict
-from zooport.verify.onnx import chance, feeds, pieces, runtime
+from zooport.verify.data import load_arrays
+from zooport.verify.onnx import chance, pieces, runtime
 from zooport.verify.onnx.inputs import Inputs
 from zooport.verify.onnx.runtime import Case, LoadError, RunError
 from zooport.verify.onnx.staging import Program, is_narrow, stage
-from zooport_codecs.errors import UsageError
 from zooport_codecs.graph import Net, inline_composites
 from zooport_codecs.graph.clone import clone
-from zooport_codecs.storage import Place
 
 T = TypeVar("T")
 
@@ -60,15 +58,18 @@ class Reference:
     def cases(self) -> list[Case] | Verdict:
         """The sets of inputs that the source accepts, or the reason why there are none."""
         graph = self.net.graph
-        data, shapes = self._data()
-        if data and not any(value.name in shapes for value in graph.inputs):
-            detail = f"it holds {sorted(shapes)}"
+        url = self.trial.options.verify_data
+        data = load_arrays(url) if url else {}
+        if url and not any(value.name in data for value in graph.inputs):
+            detail = f"it holds {sorted(data)}"
             return Verdict("skipped", "verify_data has none of the model's inputs", detail)
-        sets = Inputs(self.net, self.trial.options, data, shapes).candidates()
+        sets = Inputs(self.net, self.trial.options, data).candidates()
         paths = [self.trial.scratch / f"outputs-{index}.pickle" for index in range(len(sets))]
         failure = None
         try:
-            if self.random or any(map(is_narrow, (*graph.inputs, *graph.outputs))):
+            if chance.random_nodes(self.net) or any(
+                map(is_narrow, (*graph.inputs, *graph.outputs))
+            ):
                 self.run(runtime.try_source, self.copy(), sets, paths)
             else:  # the file itself, so that a fault in our reading of it shows too
                 self.call(runtime.try_source, Program(self.trial.path()), sets, paths)
@@ -80,18 +81,3 @@ class Reference:
             if (choice := path.with_suffix(".feed")).exists()
         ]
         return failure if failure and not cases else cases
-
-    def _data(self) -> tuple[Path | None, dict[str, tuple[int, ...]]]:
-        if (url := self.trial.options.verify_data) is None:
-            return None, {}
-        place, name = Place.of(url).split()
-        folder = place.open()
-        if folder.stat(name) is None:
-            raise UsageError(f"verify_data: the file {name} does not exist")
-        if (path := folder.path_of(name)) is None:
-            path = self.trial.scratch / "inputs.npz"
-            path.write_bytes(folder.read(name))
-        try:
-            return path, self.call(feeds.shapes_in, path)
-        except Exception as error:  # NumPy and zipfile have many ways to refuse a file
-            raise UsageError(f"verify_data: {name} is not an .npz of plain arrays") from error

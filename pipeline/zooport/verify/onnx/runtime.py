@@ -51,32 +51,40 @@ class Findings:
         return next(iter(self.faults.values()), "")
 
 
+def _open(program: Program) -> Any:
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1  # each worker verifies, and sums keep their order
+    # Both would cost memory and time to speed up later runs, of which there is one.
+    options.enable_mem_pattern = False
+    options.add_session_config_entry("session.disable_prepacking", "1")
+    model: str | bytes = str(program.path)
+    if program.data_folder is not None:
+        key = "session.model_external_initializers_file_folder_path"
+        options.add_session_config_entry(key, str(program.data_folder))
+        model = program.path.read_bytes()
+    try:
+        return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+    except Exception as error:
+        raise LoadError(_brief(error).replace(str(program.path), program.path.name)) from None
+
+
 class _Session:
     def __init__(self, program: Program) -> None:
-        import onnxruntime
-
-        onnxruntime.disable_telemetry_events()
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.log_severity_level = 4
-        options.intra_op_num_threads = 1  # each worker verifies, and sums keep their order
-        # Both would cost memory and time to speed up later runs, of which there is one.
-        options.enable_mem_pattern = False
-        options.add_session_config_entry("session.disable_prepacking", "1")
-        model: str | bytes = str(program.path)
-        if program.data_folder is not None:
-            key = "session.model_external_initializers_file_folder_path"
-            options.add_session_config_entry(key, str(program.data_folder))
-            model = program.path.read_bytes()
-        try:
-            self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-        except Exception as error:
-            raise LoadError(_brief(error).replace(str(program.path), program.path.name)) from None
+        self._program = program
+        self._session = _open(program)
 
     def run(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        names = [output.name for output in self._session.get_outputs()]
+        session = self._session or _open(self._program)
+        if self._program.is_random:  # only a new session draws from the start of its seeds again
+            self._session = None
+        names = [output.name for output in session.get_outputs()]
         try:
-            return dict(zip(names, self._session.run(None, inputs), strict=True))
+            return dict(zip(names, session.run(None, inputs), strict=True))
         except Exception as error:
             raise RunError(_brief(error)) from None
 

@@ -45,6 +45,7 @@ LAYOUTS = (
 )
 _SIDE_STEP = 32  # the total stride of most convolutional nets
 _LENGTH = re.compile(r"seq|len|time|frame|sample|token", re.IGNORECASE)
+_STATE = re.compile(r"state|hidden|^[hc]_?[0n]?$", re.IGNORECASE)
 _PAST = re.compile(r"past|cache", re.IGNORECASE)
 
 
@@ -109,9 +110,13 @@ class Sizes:
                     yield port, axis, key
 
     def _role(self, port: Port, axis: int, key: str) -> str:
-        rank = len(self._axes[port.name])
+        axes = self._axes[port.name]
+        rank = len(axes)
         if "batch" in key.lower() or (axis == 0 and rank > 1 and not _LENGTH.search(key)):
             return "batch"
+        is_middle = (axis, rank) == (1, 3) and is_fixed(axes[0]) and not _LENGTH.search(key)
+        if is_middle and _STATE.search(port.name):
+            return "batch"  # as in the [layers, batch, width] of a recurrent net
         if "mask" in port.name.lower() and "encoder" not in port.name and axis == rank - 1:
             return "total" if any(_PAST.search(p.name) for p in self._ports) else "length"
         if _PAST.search(port.name) and "encoder" not in port.name and rank > 2:

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from zooport.verify.onnx.chance import random_nodes
 from zooport_codecs.formats.base import Piece
 from zooport_codecs.formats.output import write_file
 from zooport_codecs.formats.source import FileSpan
@@ -21,11 +22,12 @@ class Program(NamedTuple):
 
     path: Path
     data_folder: Path | None = None
+    is_random: bool = False
 
 
 def span_of(tensor: Tensor) -> FileSpan | None:
     """The part of a source file that holds exactly the bytes of `tensor`, if there is one."""
-    data = getattr(tensor, "_data", None)
+    data = packing.spelling(tensor)
     return data if isinstance(data, FileSpan) else None
 
 
@@ -57,7 +59,7 @@ def stage(net: Net, path: Path) -> Program:
         point_to(slot, file.relative_to(folder).as_posix(), offset=offset, length=length)
     write_file(own, pieces, threads=2)
     path.write_bytes(skeleton.model.SerializeToString())
-    return Program(path, folder)
+    return Program(path, folder, bool(random_nodes(net)))
 
 
 def is_narrow(value: Value) -> bool:

@@ -1,0 +1,118 @@
+"""What `--weights` costs and saves: the tables of docs/weights.md.
+
+    python benchmarks/weights.py ZOO [--only GLOB] [--runs N]
+
+Each model gets the default passes, then each type of weights. The error is the one that
+verification holds to the budget. Times are medians in ONNX Runtime at its default optimisation
+level, on one thread, counted in CPU seconds, with the types taking turns.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import statistics
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+from zooport.isolation import NO_TELEMETRY
+from zooport.options import ModelOptions, Weights
+from zooport.passes.onnx import default, weights
+from zooport.verify import Trial, Verdict
+from zooport.verify.onnx import OnnxVerifier
+from zooport.verify.onnx.inputs import Inputs
+from zooport_codecs.errors import ModelError
+from zooport_codecs.formats import read_net, write_net
+from zooport_codecs.graph.clone import clone
+
+TYPES: tuple[Weights, ...] = get_args(Weights)
+
+
+class Result(NamedTuple):
+    size: str
+    error: str
+    time: str
+
+
+def session(path: Path) -> Any:
+    os.environ.update(NO_TELEMETRY)
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+
+
+def median_seconds(paths: dict[str, Path], inputs: dict[str, Any], runs: int) -> dict[str, float]:
+    sessions = {kind: session(path) for kind, path in paths.items()}
+    times: dict[str, list[float]] = {kind: [] for kind in paths}
+    for _ in range(runs + 1):
+        for kind, model in sessions.items():
+            start = time.process_time()
+            model.run(None, inputs)
+            times[kind].append(time.process_time() - start)
+    return {kind: statistics.median(seconds[1:]) for kind, seconds in times.items()}
+
+
+def error_of(verdict: Verdict) -> str:
+    if verdict.outcome != "passed":
+        return "chaotic" if "chaotic" in verdict.reason else verdict.reason
+    return "other shape" if verdict.detail else f"{verdict.max_error:.2g}"
+
+
+def measure(source: Path, scratch: Path, runs: int) -> tuple[Result, list[Result]]:
+    """The figures for the model with its own weights, and for each type."""
+    trial = Trial(lambda: read_net(source), lambda: source, ModelOptions(), scratch, 8 << 30, 600)
+    verifier, exact = OnnxVerifier(trial), read_net(source)
+    size = sum(file.stat().st_size for file in source.parent.glob(f"{source.name}*"))
+    default.PASSES.apply(exact)
+    paths = {"exact": write_net(clone(exact), scratch / "exact.onnx")[0]}
+    results = {}
+    for kind in TYPES:
+        net = clone(exact)
+        try:
+            changed = weights.PASSES.apply(net, ModelOptions(weights=kind)).changed
+        except ModelError:
+            results[kind] = Result("refused", "-", "-")
+            continue
+        if changed:
+            files = write_net(net, scratch / f"{kind}.onnx")
+            paths[kind] = files[0]
+            share = sum(file.stat().st_size for file in files) / size
+            results[kind] = Result(
+                f"{share:.3f}", error_of(verifier.measure(read_net(files[0]))), ""
+            )
+
+    inputs = Inputs(exact, ModelOptions(), {}).candidates()[-1][0].make()
+    seconds = median_seconds(paths, inputs, runs)
+    for kind in paths.keys() & results.keys():
+        results[kind] = results[kind]._replace(time=f"{seconds[kind] / seconds['exact']:.2f}")
+    own = Result(f"{size / 1e6:.0f}", "", f"{seconds['exact'] * 1000:.0f}")
+    return own, [results.get(kind, Result("-", "-", "-")) for kind in TYPES]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("zoo", type=Path, help="a folder of .onnx files")
+    parser.add_argument("--only", default="*", metavar="GLOB", help="the models to measure")
+    parser.add_argument("--runs", type=int, default=5, help="timed runs of each model and type")
+    args = parser.parse_args()
+
+    rows = {}
+    for source in sorted(args.zoo.glob(f"{args.only}.onnx")):
+        with tempfile.TemporaryDirectory() as scratch:
+            rows[source.stem] = measure(source, Path(scratch), args.runs)
+    for field, unit in (("size", ["Source, MB"]), ("error", []), ("time", ["Own weights, ms"])):
+        table = [["Model", *unit, *TYPES], ["---"] * (1 + len(unit) + len(TYPES))]
+        for name, (own, results) in rows.items():
+            cells = [getattr(result, field) for result in ([own] if unit else []) + results]
+            table.append([name, *cells])
+        print(f"\n{field}:\n", *(f"| {' | '.join(row)} |" for row in table), sep="\n")
+
+
+if __name__ == "__main__":
+    main()
