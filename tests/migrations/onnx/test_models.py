@@ -37,8 +37,7 @@ def test_every_change_in_the_schemas_is_accounted_for():
     changed = {(op, n) for op, n in history if 7 < n <= REVIEWED and schemas.schema(op, n - 1)}
     listed = {(op, n) for op, n in changes.WIDENED | changes.UP.keys() if n <= schemas.NEWEST}
     assert listed == changed
-    assert not changes.WIDENED & changes.UP.keys()
-    assert changes.UP.keys() <= changes.DOWN.keys()
+    assert changes.UP.keys() - changes.WIDENED <= changes.DOWN.keys()
 
 
 def test_no_widening_removes_an_attribute_or_changes_a_default():

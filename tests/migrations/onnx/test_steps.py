@@ -4,6 +4,7 @@
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 from onnx.reference import ReferenceEvaluator
 
@@ -78,6 +79,7 @@ ONE_WAY = {
     "shape_slice": (model(15, "y = Shape<start=1, end=-1>(x)", outputs="int64[2] y"), 7),
     "literals": (model(13, "s = Constant<value_ints=[0,2,2,-1]>() y = Reshape(x, s)"), 7),
     "gemm_without_addend": (model(13, "y = Gemm(x, x)", "float[3,3] x", "float[3,3] y"), 7),
+    "integer_extremes": (model(13, "c = Max(a, b) d = Neg(b) y = Min(c, d)", "int64[9] a, int64[9,1] b", "int64[9,9] y"), 9),
     "crossed_clip": (model(13, "y = Clip(x, a, b)", constants="float a = {2}, float b = {1}"), 7),
     "layer_norm": (model(17, "y = LayerNormalization(x, s)", f"{X}, float[W] s"), 11),
     "gelu": (model(20, 'y = Gelu<approximate="tanh">(x)'), 9),
@@ -169,3 +171,12 @@ def test_the_hamming_window_keeps_its_coefficients_either_way():
         expected = alpha - (1 - alpha) * np.cos(2 * np.pi * np.arange(8) / 8)
         [actual] = ReferenceEvaluator(migrated(source, target)).run(None, {"n": np.array(8)})
         np.testing.assert_allclose(actual, expected, atol=1e-5)
+
+
+def test_int8_embeddings_still_load_with_the_runtime_optimising():
+    body = """e = Gather(w, i) d = DequantizeLinear(e, s, z) t = Transpose<perm=[1,0]>(d)
+        y = Tanh(t)"""
+    constants = "int8[2,2] w = {1,-2,3,4}, float s = {0.5}, int8 z = {0}"
+    result = assert_migrates(model(20, body, "int64[3] i", "float[2,3] y", constants), 21)
+    assert result.graph.node[1].input == ["e", "s"]
+    onnxruntime.InferenceSession(result.SerializeToString(), providers=["CPUExecutionProvider"])

@@ -8,7 +8,7 @@ from tests.support.nets import document_text, through_document
 from tests.support.onnx_models import assert_same_outputs, parse, run, to_model
 from zooport.options import ModelOptions
 from zooport.passes.onnx import default
-from zooport.passes.onnx.dims import PASSES, dimension_names
+from zooport.passes.onnx.dims import PASSES
 from zooport.passes.onnx.dims.expressions import substitute
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.onnx.decode import from_proto
@@ -62,7 +62,6 @@ def test_names_are_fixed_everywhere_and_outputs_get_the_sizes_that_follow():
 def test_the_other_names_stay_free():
     net, _ = fixed(FLATTEN, dim={"batch": 2})
     assert [value.shape for value in net.graph.outputs] == [("2 * seq", 4), (2, "cols")]
-    assert dimension_names(net) == ["cols", "seq"]
 
 
 def test_a_model_without_the_name_is_untouched():

@@ -1,6 +1,6 @@
 """Every change to a standard operator since opset 7, as read from its schemas and their prose.
 
-A change is either listed in `WIDENED`, or has a step in each direction. Any other is refused.
+A change is listed in `WIDENED`, or else has a step in each direction. Any other is refused.
 """
 
 from __future__ import annotations

@@ -13,7 +13,6 @@ from zooport_codecs.formats.onnx.decode import from_proto
 from zooport_codecs.formats.onnx.opsets import opset
 from zooport_codecs.graph import Graph, Value
 
-
 # Its body yields 1 with probability 1 - p, where the operator's text says p.
 _WRONG_BODIES = frozenset({"Bernoulli"})
 

@@ -154,7 +154,8 @@ class Facts:
                 )
             known[f"i{index}"] = given
             if (tensor := self.constant(value)) is not None and tensor.nbytes <= LARGE_BYTES:
-                Encoder(0).tensor(data.setdefault(f"i{index}", TensorProto()), tensor)
+                data[f"i{index}"] = TensorProto()
+                Encoder(0).messages.fill(data[f"i{index}"], {"tensor": tensor})
         if not any(map(reference, node.attrs.values())):
             try:
                 proto = node_proto(node)

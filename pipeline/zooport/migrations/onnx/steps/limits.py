@@ -44,6 +44,16 @@ def gemm_needs_an_addend(site: Site) -> None:
         site.set_input(2, site.const_like(np.zeros(1, np.float32), "zero"))
 
 
+@down(12, "Max Min")
+def integers_are_compared(site: Site) -> None:
+    """These took only floats, but exporters use them on sizes all the time."""
+    if site.dtype() not in ("int32", "int64") or len(site.node.inputs) != 2:
+        return
+    a, b = site.input(0), site.input(1)
+    site.set_inputs(site.emit("Greater" if site.node.op == "Max" else "Less", a, b), a, b)
+    site.node.op = "Where"
+
+
 @down(13, "DequantizeLinear QuantizeLinear")
 def one_scale_for_the_tensor(site: Site) -> None:
     site.require(site.shape(1) in ((), (1,)), "that opset has one scale for the whole tensor")

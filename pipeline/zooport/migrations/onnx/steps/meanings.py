@@ -11,6 +11,7 @@ from zooport_codecs.graph import Graph, Node
 from zooport_codecs.graph.dtypes import shortest
 
 _HAMMING = {"alpha": shortest(np.float32(25 / 46)), "beta": shortest(np.float32(21 / 46))}
+_MOVING = ("MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
 _SAMPLING = {"bilinear": "linear", "bicubic": "cubic"}
 
 
@@ -109,6 +110,19 @@ def scale_and_bias_are_per_channel(site: Site) -> None:
 @down(21, "GroupNormalization")
 def group_norm_is_written_out(site: Site) -> None:
     site.refuse("its older version is deprecated")
+
+
+@up(21, "DequantizeLinear")
+def idle_zero_point_is_left_out(site: Site) -> None:
+    """The meaning is the same, but from here on ONNX Runtime's optimiser fails on it.
+
+    It carries the quantisation past an operator that only moves data, names int8 as the new
+    QuantizeLinear's `output_dtype`, and then turns the zero point into uint8.
+    """
+    moved = any(reader.op in _MOVING for reader in site.node.output.consumers)
+    zero = site.peek(2) if moved and site.node.input(2) and site.dtype(2) == "int8" else None
+    if zero is not None and zero.size == 1 and not zero.any():
+        site.set_input(2, None)
 
 
 @up(22, "AveragePool MaxPool")

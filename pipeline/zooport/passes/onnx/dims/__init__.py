@@ -11,7 +11,6 @@ from zooport.passes.onnx.dialect import Onnx
 from zooport.passes.onnx.dims.expressions import names_in, substitute
 from zooport.rewrite import Journal, Rewriter, sweep
 from zooport_codecs.errors import ModelError, did_you_mean
-from zooport_codecs.formats.onnx.types import describe
 from zooport_codecs.graph import Dim, Net, Shape, Value
 
 
@@ -20,19 +19,6 @@ class _Fixing(Onnx):
 
     options: ModelOptions
     journal: Journal
-
-
-def dimension_names(net: Net) -> list[str]:
-    """The names on the inputs and outputs of `net`. Those inside are mostly made up by tools."""
-    found: set[str] = set()
-
-    def note(dim: str) -> str:
-        found.update(names_in(dim))
-        return dim
-
-    for value in (*net.graph.inputs, *net.graph.outputs):
-        _mapped(describe(value), note)
-    return sorted(found - {""})
 
 
 def _map_named_dims(net: Net, change: Callable[[str], Dim]) -> None:
