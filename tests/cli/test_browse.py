@@ -112,7 +112,8 @@ def test_a_stored_model_runs_in_two_lines(filled):
 def test_walking_a_model_and_reading_its_weights(tmp_path, store, in_process):
     table = np.arange(2000).reshape(50, 40).astype(ml_dtypes.bfloat16)
     branch = "t () => (bfloat16[40] p) { p = Gather(table, row) }"
-    text = f"g (bool c) => (bfloat16[40] y) {{ y = If(c) <then_branch={branch}, else_branch={branch}> }}"
+    body = f"y = If(c) <then_branch = {branch}, else_branch = {branch}>"
+    text = f"g (bool c) => (bfloat16[40] y) {{ {body} }}"
     onnx.save(parse(text, table=table, row=np.int64(3)), tmp_path / "m.onnx")
     zooport.convert(tmp_path / "m.onnx", store, passes="none")
 

@@ -116,7 +116,7 @@ def test_names_need_not_be_unique_or_tame(given_names):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("[&a x, *a]", "alias"), ("{a: 1, a: 2}", "duplicate"), ("[" * 500, "nested"), ("{a", "flow")],
+    [("[&a x, *a]", "alias"), ("{a: 1, a: 2}", "duplicate"), ("[" * 500, "nested"), ("[a", "flow")],
 )
 def test_what_we_never_write_is_refused(text, cause):
     with pytest.raises(ValueError, match=cause):

@@ -38,7 +38,10 @@ def convnet(seed=0, head_seed=None):
         }""",
         body=normal(seed, 8, 8, 3, 3) / 8,
         head=normal(1000 + (seed if head_seed is None else head_seed), 8, 8, 3, 3) / 8,
-        scale=scale, bias=bias, mean=mean, variance=1 + variance**2,
+        scale=scale,
+        bias=bias,
+        mean=mean,
+        variance=1 + variance**2,
     )
 
 

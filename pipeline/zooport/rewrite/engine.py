@@ -14,7 +14,7 @@ from zooport.rewrite.match import D, Declined, Match
 from zooport.rewrite.pattern import Bindings, Operator
 from zooport.rewrite.rule import Rule, Sweep, editable_graphs
 from zooport_codecs.errors import ZooportError
-from zooport_codecs.graph import Node
+from zooport_codecs.graph import COMPOSITE, Node
 
 STEPS_PER_NODE = 50
 MAX_ROUNDS = 100
@@ -88,7 +88,7 @@ class Rewriter(Generic[D]):
         while stack:
             node = stack.pop()
             waiting.discard(node)
-            for rule, root in index.get(node.op, index[None]) if node.graph else ():
+            for rule, root in index.get(node.op, index[None]) if _is_editable(node) else ():
                 touched = self._try(rule, root, node)
                 if touched is None:
                     continue
@@ -130,6 +130,12 @@ def _blame(rule: Rule | Sweep, subject: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise RuleError(rule.name, f"failed on {subject}: {error!r}") from error
+
+
+def _is_editable(node: Node) -> bool:
+    """Whether `node` is still in the net, and has not gone into the body of a composite."""
+    graph = node.graph
+    return graph is not None and (graph.parent is None or graph.parent.domain != COMPOSITE)
 
 
 def _add_to_index(index: _Index, rule: Rule) -> None:

@@ -125,6 +125,8 @@ class Converter:
                 tasks.append(self._task(key, format, "--retry-failed"))
             else:
                 self.result.models.append(recalled(name, memo))
+                if self.options.adopt:
+                    self.memory.note(key, memo | {"adopted": _id(current)})
         settled = self.store.folder.gather(self._settle, doubtful)
         return [*tasks, *(task for task, done in zip(doubtful, settled, strict=True) if not done)]
 
@@ -238,7 +240,7 @@ class Converter:
             current, memo = self.current[self._name(key)], self.memos.get(key, {})
             if "result" not in memo and memo.get("departed", [None])[0] != current.id:
                 header = self._header(current)
-                here = header is not None and header.source.startswith(f"{self.zoo.folder.url}/")
+                here = header is not None and header.source == self.zoo.url_of(key)
                 self.memory.note(key, memo := {"departed": [current.id, here]})
             return "result" in memo or bool(memo["departed"][1])
 

@@ -36,6 +36,9 @@ class Zoo:
     complete: bool = True  # whether `entries` has all files but hidden ones
     versions: dict[str, Version] = field(default_factory=dict)  # if SOURCE is a store
 
+    def url_of(self, key: str) -> str:
+        return self.folder.url_of(f"{layout.MODELS}/{key}" if self.versions else key)
+
     def is_unchanged(self, inputs: Mapping[str, Any]) -> bool:
         """Whether all that was looked at, as `Source.inputs` gives it, is still the same."""
         files: dict[str, str | None] = inputs.get("files", {})

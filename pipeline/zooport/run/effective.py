@@ -99,6 +99,8 @@ def check_names(all_options: Iterable[ModelOptions]) -> None:
         for name in sorted(skipped - known):
             raise UsageError(f"there is no rule {name!r}{did_you_mean(name, known, cutoff=0)}")
     for options in all_options:
-        for format, targets in options.target.items():
-            for target in targets:
-                plugins("migrations")[format].load().check_target(target)
+        targets = [
+            (format, target) for format in options.target for target in options.target[format]
+        ]
+        for format, version in (*targets, *options.source_version.items()):
+            plugins("migrations")[format].load().check_target(version)

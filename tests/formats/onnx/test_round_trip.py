@@ -66,7 +66,7 @@ def test_a_signalling_nan_in_float_data_keeps_its_bits(tmp_path):
 def test_external_data(one_file, tmp_path):
     model = convnet()
     large = numpy_helper.from_array(np.arange(4000).astype(ml_dtypes.int4), "c")
-    model.graph.node.append(helper.make_node("Constant", [], ["c"], value=large))
+    model.graph.node.append(helper.make_node("Constant", [], ["large"], value=large))
     assert_round_trips(
         model,
         tmp_path,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
@@ -20,6 +21,7 @@ class Skeleton(NamedTuple):
     model: ModelProto
     tensors: list[Tensor]
     slots: list[TensorProto]
+    movable: list[bool]  # whether ONNX's loaders look for external data in that place
 
 
 def to_proto(net: Net, large_bytes: float = LARGE_BYTES) -> Skeleton:
@@ -31,18 +33,20 @@ def to_proto(net: Net, large_bytes: float = LARGE_BYTES) -> Skeleton:
     encoder.graph(model.graph, net.graph)
     for function in net.others:
         encoder.function(model.functions.add(), function)
-    return Skeleton(model, encoder.tensors, encoder.slots)
+    return Skeleton(model, encoder.tensors, encoder.slots, encoder.movable)
 
 
 class Encoder:
     def __init__(self, ir_version: int, large_bytes: float = LARGE_BYTES) -> None:
         self._initializers_are_inputs = 0 < ir_version < 4
         self._large_bytes = large_bytes
-        self.messages = MessageWriter(self.tensor)
+        self.messages = MessageWriter(partial(self._tensor, movable=False))
+        self._weights = MessageWriter(partial(self._tensor, movable=True))
         self.tensors: list[Tensor] = []
         self.slots: list[TensorProto] = []
+        self.movable: list[bool] = []
 
-    def tensor(self, proto: TensorProto, tensor: Tensor) -> None:
+    def _tensor(self, proto: TensorProto, tensor: Tensor, movable: bool) -> None:
         proto.dims.extend(tensor.shape)
         proto.data_type = tensors.CODES[tensor.dtype]
         if tensor.nbytes <= self._large_bytes or isinstance(tensor, StringTensor):
@@ -51,6 +55,7 @@ class Encoder:
             tensors.point_to(proto, f"#{len(self.tensors)}")
             self.tensors.append(tensor)
             self.slots.append(proto)
+            self.movable.append(movable)
 
     def graph(self, proto: GraphProto, graph: Graph) -> None:
         self.messages.fill(proto, graph.extras, skip=("output", "value_info"))
@@ -91,7 +96,8 @@ class Encoder:
         notes = node.extras.get("attribute", {})
         for name, attr in node.attrs.items():
             slot = proto.attribute.add(name=name)
-            attributes.write(slot, attr, notes.get(name, {}), self.messages, self.graph)
+            messages = self.messages if isinstance(attr, dict) else self._weights
+            attributes.write(slot, attr, notes.get(name, {}), messages, self.graph)
 
     def _initializer(self, proto: GraphProto, graph: Graph, value: Value) -> None:
         if "sparse" in value.extras:
@@ -105,7 +111,7 @@ class Encoder:
                 return
             self.messages.fill(proto.input.add(), types.describe(value))
         fields = {"name": value.name, "tensor": value.const, **value.extras.get("initializer", {})}
-        self.messages.fill(proto.initializer.add(), fields)
+        self._weights.fill(proto.initializer.add(), fields)
 
     def _constant(self, proto: NodeProto, value: Value) -> None:
         self.node(proto, Node("Constant", [], [value], {"value": value.const}))

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import compress
 
 from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto
@@ -13,7 +14,7 @@ from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.base import EncodeOptions, Files, Piece
 from zooport_codecs.formats.onnx import tensors, wire
 from zooport_codecs.formats.onnx.decode import from_proto
-from zooport_codecs.formats.onnx.encode import LARGE_BYTES, Skeleton, to_proto
+from zooport_codecs.formats.onnx.encode import LARGE_BYTES, to_proto
 from zooport_codecs.formats.onnx.functions import composites_to_functions
 from zooport_codecs.formats.source import Source
 from zooport_codecs.graph import Net, Tensor, derived, dtypes, inline_composites, packing
@@ -99,21 +100,25 @@ def write_model(net: Net, name: str, options: EncodeOptions) -> Files:
     if options.functions:
         composites_to_functions(net)
     inline_composites(net)
-    skeleton = to_proto(net)
-    weights = [packing.packed(tensor) for tensor in skeleton.tensors]
+    model, large, slots, movable = to_proto(net)
+    weights = list(zip(slots, map(packing.packed, large), strict=True))
     # Each pointer in the skeleton is longer than the lengths that replace it.
-    size = skeleton.model.ByteSize() + sum(tensor.nbytes for tensor in weights)
-    if weights and (options.external_data or size > MAX_MESSAGE_BYTES):
-        data_name = ".".join(filter(None, [name, options.label, "data"]))
-        data = _lay_out(skeleton, weights, data_name)
-        return {name: [skeleton.model.SerializeToString()], data_name: data}
-    return {name: _splice(skeleton, weights)}
+    size = model.ByteSize() + sum(tensor.nbytes for _, tensor in weights)
+    files: Files = {}
+    if any(movable) and (options.external_data or size > MAX_MESSAGE_BYTES):
+        location = ".".join(filter(None, [name, options.label, "data"]))
+        files[location] = _lay_out(compress(weights, movable), location)
+        weights = list(compress(weights, [not flag for flag in movable]))
+    pieces = _splice(model, weights)
+    if wire.size_of(pieces) > MAX_MESSAGE_BYTES:
+        raise ModelError("its sparse tensors and training data exceed protobuf's 2 GB")
+    return {name: pieces, **files}
 
 
-def _lay_out(skeleton: Skeleton, weights: list[Tensor], location: str) -> list[Piece]:
+def _lay_out(weights: Iterable[tuple[TensorProto, Tensor]], location: str) -> list[Piece]:
     pieces: list[Piece] = []
     offset = 0
-    for slot, tensor in zip(skeleton.slots, weights, strict=True):
+    for slot, tensor in weights:
         padding = -offset % (_ALIGNMENT if tensor.nbytes >= 16 * _ALIGNMENT else 64)
         tensors.point_to(slot, location, offset=offset + padding, length=tensor.nbytes)
         pieces += [bytes(padding), tensor]
@@ -121,19 +126,19 @@ def _lay_out(skeleton: Skeleton, weights: list[Tensor], location: str) -> list[P
     return pieces
 
 
-def _splice(skeleton: Skeleton, weights: list[Tensor]) -> list[Piece]:
+def _splice(model: ModelProto, weights: list[tuple[TensorProto, Tensor]]) -> list[Piece]:
     """Serialise with a token as each tensor's data, then put the tensors in the tokens' places."""
     token = os.urandom(16)
-    for index, slot in enumerate(skeleton.slots):
+    for index, (slot, _) in enumerate(weights):
         slot.ClearField("external_data")
         slot.ClearField("data_location")
         slot.raw_data = token + str(index).encode()
-    data = skeleton.model.SerializeToString()
+    data = model.SerializeToString()
     reader = wire.Reader.of(data)
 
     def expand(tensor: wire.Field) -> list[Piece]:
         raw = next(f for f in reader.fields(tensor.start, tensor.stop) if f.number == _RAW_DATA)
-        weight = weights[int(data[raw.start + len(token) : raw.stop])]
+        _, weight = weights[int(data[raw.start + len(token) : raw.stop])]
         before = data[tensor.start : raw.head] + wire.head(_RAW_DATA, weight.nbytes)
         return [before, weight, data[raw.stop : tensor.stop]]
 

@@ -1,0 +1,61 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+DEMO := build/demo
+BENCH := build/bench-venv
+
+.PHONY: demo test test-fast lint format bench schema constraints
+
+demo: $(VENV)/.base
+	rm -rf $(DEMO)
+	$(BIN)/python examples/make_zoo.py $(DEMO)/zoo
+	$(BIN)/zooport convert $(DEMO)/zoo $(DEMO)/store
+	$(BIN)/zooport ls $(DEMO)/store
+	$(BIN)/zooport export $(DEMO)/store $(DEMO)/out
+	$(BIN)/zooport report $(DEMO)/store $(DEMO)/report.html
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -n auto
+
+test-fast: $(VENV)/.dev
+	$(BIN)/pytest -n auto -m "not slow"
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.dev
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+bench: $(BENCH)/.ready
+	$(if $(ZOO),,$(error give a folder of ONNX models: make bench ZOO=path))
+	$(BENCH)/bin/python -m benchmarks $(ZOO) $(ARGS)
+
+schema: $(VENV)/.base
+	$(BIN)/python -m zooport.config.schema > configs/schema.json
+
+# Needs uv. One file serves every supported Python.
+constraints:
+	uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \
+		--no-header --no-annotate -o constraints.txt
+
+$(BIN)/python:
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "zooport needs Python 3.11 or later")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install -q -c constraints.txt -e .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	touch $@ $(VENV)/.base
+
+# The peers stay out of the environment that the tests use.
+$(BENCH)/.ready: pyproject.toml constraints.txt benchmarks/requirements.txt
+	$(PYTHON) -m venv $(BENCH)
+	$(BENCH)/bin/pip install -q -c constraints.txt -e '.[s3]' -r benchmarks/requirements.txt
+	touch $@
