@@ -10,6 +10,7 @@ from zooport.passes.onnx.dialect import OnnxMatch
 from zooport.passes.onnx.fusions.spelling import (
     add,
     exactly,
+    formula,
     is_close,
     keep_rank,
     maker,
@@ -17,7 +18,6 @@ from zooport.passes.onnx.fusions.spelling import (
     number,
     scalar,
     scalar_of,
-    since,
 )
 from zooport.rewrite import Pattern, Replacement, either, op, rule
 from zooport_codecs.graph import Array, Node, Tensor, Value
@@ -64,7 +64,9 @@ _CURVE = op("Erf|Tanh", "argument", name="curve")
 _GATE = either(add(_CURVE, exactly(1)), op("Sub", exactly(1), _CURVE, name="mirrored"))
 
 
-@rule(since(20, _halved(mul(_GATE, "x")), mul(_GATE, _halved("x")), mul(_halved(_GATE), "x")))
+@rule(
+    formula(_halved(mul(_GATE, "x")), mul(_GATE, _halved("x")), mul(_halved(_GATE), "x"), since=20)
+)
 def fuse_gelu(
     m: OnnxMatch, x: Value, curve: Node, argument: Value, mirrored: Node | None
 ) -> Replacement:
@@ -91,9 +93,9 @@ def _ramp(inner: Pattern | str) -> Pattern:
 
 
 def _ceiling(m: OnnxMatch, clip: Node | None, ceiling: Tensor | None) -> float:
-    if clip is None:
-        low, high = 0.0, ceiling and number(ceiling)
-    else:
+    low: float | None = 0.0
+    high = number(ceiling) if ceiling else None
+    if clip:
         low = clip.attrs.get("min", scalar_of(m, clip.input(1)))
         high = clip.attrs.get("max", scalar_of(m, clip.input(2)))
     m.require(low == 0 and high and 0 < high < math.inf, "the limits are not zero and a ceiling")
@@ -123,7 +125,7 @@ def _hard_sigmoid(m: OnnxMatch, x: Value, alpha: float, beta: float) -> Value:
 _SHIFTED = add("x", scalar("shift"))
 
 
-@rule(_scaled(_ramp(either(_SHIFTED, "x"))))
+@rule(formula(_scaled(_ramp(either(_SHIFTED, "x")))))
 def fuse_hard_sigmoid(
     m: OnnxMatch,
     x: Value,
@@ -139,7 +141,7 @@ def fuse_hard_sigmoid(
     return _hard_sigmoid(m, x, 1 / height, number(shift) / height if shift else 0.0)
 
 
-@rule(_ramp(add(_scaled("x"), scalar("shift"))), name="fuse_hard_sigmoid")
+@rule(formula(_ramp(add(_scaled("x"), scalar("shift")))), name="fuse_hard_sigmoid")
 def _fuse_clipped_line(
     m: OnnxMatch,
     x: Value,
@@ -157,7 +159,7 @@ def _fuse_clipped_line(
 
 
 @rule(
-    either(_scaled(mul(_ramp(_SHIFTED), "x")), mul(_ramp(_SHIFTED), _scaled("x"))),
+    formula(_scaled(mul(_ramp(_SHIFTED), "x")), mul(_ramp(_SHIFTED), _scaled("x"))),
     name="fuse_hard_sigmoid",
 )
 def _fuse_gate(
@@ -175,7 +177,7 @@ def _fuse_gate(
     return m.node("Mul", x, _hard_sigmoid(m, x, 1 / height, number(shift) / height))
 
 
-@rule(since(14, mul(op("HardSigmoid", "x", name="gate"), "x")))
+@rule(formula(mul(op("HardSigmoid", "x", name="gate"), "x"), since=14))
 def fuse_hard_swish(m: OnnxMatch, x: Value, gate: Node) -> Replacement:
     """Turn x * HardSigmoid(x), with a slope of 1/6, into HardSwish (opset 14)."""
     dtype = m.dialect.dtype(x)

@@ -6,7 +6,7 @@ import numpy as np
 
 from zooport.passes.onnx.dialect import OnnxMatch
 from zooport.passes.onnx.fusions.layers import Layer, affine_of, arithmetic
-from zooport.passes.onnx.fusions.spelling import add, fits_into, maker, shape_of
+from zooport.passes.onnx.fusions.spelling import add, fits_into, formula, maker, shape_of
 from zooport.passes.onnx.fusions.weights import narrowed, wide
 from zooport.rewrite import Replacement, const, op, rule
 from zooport_codecs.graph import Array, Node, Tensor, Value
@@ -37,7 +37,7 @@ def fold_batch_norm(
     return target.followed_by(scale, shift)
 
 
-@rule(arithmetic(_LAYER))
+@rule(formula(arithmetic(_LAYER)))
 def fold_after_layer(m: OnnxMatch, layer: Node, y: Value, c: Tensor) -> Replacement:
     """Fold a bias or a scale into the Conv, ConvTranspose, Gemm or MatMul before it."""
     target = Layer.of(m, layer)
@@ -46,7 +46,10 @@ def fold_after_layer(m: OnnxMatch, layer: Node, y: Value, c: Tensor) -> Replacem
     return target.followed_by(*affine_of(m, y, target.per_channel(c, target.output_axis)))
 
 
-@rule(arithmetic(add(op("MatMul", ..., name="layer"), const("bias"))), name="fold_after_layer")
+@rule(
+    formula(arithmetic(add(op("MatMul", ..., name="layer"), const("bias")))),
+    name="fold_after_layer",
+)
 def _fold_after_bias(m: OnnxMatch, layer: Node, bias: Tensor, y: Value, c: Tensor) -> Replacement:
     """Fold a bias or a scale into the Conv, ConvTranspose, Gemm or MatMul before it."""
     target = Layer.of(m, layer)
@@ -57,7 +60,7 @@ def _fold_after_bias(m: OnnxMatch, layer: Node, bias: Tensor, y: Value, c: Tenso
     return m.node("Add", product, narrowed(m, numbers, c.dtype))
 
 
-@rule(op(_LAYERS, arithmetic("x", name="step"), ...))
+@rule(formula(op(_LAYERS, arithmetic("x", name="step"), ...)))
 def fold_before_layer(m: OnnxMatch, step: Node, x: Value, c: Tensor) -> Replacement:
     """Fold a scale or a shift into the Conv, ConvTranspose, Gemm or MatMul after it."""
     layer, target = m.root, Layer.of(m, m.root)

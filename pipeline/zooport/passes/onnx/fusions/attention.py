@@ -11,16 +11,17 @@ from zooport.passes.onnx.dialect import OnnxMatch
 from zooport.passes.onnx.fusions.spelling import (
     exactly,
     fits_into,
+    formula,
     keep_rank,
     maker,
-    same,
     scalar_of,
     shape_of,
-    since,
     size_of,
 )
+from zooport.passes.onnx.shapes.sizes import Sizes
+from zooport.passes.onnx.simplify.spelling import has_one_reader, int64
 from zooport.rewrite import Replacement, either, op, rule
-from zooport_codecs.graph import Node, Shape, Value
+from zooport_codecs.graph import Node, Value
 
 _MAX_STEPS = 6  # between the product of queries and keys, and the Softmax
 _ABSORBING = -1e30  # adding a score to a number below this leaves it as it is, in float32
@@ -41,7 +42,7 @@ _SOFTMAX = op("Softmax", "scores", name="softmax")
 _WITHOUT_NAN = op("Where", op("IsNaN", "p"), exactly(0), either(_SOFTMAX, name="p"), name="guard")
 
 
-@rule(since(23, op("MatMul", either(_SOFTMAX, _WITHOUT_NAN), "value")))
+@rule(formula(op("MatMul", either(_SOFTMAX, _WITHOUT_NAN), "value"), since=23))
 def fuse_attention(
     m: OnnxMatch, scores: Value, softmax: Node, guard: Node | None, value: Value
 ) -> Replacement:
@@ -58,7 +59,7 @@ def fuse_attention(
     keep_rank(m, value, found.nodes)
 
     q, k, v = (shape_of(m, operand, rank) for operand in (query, flipped, value))
-    m.require(same(q[:1], k[:1]) and same(k[:-2], v[:-2]), "the batches may differ")
+    m.require(q[:1] == k[:1] and k[:-2] == v[:-2], "the batches may differ")
     m.require(fits_into(k[:-2], q[:-2]), "the heads may differ")
     for operand in found.operands:
         _check_term(m, operand, (*q[:-1], k[-1]))
@@ -73,8 +74,8 @@ def fuse_attention(
 
 def _inner(m: OnnxMatch, value: Value | None, *ops: str) -> Node | None:
     """The producer of a value that only the attention reads."""
-    private = value and len(value.uses) == 1 and not value.is_exposed
-    return maker(m, value, *ops) if private and value and value.graph is m.root.graph else None
+    private = value and has_one_reader(value) and value.graph is m.root.graph
+    return maker(m, value, *ops) if private else None
 
 
 def _leads_to_product(m: OnnxMatch, value: Value | None, steps: int = _MAX_STEPS) -> bool:
@@ -120,7 +121,7 @@ def _unscaled(m: OnnxMatch, value: Value | None, found: _Scores) -> Value:
     return m.known(value, "an operand is missing")
 
 
-def _check_term(m: OnnxMatch, term: Value, scores: Shape) -> None:
+def _check_term(m: OnnxMatch, term: Value, scores: Sizes) -> None:
     shape = shape_of(m, term)
     m.require(fits_into(shape, scores), "the mask may be larger than the scores")
     # Preparing a mask takes a few passes over it, which must be cheap or serve several layers.
@@ -145,8 +146,8 @@ def _transposed(m: OnnxMatch, flipped: Value) -> Value:
     key = m.known(merge.input(0), reason)
     before = shape_of(m, key)
     m.require(flip.attrs.get("perm") == [0, 2, 1], reason)
-    m.require(same(shape_of(m, flip.input(0))[1:], before[-2:]), reason)
-    m.require(same(before, (*shape[:-2], shape[-1], shape[-2])), reason)
+    m.require(shape_of(m, flip.input(0))[1:] == before[-2:], reason)
+    m.require(before == (*shape[:-2], shape[-1], shape[-2]), reason)
     return key
 
 
@@ -160,7 +161,7 @@ def _kept_visible(m: OnnxMatch, mask: Value, guard: Node | None) -> Value:
     if guard:
         return m.node("Mul", mask, np.float32(1 - _ONE_ULP))
     # Softmax ignores what is added to a whole row, and in a row of -inf this makes NaN.
-    peaks = m.node("ReduceMax", mask, np.array([-1], np.int64))
+    peaks = m.node("ReduceMax", mask, int64([-1]))
     return m.node("Sub", mask, m.node("Mul", peaks, np.float32(_ONE_ULP)))
 
 
@@ -173,7 +174,7 @@ def _in_full(m: OnnxMatch, mask: Value, parts: list[Value], query: Value, value:
         lengths = size_of(m, query, -2), size_of(m, value, -2)
         mask = m.node("Expand", mask, m.node("Concat", *lengths, attrs={"axis": 0}))
     if len(shape_of(m, query)) == max(map(len, shapes)) == 3:
-        return m.node("Unsqueeze", mask, np.array([1], np.int64))  # the one head
+        return m.node("Unsqueeze", mask, int64([1]))  # the one head
     return mask
 
 

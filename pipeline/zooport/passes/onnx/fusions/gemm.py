@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from zooport.passes.onnx.dialect import OnnxMatch
-from zooport.passes.onnx.fusions.spelling import add, fits_into, maker, same, shape_of
+from zooport.passes.onnx.fusions.spelling import add, fits_into, formula, maker, shape_of
 from zooport.passes.onnx.fusions.weights import FLOATS
 from zooport.rewrite import Replacement, const, either, op, optional, rule
 from zooport_codecs.graph import Node, Tensor, Value
@@ -16,10 +16,11 @@ def _require_matrices(m: OnnxMatch, a: Value, b: Value) -> None:
     m.require(not quantised, "runtimes look for the quantised MatMul")
 
 
-@rule(add(op("MatMul|Gemm", "a", "b", name="product"), "c"))
+@rule(formula(add(op("MatMul|Gemm", "a", "b", name="product"), "c")))
 def fuse_gemm(m: OnnxMatch, product: Node, a: Value, b: Value, c: Value) -> Replacement:
     """Turn the product of two matrices, plus a term, into Gemm."""
     _require_matrices(m, a, b)
+    m.require(c is not product.output, "the term is the product")
     m.require(fits_into(shape_of(m, c), shape_of(m, product.output)), "the term may be larger")
     attrs = {name: attr for name, attr in product.attrs.items() if name != "beta"}
     return m.node("Gemm", a, b, c, attrs=attrs, like=product)
@@ -29,7 +30,7 @@ _FLIPPED = op("Transpose", "x", name="flip")
 
 
 @rule(
-    either(
+    formula(
         op("MatMul|Gemm", either(_FLIPPED, name="a"), "b", ...),
         op("MatMul|Gemm", "a", either(_FLIPPED, name="b"), ...),
     )
@@ -57,8 +58,8 @@ def unflatten_gemm(
     plain = all(gemm.attrs.get(name, 1) == 1 for name in ("alpha", "beta"))
     m.require(plain and not gemm.attrs.get("transA") and not gemm.attrs.get("transB"), "not plain")
     before, (depth, width) = shape_of(m, x), shape_of(m, w, 2)
-    m.require(len(before) > 2 and same(before[-1:], (depth,)), "the rows are not the last axis")
-    m.require(same(shape_of(m, m.root.output), (*before[:-1], width)), "the shape changes")
+    m.require(len(before) > 2 and before[-1:] == (depth,), "the rows are not the last axis")
+    m.require(shape_of(m, m.root.output) == (*before[:-1], width), "the shape changes")
     m.require(not bias or fits_into(bias.shape, (1, width)), "the bias varies by row")
     product = m.node("MatMul", x, w, attrs={}, like=gemm)
     return m.node("Add", product, gemm.input(2)) if bias else product

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from zooport.passes.onnx.dialect import OnnxMatch
-from zooport.passes.onnx.fusions.spelling import same, shape_of, since
+from zooport.passes.onnx.fusions.spelling import formula, shape_of
 from zooport.rewrite import Pattern, Replacement, either, op, optional, rule
 from zooport_codecs.graph import Node, Value
 
@@ -16,7 +16,7 @@ def _repeated(name: str) -> Pattern:
     return op("Reshape", tiled, ...)
 
 
-@rule(since(23, op("Attention", "q", _repeated("k"), _repeated("v"), optional("mask"))))
+@rule(formula(op("Attention", "q", _repeated("k"), _repeated("v"), optional("mask")), since=23))
 def group_attention_heads(
     m: OnnxMatch,
     k: Value,
@@ -29,14 +29,14 @@ def group_attention_heads(
     """Let Attention repeat the heads of its keys and values for each group of queries."""
     query, keys, values, *mask = m.root.inputs
     m.require("kv_num_heads" not in m.root.attrs, "the number of heads is stated")
-    m.require(same(shape_of(m, k)[:2], shape_of(m, v)[:2]), "keys and values may differ in heads")
+    m.require(shape_of(m, k)[:2] == shape_of(m, v)[:2], "keys and values may differ in heads")
     for steps in (k, k_spaced, k_tiled, keys), (v, v_spaced, v_tiled, values):
         source, spaced, tiled, result = map(shape_of, [m] * 4, steps, (4, 5, 5, 4))
         batch, heads, *rest = source
         in_turn = (
-            same(spaced, (batch, heads, 1, *rest))
-            and same((*tiled[:2], *tiled[3:]), source)
-            and same((result[0], *result[2:]), (batch, *rest))
+            spaced == (batch, heads, 1, *rest)
+            and (*tiled[:2], *tiled[3:]) == source
+            and (result[0], *result[2:]) == (batch, *rest)
         )
         m.require(in_turn, "the heads are not each repeated in turn")
     return m.node("Attention", query, k, v, *mask, like=m.root)
@@ -51,7 +51,7 @@ def _split(name: str) -> Pattern:
 _ON_HEADS = op("Attention", *map(_split, "qkv"), optional("mask"), name="attention")
 
 
-@rule(since(23, op("Reshape", either(op("Transpose", _ON_HEADS), name="joined"), "target")))
+@rule(formula(op("Reshape", either(op("Transpose", _ON_HEADS), name="joined"), "target"), since=23))
 def merge_attention_heads(
     m: OnnxMatch,
     attention: Node,
@@ -78,7 +78,7 @@ def merge_attention_heads(
     inputs = filter(None, [query, key, value, mask])
     result = m.node("Attention", *inputs, attrs=attrs, like=attention)
     shape = m.dialect.shape(m.root.output) or ()
-    if len(shape) == 3 and same(shape[:2], shape_of(m, joined)[:2]):
+    if len(shape) == 3 and shape[:2] == shape_of(m, joined)[:2]:
         return result
     # A zero in the target copies a size of the operand, which is about to lose an axis.
     m.require(len(shape) in (1, 2) or m.root.attrs.get("allowzero"), "the heads are not merged")
@@ -88,7 +88,7 @@ def merge_attention_heads(
 def _uncut(m: OnnxMatch, whole: Value, cut: Value, rotary: Node | None) -> tuple[Value, int]:
     """An operand with its heads side by side, and their number."""
     batch, tokens, heads, _ = shape_of(m, cut, 4)
-    m.require(same(shape_of(m, whole, 3)[:2], (batch, tokens)), "more than the last axis is cut")
+    m.require(shape_of(m, whole, 3)[:2] == (batch, tokens), "more than the last axis is cut")
     if not isinstance(heads, int):
         m.decline("the number of heads is not fixed")
     if rotary:

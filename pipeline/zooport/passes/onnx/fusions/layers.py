@@ -9,6 +9,7 @@ import numpy as np
 from zooport.passes.onnx.dialect import OnnxMatch
 from zooport.passes.onnx.fusions.weights import (
     FLOATS,
+    constant_of,
     narrowed,
     own_weight,
     row_blocks,
@@ -48,13 +49,13 @@ class Layer:
     @classmethod
     def of(cls, m: OnnxMatch, node: Node) -> Layer:
         x, w = node.input(0), node.input(1)
-        weight = m.known(w and m.dialect.constant(w), "the weights are not constant")
+        weight = m.known(constant_of(m, w), "the weights are not constant")
         m.require(weight.dtype in FLOATS and weight.size, "the weights are not floating-point")
         rank = len(weight.shape)
         m.require(rank > 2 if "Conv" in node.op else rank == 2, "the weights have another rank")
         if node.op != "MatMul":
             return cls(m, node, weight, rank)
-        shape = x and m.dialect.shape(x)
+        shape = m.dialect.shape(x) if x else None
         return cls(m, node, weight, None if shape is None else len(shape))
 
     @property

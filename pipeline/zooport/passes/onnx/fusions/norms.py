@@ -6,6 +6,7 @@ A norm is first fused with a scale of one. The scale and the shift that follow a
 from __future__ import annotations
 
 import math
+from typing import cast
 
 import numpy as np
 
@@ -15,18 +16,18 @@ from zooport.passes.onnx.fusions.spelling import (
     add,
     exactly,
     fits_into,
+    formula,
     keep_rank,
     mul,
     number,
-    same,
     scalar,
     setting,
     shape_of,
-    since,
 )
 from zooport.passes.onnx.fusions.weights import FLOATS, narrowed, own_weight, wide
+from zooport.passes.onnx.shapes.sizes import Sizes
 from zooport.rewrite import Pattern, Replacement, const, either, op, optional, rule
-from zooport_codecs.graph import Node, Shape, Tensor, Value
+from zooport_codecs.graph import Node, Tensor, Value
 
 MAX_SCALE_SIZE = 1 << 16  # a norm that had no scale gets one, of ones
 
@@ -66,7 +67,7 @@ def _first_axis(m: OnnxMatch, rank: int, *means: Node) -> int:
     return first
 
 
-def _ones(m: OnnxMatch, x: Value, shape: Shape) -> Value | None:
+def _ones(m: OnnxMatch, x: Value, shape: Sizes) -> Value | None:
     """A scale for `x`, if `shape` is fixed and small."""
     dtype = m.dialect.dtype(x)
     # The operators keep their statistics in float32, which would round those of float64.
@@ -87,14 +88,14 @@ def _standardised(m: OnnxMatch, x: Value, epsilon: Tensor, *means: Node) -> Valu
     # Over the last axis alone, runtimes find the layer norm themselves, with its scale and shift.
     m.require(len(shape) > 3 or not isinstance(shape[2], int), "LayerNormalization needs opset 17")
     scale = m.known(_ones(m, x, shape[1:2]), "the number of channels is not fixed")
-    zeros = np.zeros(m.known(scale.const, "").shape, scale.dtype)
+    zeros = np.zeros(cast(int, shape[1]), scale.dtype)
     return m.node("InstanceNormalization", x, scale, zeros, attrs=attrs)
 
 
 _CENTRED = either(op("Sub", "x", either(_mean("x", "mean"), name="centre")), name="centred")
 
 
-@rule(_normalised(_CENTRED, "centred"))
+@rule(formula(_normalised(_CENTRED, "centred")))
 def fuse_layer_norm(
     m: OnnxMatch, x: Value, mean: Node, variance: Node, epsilon: Tensor
 ) -> Replacement:
@@ -108,7 +109,7 @@ _GAIN = either(mul(_RATE, const("gamma")), _RATE, name="gain")
 _OFFSET = either(op("Sub", const("beta"), mul("centre", "gain")), mul(op("Neg", "centre"), "gain"))
 
 
-@rule(add(mul(_GAIN, "x"), _OFFSET), name="fuse_layer_norm")
+@rule(formula(add(mul(_GAIN, "x"), _OFFSET)), name="fuse_layer_norm")
 def _fuse_tensorflow_norm(
     m: OnnxMatch,
     x: Value,
@@ -125,7 +126,7 @@ def _fuse_tensorflow_norm(
     return m.node("Add", result, beta) if beta else result
 
 
-@rule(since(23, _normalised("x", "x")))
+@rule(formula(_normalised("x", "x"), since=23))
 def fuse_rms_norm(m: OnnxMatch, x: Value, variance: Node, epsilon: Tensor) -> Replacement:
     """Turn x / sqrt(mean(x * x) + e) into RMSNormalization (opset 23)."""
     keep_rank(m, x)
@@ -140,7 +141,7 @@ _BY_CHANNEL = ("InstanceNormalization", "BatchNormalization")
 _NORM = op("|".join(("LayerNormalization", "RMSNormalization", *_BY_CHANNEL)), ..., name="norm")
 
 
-@rule(arithmetic(_NORM))
+@rule(formula(arithmetic(_NORM)))
 def fold_into_norm(m: OnnxMatch, norm: Node, y: Value, c: Tensor) -> Replacement:
     """Fold a scale or a shift into those of the normalisation before it."""
     m.require(
@@ -148,6 +149,7 @@ def fold_into_norm(m: OnnxMatch, norm: Node, y: Value, c: Tensor) -> Replacement
     )
     gamma, rank = own_weight(m, norm.input(1)), len(shape_of(m, norm.input(0)))
     m.require(c.dtype == gamma.dtype, "the types differ")
+    m.require(norm.attrs.get("spatial", 1), "the statistics are not one for each channel")
     layout = gamma.shape + (1,) * (rank - 2 if norm.op in _BY_CHANNEL else 0)
     m.require(len(c.shape) <= rank, "the constant raises the rank")
     padded = (1,) * (len(c.shape) - len(layout)) + layout
@@ -169,13 +171,15 @@ def fold_into_norm(m: OnnxMatch, norm: Node, y: Value, c: Tensor) -> Replacement
 _PLAIN_NORM = op("LayerNormalization|RMSNormalization", "x", "gamma", optional("beta"), name="norm")
 
 
-@rule(since(17, op("Mul|Add", _PLAIN_NORM, "operand", commutes=True)), name="fold_into_norm")
+@rule(
+    formula(op("Mul|Add", _PLAIN_NORM, "operand", commutes=True), since=17), name="fold_into_norm"
+)
 def _adopt_operand(
     m: OnnxMatch, norm: Node, x: Value, gamma: Value, beta: Value | None, operand: Value
 ) -> Replacement:
     """Fold a scale or a shift into those of the normalisation before it."""
     m.require(beta is None and not any(norm.outputs[1:]), "the norm is complete")
-    m.require(same(shape_of(m, operand), shape_of(m, gamma)), "the operand has another shape")
+    m.require(shape_of(m, operand) == shape_of(m, gamma), "the operand has another shape")
     m.require(m.dialect.dtype(x) == m.dialect.dtype(gamma), "the types differ")
     if m.root.op == "Add":
         m.require(norm.op != "RMSNormalization", "RMSNormalization has no shift")

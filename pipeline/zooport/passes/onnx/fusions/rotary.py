@@ -8,16 +8,16 @@ from zooport.passes.onnx.dialect import OnnxMatch
 from zooport.passes.onnx.fusions.spelling import (
     add,
     fits_into,
+    formula,
     maker,
     mul,
-    same,
     scalar_of,
     setting,
     shape_of,
-    since,
     size_of,
 )
 from zooport.passes.onnx.fusions.weights import row_blocks
+from zooport.passes.onnx.simplify.spelling import int64
 from zooport.rewrite import Pattern, Replacement, either, op, rule
 from zooport_codecs.graph import Node, Tensor, Value, derived
 
@@ -32,7 +32,7 @@ _LOW, _HIGH = _half("low", 0), _half("high", 1)
 _TURNED = op("Concat", op("Neg", _HIGH), _LOW, name="join")
 
 
-@rule(since(23, add(mul(_TURNED, "sin"), mul("x", "cos"))))
+@rule(formula(add(mul(_TURNED, "sin"), mul("x", "cos")), since=23))
 def fuse_rotary_embedding(
     m: OnnxMatch, x: Value, low: Value, high: Value, join: Node, cos: Value, sin: Value
 ) -> Replacement:
@@ -42,7 +42,7 @@ def fuse_rotary_embedding(
     for table in cos, sin:
         m.require(shape_of(m, table)[-1:] == (2 * half,), "the angles do not span a head")
         m.require(_has_equal_halves(m, table), "the halves may turn by different angles")
-        bounds = (np.array([number], np.int64) for number in (0, half, -1))
+        bounds = (int64([number]) for number in (0, half, -1))
         tables.append(_cache(m, m.node("Slice", table, *bounds), table, x))
     return m.node("RotaryEmbedding", x, *tables)
 
@@ -51,7 +51,7 @@ _NEW_LOW = op("Sub", mul(_LOW, "cos"), mul(_HIGH, "sin"))
 _NEW_HIGH = add(mul("high", "cos"), mul("low", "sin"))
 
 
-@rule(since(23, op("Concat", _NEW_LOW, _NEW_HIGH)), name="fuse_rotary_embedding")
+@rule(formula(op("Concat", _NEW_LOW, _NEW_HIGH), since=23), name="fuse_rotary_embedding")
 def _fuse_by_halves(
     m: OnnxMatch, x: Value, low: Value, high: Value, cos: Value, sin: Value
 ) -> Replacement:
@@ -90,7 +90,7 @@ def _has_equal_halves(m: OnnxMatch, table: Value) -> bool:
             twice = len(node.inputs) == 2 and node.inputs[0] is node.inputs[1]
             return twice and node.attrs.get("axis") in (-1, len(shape) - 1)
         source = _with_same_columns(m, table)
-        if source is None or not same(shape_of(m, source)[-1:], shape[-1:]):
+        if source is None or shape_of(m, source)[-1:] != shape[-1:]:
             return False
         table = source
     return False
@@ -125,11 +125,11 @@ def _cache(m: OnnxMatch, angles: Value, like: Value, x: Value) -> Value:
     shape = shape_of(m, like)
     m.require(fits_into(shape[:-1], (batch, 1, tokens)), "the angles vary by head, or enlarge x")
     if len(shape) == 4:
-        angles = m.node("Squeeze", angles, np.array([1], np.int64))
+        angles = m.node("Squeeze", angles, int64([1]))
         if shape[0] == batch and shape[2] == tokens:
             return angles
     # RotaryEmbedding does not broadcast its caches, not even over the batch.
-    sizes = size_of(m, x, 0), size_of(m, x, 2), np.array([1], np.int64)
+    sizes = size_of(m, x, 0), size_of(m, x, 2), int64([1])
     return m.node("Expand", angles, m.node("Concat", *sizes, attrs={"axis": 0}))
 
 

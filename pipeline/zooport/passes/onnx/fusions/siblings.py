@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from zooport.passes.onnx.dialect import OnnxMatch
-from zooport.passes.onnx.fusions.spelling import add, only_reader, shape_of
-from zooport.passes.onnx.fusions.weights import FLOATS, is_cheap_to_copy
-from zooport.rewrite import Replacement, const, either, op, rule
+from zooport.passes.onnx.fusions.spelling import add, formula, only_reader, shape_of
+from zooport.passes.onnx.fusions.weights import FLOATS, constant_of, is_cheap_to_copy
+from zooport.passes.onnx.simplify.spelling import split
+from zooport.rewrite import Replacement, const, op, rule
 from zooport_codecs.graph import ArrayTensor, Node, Tensor, Value, derived
 
 MAX_SIBLINGS = 128  # how many readers of the input one match looks at, to keep the cost linear
@@ -32,7 +33,7 @@ class _Linear(NamedTuple):
 _LAYER = op("MatMul|Gemm", "x", const(), ..., name="layer")
 
 
-@rule(either(_LAYER, add(_LAYER, const())))
+@rule(formula(_LAYER, add(_LAYER, const())))
 def merge_sibling_layers(m: OnnxMatch, x: Value, layer: Node) -> Replacement:
     """Merge the MatMuls or Gemms that read one input into one, and Split its result."""
     m.require(len(x.uses) > 1, "there are no siblings")
@@ -61,7 +62,7 @@ def merge_sibling_layers(m: OnnxMatch, x: Value, layer: Node) -> Replacement:
         merged = m.node("Add", m.node("MatMul", x, weight, like=layer), *bias)
     else:
         merged = m.node(layer.op, x, weight, *bias, like=layer)
-    parts = _split(m, merged, len(shape_of(m, x)) - 1, [it.width for it in group])
+    parts = split(m, merged, len(shape_of(m, x)) - 1, [it.width for it in group])
     for linear, part in zip(group[1:], parts[1:], strict=True):
         m.replace(linear.result, part)
     return parts[0]
@@ -76,7 +77,7 @@ def _is_like(m: OnnxMatch, node: Node, root: Node) -> bool:
 def _linear(m: OnnxMatch, node: Node) -> _Linear | None:
     """`node` and its bias, if they are constants that could be laid beside others."""
     w, term = node.input(1), node.input(2)
-    weight = w and m.dialect.constant(w)
+    weight = constant_of(m, w)
     if not (w and weight and weight.size and weight.dtype in FLOATS and len(weight.shape) == 2):
         return None
     if not is_cheap_to_copy(w, weight):
@@ -85,7 +86,7 @@ def _linear(m: OnnxMatch, node: Node) -> _Linear | None:
     addition = only_reader(m, result, "Add") if node.op == "MatMul" else None
     if addition:
         term = addition.input(addition.inputs[0] is result)
-    bias = term and m.dialect.constant(term)
+    bias = constant_of(m, term)
     if bias and bias.shape == (width,):
         return _Linear(node, weight, width, bias, addition.output if addition else result)
     return None if node.input(2) else _Linear(node, weight, width, None, result)
@@ -95,13 +96,6 @@ def _awaits_folding(m: OnnxMatch, result: Value) -> bool:
     """Whether another rule could fold the reader of `result` in, which it cannot after a Split."""
     reader = only_reader(m, result, "Mul", "Div", "BatchNormalization")
     return reader is not None and any(m.dialect.constant(v) for v in reader.inputs if v)
-
-
-def _split(m: OnnxMatch, value: Value, axis: int, sizes: list[int]) -> list[Value]:
-    if m.dialect.opset < 13:
-        return m.multi("Split", value, outputs=len(sizes), attrs={"axis": axis, "split": sizes})
-    sections = np.array(sizes, np.int64)
-    return m.multi("Split", value, sections, outputs=len(sizes), attrs={"axis": axis})
 
 
 RULES = [merge_sibling_layers]

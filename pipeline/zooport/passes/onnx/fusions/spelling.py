@@ -5,15 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
-
-import numpy as np
 
 from zooport.passes.onnx.dialect import Onnx, OnnxMatch
-from zooport.passes.onnx.fusions.weights import FLOATS
+from zooport.passes.onnx.fusions.weights import FLOATS, constant_of
+from zooport.passes.onnx.shapes.sizes import Sizes
+from zooport.passes.onnx.simplify.spelling import has_one_reader, int64
 from zooport.rewrite import Dialect, Pattern, const, either, op
 from zooport.rewrite.pattern import Bindings, Operator
-from zooport_codecs.graph import Node, Shape, Tensor, Value
+from zooport_codecs.graph import Node, Tensor, Value
 
 _MAX_SEARCH_STEPS = 16
 _NUMBERS = (*FLOATS, "int32", "int64")
@@ -21,25 +20,50 @@ _ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Where
 
 
 @dataclass(frozen=True)
-class _Since(Operator):
-    opset: int
-    choices: Sequence[Operator]
+class _Screened(Operator):
+    since: int
+    choices: Sequence[tuple[Operator, list[frozenset[str]]]]  # each with its spine
 
     def match_node(self, node: Node, found: Bindings, dialect: Dialect) -> Iterator[Bindings]:
-        if not isinstance(dialect, Onnx) or dialect.opset < self.opset:
-            return iter(())
-        return chain.from_iterable(
-            choice.match_node(node, found, dialect)
-            for choice in self.choices
-            if node.op in (choice.ops or ())
-        )
+        if isinstance(dialect, Onnx) and dialect.opset >= self.since:
+            for choice, spine in self.choices:
+                if _follows(node, spine, 0):
+                    yield from choice.match_node(node, found, dialect)
 
 
-def since(opset: int, *choices: Pattern) -> Pattern:
-    """Any of the choices, from `opset` on. Older nets do not pay for the search."""
-    roots = either(*choices).roots()
-    ops = frozenset(name for root in roots for name in root.ops or ())
-    return _Since(ops, (), True, None, None, False, False, 0, opset, roots)
+def formula(*choices: Pattern, since: int = 0) -> Pattern:
+    """Any of the choices, from the opset `since` on.
+
+    Formulas end in the commonest operators, so a node is first screened by the names of those
+    upstream, which is several times faster than a match that fails.
+    """
+    roots = [(root, _spine(root)) for root in either(*choices).roots()]
+    ops = frozenset(name for _, spine in roots for name in spine[0])
+    return _Screened(ops, (), True, None, None, False, False, 0, since, roots)
+
+
+def _spine(pattern: Pattern) -> list[frozenset[str]]:
+    """The operators that a match may have at each step of its longest path upstream."""
+    try:
+        roots = pattern.roots()
+    except TypeError:  # it may match something that is not a node
+        return []
+    spines = [
+        [root.ops, *max(map(_spine, root.inputs), key=len, default=[])] if root.ops else []
+        for root in roots
+    ]
+    return [frozenset().union(*step) for step in zip(*spines, strict=False)]
+
+
+def _follows(node: Node, spine: list[frozenset[str]], step: int) -> bool:
+    if node.op not in spine[step]:
+        return False
+    if step + 1 == len(spine):
+        return True
+    for value in node.inputs:
+        if value and value.producer and _follows(value.producer, spine, step + 1):
+            return True
+    return False
 
 
 def add(a: Pattern | str, b: Pattern | str) -> Pattern:
@@ -69,7 +93,7 @@ def exactly(wanted: float) -> Pattern:
 
 
 def scalar_of(m: OnnxMatch, value: Value | None) -> float | None:
-    tensor = value and m.dialect.constant(value)
+    tensor = constant_of(m, value)
     return number(tensor) if tensor and tensor.size == 1 and tensor.dtype in _NUMBERS else None
 
 
@@ -82,21 +106,16 @@ def setting(m: OnnxMatch, node: Node, name: str, index: int) -> list[int] | None
     return [int(item) for item in tensor.numpy().flat]
 
 
-def shape_of(m: OnnxMatch, value: Value | None, rank: int | None = None) -> Shape:
-    shape = m.known(value and m.dialect.shape(value), "a rank is unknown")
+def shape_of(m: OnnxMatch, value: Value | None, rank: int | None = None) -> Sizes:
+    shape = m.known(m.dialect.shape(value) if value else None, "a rank is unknown")
     m.require(rank in (None, len(shape)), "a tensor has another rank")
     return shape
 
 
-def same(first: Shape, second: Shape) -> bool:
-    """Whether the sizes are provably equal."""
-    return first == second and None not in first
-
-
-def fits_into(small: Shape, large: Shape) -> bool:
+def fits_into(small: Sizes, large: Sizes) -> bool:
     """Whether broadcasting with `small` provably leaves `large` as it is."""
     pairs = zip(reversed(small), reversed(large), strict=False)
-    return len(small) <= len(large) and all(a == 1 or same((a,), (b,)) for a, b in pairs)
+    return len(small) <= len(large) and all(a in (1, b) for a, b in pairs)
 
 
 def keep_rank(m: OnnxMatch, x: Value, nodes: Sequence[Node] = ()) -> None:
@@ -115,7 +134,7 @@ def maker(m: OnnxMatch, value: Value | None, *ops: str) -> Node | None:
 
 def only_reader(m: OnnxMatch, value: Value, *ops: str) -> Node | None:
     """The one node that depends on `value`, if it is in the same graph and one of `ops`."""
-    if len(value.uses) != 1 or value.is_exposed:
+    if not has_one_reader(value):
         return None
     node, _ = next(iter(value.uses))
     fits = node.op in ops and node.graph is value.graph and not m.dialect.domain(node)
@@ -130,10 +149,10 @@ def size_of(m: OnnxMatch, value: Value, axis: int) -> Value:
     shape = shape_of(m, value)
     size, axis = shape[axis], axis % len(shape)
     if isinstance(size, int):
-        return m.const(np.array([size], np.int64))
-    for _ in range(_MAX_SEARCH_STEPS if size is not None else 0):
-        source = value.producer and value.producer.input(0)
-        shape = (source and m.dialect.shape(source)) or ()
+        return m.const(int64([size]))
+    for _ in range(_MAX_SEARCH_STEPS):
+        source = value.producer.input(0) if value.producer else None
+        shape = (m.dialect.shape(source) if source else None) or ()
         if source is None or size not in shape:
             break
         value, axis = source, shape.index(size)

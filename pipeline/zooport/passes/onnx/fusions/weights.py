@@ -16,9 +16,13 @@ MAX_COPIED_BYTES = 1 << 20  # what it may cost to give each reader of a matrix i
 _HARMLESS_SHRINKING = 2.0**-32  # of float32 and float64, which have range to spare
 
 
+def constant_of(m: OnnxMatch, value: Value | None) -> Tensor | None:
+    return m.dialect.constant(value) if value else None
+
+
 def own_weight(m: OnnxMatch, value: Value | None) -> Tensor:
     """The floating-point constant `value`, if a changed copy would not cost many bytes."""
-    tensor = m.known(value and m.dialect.constant(value), "the weights are not constant")
+    tensor = m.known(constant_of(m, value), "the weights are not constant")
     m.require(tensor.dtype in FLOATS and tensor.size, "the weights are not floating-point")
     m.require(value and is_cheap_to_copy(value, tensor), "the weights are shared and large")
     return tensor
