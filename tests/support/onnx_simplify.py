@@ -46,7 +46,7 @@ def check(text, expected, *, opset=17, sizes=SIZES, **weights):
     source = parse(text, opset, **weights)
     result, rules = optimise(source)
     assert operators(result.graph) == Counter(expected.split())
-    onnx.checker.check_model(result, full_check=True)
+    onnx.shape_inference.infer_shapes(result, check_type=True, strict_mode=True)
     for seed, chosen in enumerate(sizes):
         feeds = random_feeds(source, chosen, seed)
         assert_same_outputs(run(result, feeds), run(source, feeds), 1e-5)

@@ -29,6 +29,8 @@ from zooport.passes.onnx.simplify.expressions import merge_shape_expressions
 from zooport.rewrite import Rewriter, Rule, RuleError, Sweep, dead_code
 from zooport.rewrite.engine import MAX_ROUNDS
 
+MAX_INFERENCES = 2  # for one round of sweeps; each costs a visit to every node
+
 _Rules = Sequence[Rule | Sweep]
 
 FIRST: _Rules = [lift_constants, merge_equal_weights]
@@ -66,8 +68,14 @@ def _drive(rewriter: Rewriter[Onnx]) -> None:
 
 
 def _sweep(rewriter: Rewriter[Onnx]) -> None:
-    if rewriter.run_once(SWEEPS):
-        rewriter.run_once([dead_code])
+    inference = rewriter.dialect.inference
+    for _ in range(MAX_INFERENCES):
+        if inference.is_behind:
+            inference.forget()
+        if rewriter.run_once(SWEEPS):
+            rewriter.run_once([dead_code])
+        if not inference.is_behind:
+            return
 
 
 def _settle(rewriter: Rewriter[Onnx], rules: _Rules, again: _Rules) -> None:
@@ -78,8 +86,7 @@ def _settle(rewriter: Rewriter[Onnx], rules: _Rules, again: _Rules) -> None:
         if not rewriter.run_once(rules):
             return
         fired = counts - before
-        if any(rule.name in fired for rule in REVEALING):
-            rewriter.dialect.inference.known.clear()
+        rewriter.dialect.inference.is_behind |= any(rule.name in fired for rule in REVEALING)
         _sweep(rewriter)
         if not any(rule.name in fired for rule in again):
             return

@@ -26,6 +26,7 @@ class Inference:
     ) -> None:
         self._opset, self._domain, self._constant = opset, domain, constant
         self.known: dict[Value, Facts] = {}
+        self.is_behind = False  # whether an edit has made more knowable than is known
         self._folder = Folder()
 
     def facts(self, value: Value) -> Facts:
@@ -50,6 +51,10 @@ class Inference:
                 self._visit(node)
                 known.setdefault(last, Facts(last.dtype))
         return known[value]
+
+    def forget(self) -> None:
+        self.known.clear()
+        self.is_behind = False
 
     def call(self, node: Node) -> Call:
         return Call(node, [value and self.facts(value) for value in node.inputs], self._opset)

@@ -188,6 +188,8 @@ def _cut_length(cut: Cut, length: Size) -> Size:
         return len(indices(cut, length))
     if step == -1 and start == -1 and high(end) <= -MAX_SIZE:
         return length
+    if start == 0 and end == length and step == 1:
+        return length
     if step < 0 or any(low(bound) < 0 <= high(bound) for bound in (start, end)):
         return sizes.opaque("slice", (length, start, end, step))
     to_end = low(end) >= MAX_SIZE

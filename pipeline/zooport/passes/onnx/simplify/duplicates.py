@@ -33,7 +33,7 @@ def in_scope(graph: Graph, seen: dict[Any, Any]) -> Iterator[Node]:
         yield node
 
 
-def substitute(node: Node, results: list[Value | None]) -> bool:
+def substitute(onnx: Onnx, node: Node, results: list[Value | None]) -> bool:
     """Remove `node` for `results`, unless that would only rename a copy."""
     graph = node.graph
     assert graph is not None
@@ -41,6 +41,8 @@ def substitute(node: Node, results: list[Value | None]) -> bool:
     exposed = sum(old.is_exposed for old, _ in pairs)
     if exposed > (node.op not in ("Constant", "Identity")):
         return False
+    # Sizes that two nodes found out separately, as NonZero does, now turn out to be equal.
+    onnx.inference.is_behind |= any(onnx.shape(old) != onnx.shape(new) for old, new in pairs)
     graph.remove(node)
     for old, new in pairs:
         old.redirect(new)
@@ -57,7 +59,7 @@ def merge_equal_nodes(onnx: Onnx) -> int:
     for node in in_scope(onnx.net.graph, seen):
         if not (node.graphs or node.op in _RANDOM or node.op == "Constant" or onnx.domain(node)):
             first = seen.setdefault(_signature(onnx, node), node)
-            count += first is not node and substitute(node, first.outputs)
+            count += first is not node and substitute(onnx, node, first.outputs)
     return count
 
 

@@ -29,7 +29,7 @@ def merge_shape_expressions(onnx: Onnx) -> int:
         if value is None or (facts := onnx.facts(value)).const or not facts.items:
             continue
         if first := known.values.get((facts.dtype, facts.shape, facts.items)):
-            count += substitute(node, [first])
+            count += substitute(onnx, node, [first])
             continue
         count += known.shorten(node, facts)
         known.add(value)

@@ -68,8 +68,10 @@ def split_without_sequence(m: OnnxMatch, x: Value) -> Replacement:
     m.require(not result.is_exposed, "it is an output")
     axis, lengths = root.attrs.get("axis", 0), read(m, root, _lengths)
     m.require(lengths, "it is empty")
-    if root.input(1) or root.attrs.get("keepdims", 1):
+    # The standard ignores keepdims beside a split; ONNX Runtime and PyTorch heed it for a scalar.
+    if root.attrs.get("keepdims", 1) or read(m, root, lambda c: c.has(1) and c.shape(1)):
         return m.node("SequenceConstruct", *split(m, x, axis, lengths))
+    m.require(set(lengths) == {1}, "runtimes disagree on what it yields")
     parts = [m.node("Gather", x, np.int64(i), attrs={"axis": axis}) for i in range(len(lengths))]
     return m.node("SequenceConstruct", *parts)
 

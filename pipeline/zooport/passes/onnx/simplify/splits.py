@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -65,6 +65,27 @@ def _replace_all(m: OnnxMatch, nodes: Sequence[Node], results: Sequence[Value]) 
     return results[0]
 
 
+def _operand_spans(m: OnnxMatch, joined: Node) -> dict[tuple[int, Size, Size], Value | None]:
+    """The operands of a Concat, by their axis, start and end in its result."""
+    axis, shapes = read(m, joined, lambda c: (c.axis(), list(map(c.shape, range(len(c.inputs))))))
+    m.require(all(axis < len(shape) for shape in shapes), "the ranks differ")
+    lengths: list[Size] = [0, *(shape[axis] for shape in shapes)]
+    spans = zip(pairwise(accumulate(lengths)), joined.inputs, strict=True)
+    return {(axis, start, end): value for (start, end), value in spans}
+
+
+@rule(op("Slice|Split", op("Concat", ..., name="joined", shared=True), ...))
+def undo_concat(m: OnnxMatch, joined: Node) -> Replacement:
+    """Read the operands of a Concat instead of cutting them out of its result."""
+    m.require(len(joined.inputs) <= MAX_OPERANDS, "the Concat is long")
+    operands = _operand_spans(m, joined)
+    if m.root.op == "Slice":
+        return operands.get(m.known(_span(m, m.root), "it is not one fixed run"))
+    axis, lengths = read(m, m.root, lambda c: (c.axis(), split_lengths(c)))
+    parts = [operands.get((axis, *span)) for span in pairwise(accumulate((0, *lengths)))]
+    return parts if any(parts) else None
+
+
 def _readers(m: OnnxMatch, parts: Node) -> list[Node]:
     """The one reader of each result of a Split."""
     readers = []
@@ -122,4 +143,4 @@ def _joining_axis(shapes: Sequence[Sizes], rows: Size) -> int | None:
     return None
 
 
-RULES = [split_for_slices, reshape_before_split, transpose_before_split]
+RULES = [undo_concat, split_for_slices, reshape_before_split, transpose_before_split]
