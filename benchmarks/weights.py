@@ -81,11 +81,11 @@ def measure(source: Path, scratch: Path, runs: int) -> tuple[Result, list[Result
             continue
         if changed:
             files = write_net(net, scratch / f"{kind}.onnx")
-            paths[kind] = files[0]
             share = sum(file.stat().st_size for file in files) / size
-            results[kind] = Result(
-                f"{share:.3f}", error_of(verifier.measure(read_net(files[0]))), ""
-            )
+            verdict = verifier.measure(read_net(files[0]))
+            results[kind] = Result(f"{share:.3f}", error_of(verdict), "-")
+            if verdict.outcome != "mismatch":
+                paths[kind] = files[0]
 
     inputs = Inputs(exact, ModelOptions(), {}).candidates()[-1][0].make()
     seconds = median_seconds(paths, inputs, runs)

@@ -212,6 +212,11 @@ def test_layers_are_excluded_by_node_or_weight_name(pattern, count):
     assert journal.details["weights"]["left_alone"] == left_alone
 
 
+def test_a_node_without_a_name_goes_by_that_of_its_result():
+    model = parse(MATMUL.replace("[layer]", ""), w=normal(64, 48))
+    assert not narrowed(model, "int8", weights_exclude=("y",))[1].changed
+
+
 def test_small_weights_and_biases_stay():
     text = "g (float[64,8] x) => (float[64,48] y) { y = Gemm(x, w, bias) }"
     _, journal = narrowed(parse(text, w=normal(8, 48), bias=normal(64, 48)), "fp16")

@@ -105,6 +105,15 @@ def test_a_float16_branch_loosens_only_what_depends_on_it(tmp_path):
     assert check(source, branches(SPELLED, "Mul(x, close)"), tmp_path).outcome == "mismatch"
 
 
+def test_blank_outputs_hide_no_fault(tmp_path):
+    def detector(first):
+        return model(first, "b = Sub(a, big) c = Relu(b)")
+
+    right = check(detector(SPELLED), detector(ROUNDED), tmp_path)
+    assert (right.outcome, right.facts["blank_outputs"]) == ("passed", True)
+    assert check(detector(SPELLED), detector(WRONG), tmp_path).reason == "an inner value differs"
+
+
 def noisy(body):
     return parse(f"g (float[N,256] x) => (float[N,256] y) {{ {body} }}", **CONSTANTS)
 

@@ -1,5 +1,6 @@
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 from tests.support.onnx_models import parse
@@ -70,6 +71,21 @@ def test_a_result_that_does_not_load_is_a_mismatch(tmp_path):
     verdict = check(parse(RELU), parse(RELU.replace("Relu", "Unheard")), tmp_path)
     assert (verdict.outcome, verdict.reason) == ("mismatch", "the result does not load")
     assert "Unheard" in verdict.detail
+
+
+def test_a_result_that_the_runtimes_optimiser_refuses_is_a_mismatch(tmp_path):
+    text = """g (int8[N,8] x) => (float[8,N] y) {
+        d = DequantizeLinear(x, scale, zero) y = Transpose <perm = [1, 0]> (d) }"""
+    weights = {"scale": np.float32(2), "zero": np.int8(0)}
+    source, result = (parse(text, opset=opset, **weights) for opset in (19, 21))
+    try:
+        onnxruntime.InferenceSession(result.SerializeToString())
+    except Exception:
+        verdict = check(source, result, tmp_path)
+    else:
+        pytest.skip("this version of the runtime optimises the model")
+    assert verdict.reason == "the result does not load with optimisations on"
+    assert check(result, result, tmp_path).outcome == "passed"
 
 
 @pytest.mark.parametrize(

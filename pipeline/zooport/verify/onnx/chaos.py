@@ -1,4 +1,4 @@
-"""Telling a fault from a rounding error that the model itself makes large."""
+"""Verdicts on models whose outputs magnify rounding errors, or hide faults."""
 
 from __future__ import annotations
 
@@ -48,8 +48,26 @@ def second_opinion(
     chaos = shake(source, failed, inexact, _STRENGTHS[:1] if step else _STRENGTHS)
     if not chaos and step is None:
         return mismatch
-    facts = {"compared": "every rewritten value, then the outputs", "values": len(types)}
-    facts |= chaos or {"jumps_at": step and step.label}
+    return _passed_in_pieces(types, findings, chaos or {"jumps_at": step and step.label})
+
+
+def look_inside(source: Reference, net: Net, cases: list[Case]) -> Verdict | None:
+    """Outputs that agree prove little if they are blank, so judge the pieces, if there are any."""
+    if not (names := pieces.rewritten(source.net, net)):
+        return None
+    try:
+        types, findings = _run_pieces(source, net, cases, names)
+    except FAILURES as error:
+        return Verdict("skipped", "the outputs are blank on the inputs tried", describe(error))
+    if (last := findings[-1]).faults:
+        return Verdict("mismatch", "an inner value differs", last.first_fault, last.largest)
+    return _passed_in_pieces(types, findings, {"blank_outputs": True})
+
+
+def _passed_in_pieces(
+    types: Mapping[str, str], findings: list[Findings], why: Mapping[str, Any]
+) -> Verdict:
+    facts = {"compared": "every rewritten value, then the outputs", "values": len(types), **why}
     return Verdict("passed", max_error=max(found.largest for found in findings), facts=facts)
 
 

@@ -50,9 +50,25 @@ class Reference:
     def call(self, function: Callable[..., T], *args: Any) -> T:
         return isolated(function, *args, timeout=self.trial.timeout, memory=self.trial.memory)
 
+    def stage(self, net: Net) -> Program:
+        """Use `net` up. The program lasts until the next is staged."""
+        return stage(net, self.work / "model.onnx")
+
     def run(self, function: Callable[..., T], net: Net, *args: Any) -> T:
         """Call one of the functions of `runtime` on `net`, which this uses up."""
-        return self.call(function, stage(net, self.work / "model.onnx"), *args)
+        return self.call(function, self.stage(net), *args)
+
+    def optimiser_refusal(self, program: Program) -> str:
+        try:
+            return self.call(runtime.optimiser_refusal, program)
+        except (MemoryLimitError, TimeLimitError):  # our limits, which the user may not have
+            return ""
+        except CrashError as error:
+            return describe(error)
+
+    @cached_property
+    def can_be_optimised(self) -> bool:
+        return not self.optimiser_refusal(Program(self.trial.path()))
 
     @cached_property
     def cases(self) -> list[Case] | Verdict:

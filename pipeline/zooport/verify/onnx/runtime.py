@@ -41,6 +41,7 @@ class Findings:
     largest: float = 0.0  # absolute error
     relative: dict[str, float] = field(default_factory=dict)  # for each value that differs at all
     faults: dict[str, str] = field(default_factory=dict)  # for each that differs too much
+    is_blank: bool = True  # no expected value holds anything that a fault would change
 
     @property
     def worst(self) -> float:
@@ -51,12 +52,13 @@ class Findings:
         return next(iter(self.faults.values()), "")
 
 
-def _open(program: Program) -> Any:
+def _open(program: Program, optimised: bool = False) -> Any:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not optimised:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
     options.intra_op_num_threads = 1  # each worker verifies, and sums keep their order
     # Both would cost memory and time to speed up later runs, of which there is one.
@@ -122,6 +124,13 @@ def _arrays(name: str, value: Any) -> Iterator[tuple[str, Array]]:
         yield name, np.asarray("absent" if value is None else value)
 
 
+def _is_blank(array: Array) -> bool:
+    """Whether it is empty, zero or one value throughout, as from a detector that sees nothing."""
+    if array.size <= 1:
+        return not (array.size and array.item())
+    return bool((array == array.flat[0]).all())
+
+
 def _soundness(outputs: Mapping[str, Any]) -> float:
     """The mean share of finite elements. NaN equals NaN whatever the model, so it shows nothing."""
     arrays = [array for name, value in outputs.items() for _, array in _arrays(name, value)]
@@ -152,6 +161,15 @@ def try_source(program: Program, sets: Sequence[Sequence[Feed]], paths: Sequence
             refusal = refusal or RunError("its outputs hold no finite number")
     if not any(path.exists() for path in paths):
         raise refusal or RunError("it has no outputs")
+
+
+def optimiser_refusal(program: Program) -> str:
+    """Why the model does not load with the runtime's optimisations on, as they are for users."""
+    try:
+        _open(program, optimised=True)
+    except LoadError as error:
+        return str(error)
+    return ""
 
 
 def record(program: Program, cases: Sequence[Case]) -> dict[str, tuple[str, int]]:
@@ -221,6 +239,7 @@ def _compare(
     for name in filter(expected.__contains__, actual):
         pairs = zip(_arrays(name, expected[name]), _arrays(name, actual[name]), strict=False)
         for (label, want), (_, got) in pairs:
+            findings.is_blank = findings.is_blank and _is_blank(want)
             verdict = compare.compare(
                 [(label, want)], [(label, got)], precisions.get(name), inner=name in inner
             )

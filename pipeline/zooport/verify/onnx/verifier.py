@@ -57,11 +57,15 @@ class OnnxVerifier(Verifier):
         return replace(verdict, facts=facts | verdict.facts)
 
     def _run(self, net: Net, cases: list[Case], judge: _Judge) -> Verdict:
+        source = self._source
+        program = source.stage(clone(net))
         try:
-            findings = self._source.run(runtime.judge, clone(net), cases, self._source.precisions)
+            findings = source.call(runtime.judge, program, cases, source.precisions)
         except FAILURES as error:
             reason = f"the result does not {'load' if isinstance(error, LoadError) else 'run'}"
             return Verdict("mismatch", reason, describe(error))
+        if (refusal := source.optimiser_refusal(program)) and source.can_be_optimised:
+            return Verdict("mismatch", "the result does not load with optimisations on", refusal)
         return judge(net, cases, findings)
 
     def _exactly(self, net: Net, cases: list[Case], findings: list[Findings]) -> Verdict:
@@ -70,6 +74,10 @@ class OnnxVerifier(Verifier):
             if found.faults:
                 mismatch = Verdict("mismatch", _DIFFER, found.first_fault, largest)
                 return chaos.second_opinion(self._source, net, cases, case, mismatch)
+        if all(found.is_blank for found in findings) and (
+            verdict := chaos.look_inside(self._source, net, cases)
+        ):
+            return verdict
         return Verdict("passed", max_error=largest, facts={"compared": "outputs"})
 
     def _roughly(self, net: Net, cases: list[Case], findings: list[Findings]) -> Verdict:

@@ -49,7 +49,8 @@ def _tensor(value: Value) -> Tensor | None:
 def _objection(
     onnx: Onnx, value: Value, readers: dict[tuple[Node, int], int | None], exclude: Sequence[str]
 ) -> str:
-    names = [value.name, *(node.name for node, _ in (*value.uses, *readers) if node.name)]
+    nodes = [node for node, _ in (*value.uses, *readers)]
+    names = [value.name, *(node.name or node.output.name for node in nodes if node.outputs)]
     for pattern in exclude:
         if any(fnmatchcase(name, pattern) for name in names):
             return f"excluded by {pattern!r}"
