@@ -5,7 +5,7 @@ from tests.support.tosa_models import UNIT_CONV, Block, conv, padded_conv, rando
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats import Source, decode, detect, read_net, write_net
 from zooport_codecs.formats.tosa import FORMAT
-from zooport_codecs.formats.tosa.versions import ORDER, PRERELEASE
+from zooport_codecs.formats.tosa.versions import PRERELEASE, PUBLISHED
 
 
 def version_of(path, version=None):
@@ -33,7 +33,7 @@ def test_structure_narrows_the_candidates(tmp_path, written, found):
     assert version_of(padded_conv(written).write(tmp_path)) == found
 
 
-@pytest.mark.parametrize("version", [name for name in ORDER if name != PRERELEASE])
+@pytest.mark.parametrize("version", PUBLISHED)
 def test_a_stored_version_is_believed(tmp_path, version):
     assert version_of(padded_conv(version).write(tmp_path, stored=True)) == version
 

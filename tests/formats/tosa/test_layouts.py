@@ -12,7 +12,7 @@ from zooport_codecs.formats.tosa.changes import CHANGES
 from zooport_codecs.formats.tosa.layout import Layout
 
 LAYOUTS = ZOO.parent / "formats" / "tosa-layouts.yaml"
-PUBLISHED = [name for name in versions.ORDER if name != versions.PRERELEASE]
+PUBLISHED = list(versions.PUBLISHED)
 RENAMED = {
     "FLOAT": "FP32",
     "DIV": "INTDIV",

@@ -14,10 +14,8 @@ from zooport_codecs.errors import ModelError, UsageError
 from zooport_codecs.formats import read_net
 from zooport_codecs.formats.source import FileSpan
 from zooport_codecs.formats.tosa import FORMAT
-from zooport_codecs.formats.tosa.versions import ORDER, PRERELEASE
+from zooport_codecs.formats.tosa.versions import PRERELEASE, PUBLISHED
 from zooport_codecs.graph import dtypes
-
-VERSIONS = [name for name in ORDER if name != PRERELEASE]
 
 
 def nodes(net):
@@ -29,12 +27,12 @@ def nodes(net):
 
 
 def test_there_is_a_step_to_each_version():
-    assert [step.version for step in STEPS] == VERSIONS[1:]
+    assert tuple(step.version for step in STEPS) == PUBLISHED[1:]
 
 
 def test_any_version_reaches_any_later_one(tmp_path):
-    paths = {name: padded_conv(name).write(tmp_path / name, stored=True) for name in VERSIONS}
-    for old, new in combinations(VERSIONS, 2):
+    paths = {name: padded_conv(name).write(tmp_path / name, stored=True) for name in PUBLISHED}
+    for old, new in combinations(PUBLISHED, 2):
         net = migrated(paths[old], new)
         assert FORMAT.version(net) == ("0.22-inline" if (old, new) == ("0.21", "0.22") else new)
         assert nodes(net) == nodes(read_net(paths[new])), (old, new)

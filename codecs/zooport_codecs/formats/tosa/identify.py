@@ -14,10 +14,8 @@ from zooport_codecs.formats.source import Source
 from zooport_codecs.formats.tosa import versions
 from zooport_codecs.formats.tosa.layout import layout
 from zooport_codecs.formats.tosa.signs import blocks, check_signs, check_structure, label
-from zooport_codecs.formats.tosa.versions import ORDER, RANK, describe, since
+from zooport_codecs.formats.tosa.versions import ORDER, PUBLISHED, RANK, describe, since
 from zooport_codecs.formats.tosa.wire import IDENTIFIER, MisfitError, RangeError, Reader, Record
-
-_HINT = "`--source-version tosa=VERSION`"
 
 
 class Identity(NamedTuple):
@@ -87,7 +85,7 @@ def _as_stored(trials: _Trials, version: Record) -> Identity:
     number = f"{version.get('major', 0)}.{version['minor']}.{version.get('patch', 0)}"
     names = versions.declared(version)
     if not names:
-        raise ModelError(f"TOSA {number} is not supported; these are: {', '.join(ORDER)}")
+        raise ModelError(f"TOSA {number} is not supported; these are: {', '.join(PUBLISHED)}")
     for name, root in trials.fitting(names, signs=False).items():
         return Identity(root, [name])
     fault = trials.faults[trials.nearest()]
@@ -137,7 +135,7 @@ def _by_signs(trials: _Trials, identifier: bool) -> Identity:
                 raise ModelError(
                     f"the file stores no version and fits TOSA {', '.join(names)}, but "
                     f"{label(where)} means one thing in {first} and another in {other}; "
-                    f"say which it is with {_HINT}"
+                    "say which it is with `--source-version tosa=VERSION`"
                 )
     return Identity(fits[first], names)
 

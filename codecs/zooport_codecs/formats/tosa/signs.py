@@ -74,9 +74,6 @@ def _fault(operator: Record, tensors: Record, layout: Layout) -> str | None:
         return f"has the attribute table {table}, not {expected}"
     if (count := _input_count(op, version)) not in (None, len(inputs)):
         return f"has {len(inputs)} inputs, not {count}"
-    accumulator = attrs.get("accum_dtype", "none" if version == "0.50" else "INT32")
-    if op in _ACCUMULATING and accumulator not in ("INT32", "INT48", "FP16", "FP32"):
-        return f"has {accumulator} for its accum_dtype"
     if op == "MATMUL":
         allowed = (3,) if since(version, "0.23") else (2, 3) if since(version, "0.22") else (2,)
         if (rank := len(inputs[0].get("shape", ()))) not in allowed:
@@ -92,7 +89,11 @@ def _fault(operator: Record, tensors: Record, layout: Layout) -> str | None:
     if op == "TRANSPOSE_CONV2D":
         output = tensors.get(next(iter(operator.get("outputs", ())), ""), {})
         shapes = [tensor.get("shape", []) for tensor in (*inputs[:2], output)]
-        return _transpose_conv_fault(attrs, shapes, version)
+        if fault := _transpose_conv_fault(attrs, shapes, version):
+            return fault
+    accumulator = attrs.get("accum_dtype", "none" if version == "0.50" else "INT32")
+    if op in _ACCUMULATING and accumulator not in ("INT32", "INT48", "FP16", "FP32"):
+        return f"has {accumulator} for its accum_dtype"
     return None
 
 

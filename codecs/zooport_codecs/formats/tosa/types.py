@@ -53,7 +53,7 @@ def stored_dtype(value: Value, layout: str) -> str:
         return "float32"
     if is_shape(value) and not since(layout, "0.90"):
         return "int48"
-    return "uint8" if value.dtype.startswith("float6") else value.dtype
+    return value.dtype
 
 
 class _Converted(Tensor):

@@ -18,11 +18,12 @@ ORDER = (
 )
 RANK = {name: rank for rank, name in enumerate(ORDER)}
 PRERELEASE = "0.80-pre"  # only ever without a version; given one, it is written as 0.80.0
+PUBLISHED = tuple(name for name in ORDER if name != PRERELEASE)
 
 _DRAFTS = ("0.24", "0.25", "1.1")  # these have no release
 _SPELLINGS = {
-    **{f"{name}.0": (name,) for name in ORDER if name.count(".") == 1 and "-" not in name},
-    **{name: (name,) for name in ORDER},
+    **{f"{name}.0": (name,) for name in PUBLISHED if name.count(".") == 1 and "-" not in name},
+    **{name: (name,) for name in PUBLISHED},
     **dict.fromkeys(("0.22", "0.22.0"), ("0.22", "0.22-inline")),
     "0.80": (PRERELEASE, "0.80.0", "0.80.1"),
 }
@@ -39,7 +40,7 @@ def named(text: str) -> tuple[str, ...]:
     # YAML reads an unquoted 0.30 as 0.3.
     meant = next((name for name in (f"{text}0", f"{text}.0") if name in _SPELLINGS), None)
     hint = f'; if you mean {meant}, write it in full, and as "{meant}" in YAML' if meant else ""
-    raise UsageError(f"{text!r} is not a TOSA version: choose from {', '.join(ORDER)}{hint}")
+    raise UsageError(f"{text!r} is not a TOSA version: choose from {', '.join(PUBLISHED)}{hint}")
 
 
 def declared(version: dict[str, Any]) -> tuple[str, ...]:

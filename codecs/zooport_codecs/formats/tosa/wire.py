@@ -32,6 +32,7 @@ MAX_EXPANSION = 64
 MAX_RECORD_BYTES = 256 << 20
 
 _TABLE_COST, _ELEMENT_COST = 200, 32  # about the bytes that each takes in Python
+_SMALL_BYTES = 1024
 _PAGE_BYTES, _PAGES_KEPT = 16 << 10, 1024
 _CODES = {"bool": "?", "int16": "h", "int32": "i", "uint32": "I", "uint64": "Q", "float32": "f"}
 _SCALARS = {kind: struct.Struct(f"<{code}") for kind, code in (_CODES | {"tag": "B"}).items()}
@@ -55,6 +56,7 @@ class Reader:
         self._limit = min(MAX_EXPANSION * file.size + (1 << 20), MAX_RECORD_BYTES)
         self._pages: dict[int, bytes] = {}
         self._vtables: dict[int, list[tuple[int, int]]] = {}
+        self._leaves: dict[tuple[int, str, bool], tuple[Any, int]] = {}
 
     def read(self, layout: Layout) -> Record:
         self.progress, self._vtables = 0, {}
@@ -78,6 +80,8 @@ class Reader:
                 record[name] = _member(
                     layout, fields[slot + 1].type, self._bytes(at + offset, 1)[0]
                 )
+            elif kind == "string" or (is_vector and kind in _CODES):
+                record[name] = self._leaf(layout, kind, is_vector, at + offset)
             elif is_vector:
                 record[name] = self._vector(layout, kind, self._follow(at + offset))
             elif kind not in UNIONS:
@@ -85,6 +89,20 @@ class Reader:
             elif (member := record.get(f"{name}_type", NONE)) != NONE:
                 record[name] = self._item(layout, member, at + offset)
         return record
+
+    def _leaf(self, layout: Layout, kind: str, is_vector: bool, at: int) -> Any:
+        """Text or numbers, which are the same in every layout and so are read only once."""
+        if (known := self._leaves.get((at, kind, is_vector))) is not None:
+            self._spend(known[1])
+            return known[0]
+        before = self.progress
+        leaf = (
+            self._vector(layout, kind, self._follow(at))
+            if is_vector
+            else self._item(layout, kind, at)
+        )
+        self._leaves[at, kind, is_vector] = leaf, self.progress - before
+        return leaf
 
     def _item(self, layout: Layout, kind: str, at: int) -> Any:
         if kind == "bool" and (byte := self._bytes(at, 1)[0]) > 1:
@@ -135,7 +153,10 @@ class Reader:
         return at + int(self._number(_UINT, at))
 
     def _number(self, scalar: struct.Struct, at: int) -> Any:
-        return scalar.unpack(self._bytes(at, scalar.size))[0]
+        try:
+            return scalar.unpack_from(self._pages[at // _PAGE_BYTES], at % _PAGE_BYTES)[0]
+        except (KeyError, struct.error):
+            return scalar.unpack(self._bytes(at, scalar.size))[0]
 
     def _bytes(self, at: int, size: int) -> bytes:
         page, start = divmod(at, _PAGE_BYTES)
@@ -242,13 +263,15 @@ class _Writer:
 
     def _object(self, kind: str, content: Any) -> int:
         if kind == "string":
-            return int(self.builder.CreateString(content))
+            return int(self.builder.CreateSharedString(content))
         if kind != "bytes":
             return self.table(kind, content)
         gap, size = (4 - self._tail_bytes) % ALIGNMENT, size_of(content)
         start = self._tail_bytes + gap
         self._tail_bytes = start + 4 + size
         _check_size(self._tail_bytes)
+        if size <= _SMALL_BYTES:  # streaming these would cost more than reading them now
+            content = [part if isinstance(part, bytes) else part.tobytes() for part in content]
         self.tail += [bytes(gap) + _UINT.pack(size), *content]
         return -start
 

@@ -9,7 +9,7 @@ from zooport.migrations.tosa import early, middle, operands, zero_points
 from zooport.migrations.tosa.step import Step
 from zooport.options import ModelOptions
 from zooport.rewrite import Journal
-from zooport_codecs.errors import ModelError, UsageError
+from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.tosa import order, versions
 from zooport_codecs.formats.tosa.versions import RANK, describe
 from zooport_codecs.graph import Net, inline_composites
@@ -19,11 +19,9 @@ STEPS = (*early.STEPS, zero_points.TO_0_30, *middle.STEPS, operands.TO_1_0, Step
 
 class TosaMigrator(Migrator):
     def check_target(self, target: str) -> None:
-        if versions.named(target) == (versions.PRERELEASE,):
-            raise UsageError(f"TOSA {target} can be read, but is no target; use 0.80")
+        versions.named(target)
 
     def migrate(self, net: Net, target: str, options: ModelOptions, journal: Journal) -> None:
-        self.check_target(target)
         goals = versions.named(target)
         is_stored = versions.is_stored(net.extras.get("version", {}))
         if is_stored and net.extras["layouts"][0] in goals:
