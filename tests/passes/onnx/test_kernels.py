@@ -114,6 +114,9 @@ def described(node):
 def test_a_kernel_is_one_node_that_says_what_it_does(body, op, attrs):
     [node] = fused(model(body)).graph.nodes
     assert (node.op, described(node)) == (op, attrs)
+    assert [inner.op for inner in node.attrs["body"].nodes] == [
+        inner.op_type for inner in model(body).graph.node
+    ]
 
 
 @pytest.mark.parametrize(
