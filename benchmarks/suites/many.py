@@ -1,0 +1,66 @@
+"""Thousands of small models: the cost of each, and of a night on which none has changed."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+from benchmarks import files, generate, measure
+from benchmarks.bench import Bench, convert, require_versions
+from benchmarks.report import Target, number
+from zooport_codecs.document.header import read_header, write_header
+from zooport_codecs.store import Version
+
+MODELS = 1_000
+VERSIONS = 3
+LINEAR = 12  # ten times the work may take this many times as long
+
+
+def add_history(store: Path) -> None:
+    """Repeat each model's document as later versions, which is cheaper than more conversions."""
+    for path in files.files_in(store / "models"):
+        version, data = Version.of_key(path.relative_to(store).as_posix()), path.read_bytes()
+        assert version is not None
+        header, _, body_start = read_header(data)
+        for _ in range(VERSIONS - 1):
+            text, checksum = write_header(replace(header, parent=version.id))
+            version = Version.after(version.model, version, "convert", checksum)
+            (store / version.key).write_bytes(text + data[body_start:])
+
+
+def run(bench: Bench) -> None:
+    source, store = bench.scratch / "source", bench.scratch / "store"
+    few, many = bench.scaled(MODELS), 10 * bench.scaled(MODELS)
+    command, usages = convert(source, store), {}
+    for count in (few, many):
+        paths = generate.small_models(source, count)
+        usages[count] = bench.time(f"convert, {count:,} models", command, paths, store)
+        require_versions(store, count)
+
+    add_history(store)
+    measure.run(command)  # this night learns of the new versions
+    require_versions(store, VERSIONS * many)
+    name = f"convert, {many:,} models of {VERSIONS} versions, nothing changed"
+    quiet = bench.time_quiet_night(name, command, store)
+
+    size = paths[0].stat().st_size
+    bench.report.note(
+        f"Each model is a convolutional net of {size / 1e3:.0f} kB, unlike any other."
+    )
+    bench.report.jobs(bench.jobs)
+    small, large = usages.values()
+    costs = {f"{count:,}": (count, usage.cpu, usage.driver_cpu) for count, usage in usages.items()}
+    more = (many - few, large.cpu - small.cpu, large.driver_cpu - small.driver_cpu)
+    bench.report.table(
+        ["Models", "CPU ms a model", "Of which the driver and the scheduler"],
+        (
+            [label, number(1e3 * cpu / count), number(1e3 * driver / count)]
+            for label, (count, cpu, driver) in (costs | {"Each further one": more}).items()
+        ),
+    )
+    bench.report.targets(
+        Target("Models a second", "", many / large.wall, 100, at_least=1),
+        Target("The driver's memory", "MB", large.driver_peak / 1e6, 500),
+        Target(f"{many:,} models, against {few:,}", "s", large.wall, small.wall, LINEAR),
+        Target("A quiet night", "s", quiet.wall, 5),
+    )

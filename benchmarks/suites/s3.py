@@ -1,0 +1,116 @@
+"""A store on S3, where each request takes a while."""
+
+from __future__ import annotations
+
+import json
+import math
+import shutil
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from benchmarks import generate, seaweed
+from benchmarks.bench import WORKERS, Bench, convert
+from benchmarks.delay import Proxy, delayed
+from benchmarks.measure import Command, JobError, job, zooport
+from benchmarks.report import Target, number
+
+DELAY_SECONDS = 0.02
+SMALL_MODELS = 100
+PAGE = 1000  # objects in one answer to a listing
+STORE, SOURCE = f"s3://{seaweed.BUCKET}/store", f"s3://{seaweed.BUCKET}/source"
+SCRIPTED = "Scripted, with ONNX Runtime"
+
+
+class Remote:
+    """Times jobs on S3 and keeps count of their requests."""
+
+    def __init__(self, bench: Bench, proxy: Proxy, direct: Any) -> None:
+        self.bench, self.proxy, self.direct = bench, proxy, direct
+        self.options = seaweed.storage_options(proxy.url)
+        self.requests: dict[str, tuple[int, Counter[str]]] = {}
+
+    def flags(self, role: str) -> list[str]:
+        return [f"--{role}-option={key}={value}" for key, value in self.options.items()]
+
+    def time(
+        self,
+        name: str,
+        command: Command,
+        models: int,
+        reads: Sequence[Path] = (),
+        writes: Path | None = None,
+        is_cold: bool = False,
+    ) -> int:
+        """Returns the number of requests in the last run."""
+
+        def reset() -> None:
+            if is_cold and self.direct.exists(STORE):
+                self.direct.rm(STORE, recursive=True)
+            self.proxy.take_counts()
+
+        self.bench.time(name, command, reads, writes, reset)
+        self.requests[name] = (models, self.proxy.take_counts())
+        return self.requests[name][1].total()
+
+    def rows(self) -> list[list[str]]:
+        return [
+            [
+                *(name, number(counts.total()), number(counts.total() / models)),
+                ", ".join(f"{count:,} {method}" for method, count in counts.most_common()),
+            ]
+            for name, (models, counts) in self.requests.items()
+        ]
+
+
+def time_zoo(bench: Bench, remote: Remote) -> Target:
+    zoo = bench.zoo.smallest(bench.settings.s3_mb * 1e6)
+    models, workers, out = len(zoo.models), f"--workers={WORKERS}", bench.scratch / "out"
+    bench.report.note(
+        f"{zoo} ({', '.join(zoo.names)}), from the local disk. The small models are read from S3. "
+        f"Each request is delayed by {DELAY_SECONDS * 1e3:g} ms."
+    )
+    if bench.wants(SCRIPTED, is_peer=True):
+        storage = f"--storage={json.dumps(remote.options)}"
+        script = job("scripted", "onnxruntime", zoo.root, STORE, *zoo.names, workers, storage)
+        remote.time(SCRIPTED, script, models, zoo.files, is_cold=True)
+    command = convert(zoo.root, STORE, *zoo.selection, *remote.flags("store"))
+    remote.time("convert", command, models, zoo.files, is_cold=True)
+    remote.time("convert, nothing changed", command, models)
+    export = zooport("export", STORE, out, workers, *remote.flags("store"))
+    remote.time("export", export, models, writes=out)
+    ours, theirs = bench.wall("convert"), bench.wall(SCRIPTED)
+    return Target("convert, against the scripted job", "s", ours, theirs, 1 / 5)
+
+
+def time_small_models(bench: Bench, remote: Remote) -> Target:
+    """A quiet night may make more requests only for more pages of its listings."""
+    command = convert(SOURCE, STORE, *remote.flags("source"), *remote.flags("store"))
+    many, quiet = 1 + bench.scaled(SMALL_MODELS - 1), []
+    for count in (1, many):
+        paths = generate.small_models(bench.scratch / "small", count)
+        remote.direct.pipe({f"{SOURCE}/{path.name}": path.read_bytes() for path in paths})
+        label = f"convert, {count} small model{'s' * (count > 1)}"
+        remote.time(label, command, count, is_cold=True)
+        quiet.append(remote.time(f"{label}, nothing changed", command, count))
+        if len(remote.direct.find(f"{STORE}/models")) != count:
+            raise JobError(f"{label}: the store does not have one version of each")
+    allowed = quiet[0] + 2 * (math.ceil(many / PAGE) - 1)
+    return Target(f"Requests of a quiet night: {many} models, against one", "", quiet[1], allowed)
+
+
+def run(bench: Bench) -> None:
+    program = shutil.which(bench.settings.weed)
+    if program is None:
+        bench.report.note("Not measured: SeaweedFS was not found. Name its program with `--weed`.")
+        return
+    with (
+        seaweed.seaweed(str(Path(program).absolute()), bench.scratch / "server") as port,
+        delayed(port, DELAY_SECONDS) as proxy,
+    ):
+        remote = Remote(bench, proxy, seaweed.filesystem(port))
+        targets = [time_zoo(bench, remote), time_small_models(bench, remote)]
+    bench.report.jobs(bench.jobs)
+    bench.report.table(["Job", "Requests", "For each model", "By method"], remote.rows())
+    bench.report.targets(*targets)

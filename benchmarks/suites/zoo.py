@@ -1,0 +1,90 @@
+"""The main job: convert the zoo, leave it for a night, export it and migrate it."""
+
+from __future__ import annotations
+
+import shutil
+
+from benchmarks import files
+from benchmarks.bench import WORKERS, Bench, convert, require_versions
+from benchmarks.measure import job, zooport
+from benchmarks.report import Target, number
+
+LIMIT, FLUSHED_LIMIT = "The limit", "The limit, with fsync"
+OPTIMISER = "ONNX Runtime's optimiser alone"
+SCRIPTED, SCRIPTED_ONNXSIM = "Scripted, with ONNX Runtime", "Scripted, with onnxsim"
+ONE_WORKER, VERIFIED = "convert, 1 worker", "convert --verify auto"
+MIGRATE = "migrate --target onnx=21"
+
+
+def time_rivals(bench: Bench) -> None:
+    """The jobs whose output nothing else needs."""
+    zoo, out = bench.zoo, bench.scratch / "out"
+    limit = job("limit", out, *zoo.files, f"--threads={WORKERS}")
+    script = [zoo.root, out, *zoo.names, f"--workers={WORKERS}"]
+    peers = {
+        OPTIMISER: job("scripted", "onnxruntime", *script, "--onnx-only"),
+        SCRIPTED: job("scripted", "onnxruntime", *script),
+        SCRIPTED_ONNXSIM: job("scripted", "onnxsim", *script),
+    }
+    ours = {
+        VERIFIED: convert(zoo.root, out, *zoo.selection, verify="auto"),
+        ONE_WORKER: convert(zoo.root, out, *zoo.selection, workers=1),
+    }
+    written = []
+    for name, command in {
+        LIMIT: limit,
+        FLUSHED_LIMIT: [*limit, "--fsync"],
+        **peers,
+        **ours,
+    }.items():
+        if bench.wants(name, is_peer=name in peers):
+            bench.time(name, command, zoo.files, out)
+            written.append(f"{name}: {files.size_of(out) / zoo.size:.3f}")
+            files.remove(out)
+    if written:
+        bench.report.note(f"Bytes written for each of the source. {'; '.join(written)}.")
+
+
+def run(bench: Bench) -> None:
+    zoo, store, out = bench.zoo, bench.scratch / "store", bench.scratch / "out"
+    bench.report.note(f"{zoo}. {WORKERS} workers and `--verify off`, unless stated.")
+    time_rivals(bench)
+
+    command = convert(zoo.root, store, *zoo.selection)
+    cold = bench.time("convert", command, zoo.files, store)
+    require_versions(store, len(zoo.models))
+    stored = files.size_of(store)
+    quiet = bench.time_quiet_night("convert, nothing changed", command, store)
+
+    exported, workers = bench.scratch / "exported", f"--workers={WORKERS}"
+    export = bench.time("export", zooport("export", store, exported, workers), [store], exported)
+    files.remove(exported)
+    sources = [zoo.root] if zoo.is_whole else zoo.files
+    copy = bench.time("cp -r", ["cp", "-r", *sources, out], sources, out, out.mkdir)
+    flushing = ["sh", "-c", 'cp -r "$@" && sync', "sh", *sources, out]
+    flushed_copy = bench.time("cp -r, then sync", flushing, sources, out, out.mkdir)
+
+    added = None
+    if bench.wants(MIGRATE):
+        migrate = zooport("migrate", out, "--target=onnx=21", "--verify=off", workers)
+        bench.time(MIGRATE, migrate, [out], out, lambda: shutil.copytree(store, out))
+        added = (files.size_of(out) - stored) / 1e6
+
+    wall = bench.wall
+    bench.report.jobs(bench.jobs)
+    if alone := wall(ONE_WORKER):
+        bench.report.note(f"Two workers are {number(alone / cold.wall)} times as fast as one.")
+    bench.report.targets(
+        Target("convert, against the scripted job", "s", cold.wall, wall(SCRIPTED), 1 / 5),
+        Target("convert, against the optimiser alone", "s", cold.wall, wall(OPTIMISER)),
+        Target("convert, against the limit (an aim)", "s", cold.wall, wall(LIMIT), 1.5),
+        Target("The same, with fsync", "s", cold.wall, wall(FLUSHED_LIMIT), 1.5),
+        Target("--verify auto, against the scripted job", "s", wall(VERIFIED), wall(SCRIPTED)),
+        Target("Stored bytes, against the source", "MB", stored / 1e6, zoo.size / 1e6, 0.7),
+        Target("Largest process of convert", "MB", cold.peak / 1e6, 300),
+        Target("Largest process of export", "MB", export.peak / 1e6, 300),
+        Target("A quiet night", "s", quiet.wall, 1.5),
+        Target("export, against cp -r", "s", export.wall, copy.wall, 2),
+        Target("The same, with sync", "s", export.wall, flushed_copy.wall, 2),
+        Target("Bytes that migrate adds, against the store", "MB", added, stored / 1e6, 0.02),
+    )
