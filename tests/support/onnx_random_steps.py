@@ -176,7 +176,9 @@ def window(b, x):
     layout = (out, channels // group) if kind == "Conv" else (channels, out // group)
     weights = [b.weight(*layout, *[k] * count, scale=1 / k / channels**0.5), b.weight(out)]
     y = b.op(kind, x, *weights[: b.pick(1, 2)], group=group, **attrs)
-    return b.pick(with_constant, batch_norm, unary)(b, Var(y, (x.shape[0], fixed(out), *sizes)))
+    y = Var(y, (x.shape[0], fixed(out), *sizes))
+    y = b.pick(transpose, reshape)(b, y) if b.chance(0.3) else y
+    return b.pick(with_constant, batch_norm, unary)(b, y)
 
 
 def batch_norm(b, x):

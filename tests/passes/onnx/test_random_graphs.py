@@ -7,6 +7,7 @@ import os
 
 import numpy as np
 import pytest
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail
 
 from tests.support.onnx_models import run, to_model
 from tests.support.onnx_random_steps import random_model
@@ -21,13 +22,17 @@ SEEDS = range(*map(int, os.environ.get("ZOOPORT_SEEDS", QUICK_SEEDS).split(":"))
 @pytest.mark.parametrize("seed", SEEDS)
 def test_outputs_stay_the_same(seed):
     model, feeds = random_model(seed)
+    try:
+        runs = [(feed, run(model, feed)) for feed in feeds]
+    except Fail as error:  # about one graph in 2,000, with doubly nested graphs
+        pytest.skip(f"ONNX Runtime cannot run the source: {error}")
     net = from_proto(model)
     PASSES.apply(net)
     result = to_model(net)
 
     assert result.graph.input == model.graph.input
-    for feed in feeds:
-        expected, actual = run(model, feed), run(result, feed)
+    for feed, expected in runs:
+        actual = run(result, feed)
         assert list(actual) == list(expected)
         for name, want in expected.items():
             limit = 1e-4 * np.abs(want[np.isfinite(want)]).max(initial=1)

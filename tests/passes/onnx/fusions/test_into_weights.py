@@ -53,6 +53,36 @@ def test_other_arithmetic_stays(step, c, reason):
     assert outcome.declined("fold_after_layer", reason)
 
 
+@pytest.mark.parametrize(
+    ("view", "shape", "fires"),
+    [
+        ("Transpose<perm = [0, 2, 3, 1]>(t)", (6,), 1),
+        ("Transpose<perm = [0, 2, 3, 1]>(t)", (6, 1, 1), 0),
+        ("Squeeze(t, #[3])", (1, 6, 1), 1),
+        ("Squeeze(t, #[3])", (6,), 0),
+        ("Reshape(t, #[-1, 6, 1])", (6, 1), 0),
+    ],
+)
+def test_a_bias_is_folded_through_a_change_of_layout(view, shape, fires):
+    body = f"t = Conv(x, w) u = {view} y = Add(u, c)"
+    outcome = optimised(IMAGE, body, w=normal(6, 4, 1, 6), c=normal(*shape))
+    assert outcome.journal.rules["fold_after_layer"] == fires
+
+
+def test_the_last_factor_of_a_gelu_stays_for_the_runtime_to_find():
+    body = """a = Div(x, #1.4142135) e = Erf(a) g = Add(e, #1) p = Mul(x, g) h = Mul(p, #0.5)
+        y = MatMul(h, w)"""
+    outcome = optimised("float[n, 4] x", body, w=normal(4, 4))
+    assert outcome.declined("fold_before_layer", "the step may end a norm or an activation")
+
+
+def test_a_long_chain_of_scales_is_folded_without_recursion():
+    chain = " ".join(f"t{i + 1} = Mul(t{i}, {'ab'[i % 2]})" for i in range(1200))
+    body = f"s = Mul(x, a) t0 = MatMul(s, w) {chain} y = Neg(t1200)"
+    a, b = np.float32([2, 4, 1, 8]), np.float32([-0.5, 0.25, 1, 0.125])
+    assert optimised("float[n, 4] x", body, w=normal(4, 4), a=a, b=b).ops == ["MatMul", "Neg"]
+
+
 def test_float16_weights_do_not_underflow():
     w = normal(4, 4, dtype=np.float16) / 100
     outcome = optimised("float16[n, 4] x", "t = MatMul(x, w) y = Mul(t, #1e-4)", w=w)

@@ -60,6 +60,27 @@ def _fold_after_bias(m: OnnxMatch, layer: Node, bias: Tensor, y: Value, c: Tenso
     return m.node("Add", product, narrowed(m, numbers, c.dtype))
 
 
+_VIEW = op(
+    "Transpose|Squeeze|Reshape", op("Conv|ConvTranspose", ..., name="layer"), ..., name="view"
+)
+
+
+@rule(formula(arithmetic(_VIEW)), name="fold_after_layer")
+def _fold_after_view(m: OnnxMatch, layer: Node, view: Node, y: Value, c: Tensor) -> Replacement:
+    """Fold a bias or a scale into the Conv, ConvTranspose, Gemm or MatMul before it."""
+    target, shape = Layer.of(m, layer), shape_of(m, y)
+    if view.op == "Transpose":
+        axis = view.attrs.get("perm", range(len(shape))[::-1]).index(1)
+    else:
+        axis = 1
+        m.require(shape[:2] == shape_of(m, layer.output)[:2], "the channels are reshaped")
+    count = target.channels(target.output_axis)
+    layout = tuple(count if index == axis else 1 for index in range(len(shape)))
+    m.require(fits_into(c.shape, layout), "the constant is not one for each channel")
+    result = target.followed_by(*affine_of(m, y, np.broadcast_to(wide(c).ravel(), count)))
+    return m.node(view.op, result, *view.inputs[1:], like=view)
+
+
 @rule(formula(op(_LAYERS, arithmetic("x", name="step"), ...)))
 def fold_before_layer(m: OnnxMatch, step: Node, x: Value, c: Tensor) -> Replacement:
     """Fold a scale or a shift into the Conv, ConvTranspose, Gemm or MatMul after it."""
@@ -70,13 +91,19 @@ def fold_before_layer(m: OnnxMatch, step: Node, x: Value, c: Tensor) -> Replacem
     inputs = [x, *layer.inputs[1:]]
     if shift.any():
         inputs[2:] = [_bias_for_shift(m, target, shift)]
-    else:
-        # Runtimes fuse a norm or a Gelu that is spelled out, but only with its last factor.
-        ends_formula = step.op == "Mul" and maker(m, x, "Mul", "Div", "Cast")
-        m.require(not ends_formula, "the scale may end a norm or an activation")
+    m.require(not _may_end_formula(m, step, x), "the step may end a norm or an activation")
     inputs[1] = target.scaled_weight(scale, target.input_axis)
     attrs = {key: attr for key, attr in layer.attrs.items() if key != "beta" or not shift.any()}
     return m.node(layer.op, *inputs, attrs=attrs, like=layer)
+
+
+def _may_end_formula(m: OnnxMatch, step: Node, x: Value) -> bool:
+    """Runtimes fuse a norm or a Gelu that is spelled out, but only with its last scale or shift."""
+    if step.op == "Mul" and maker(m, x, "Div", "Cast"):
+        return True
+    before = {"Mul": ("Add", "Div", "Pow", "Reciprocal"), "Add": ("Div",)}.get(step.op, ())
+    product = maker(m, x, "Mul")
+    return product is not None and any(maker(m, factor, *before) for factor in product.inputs)
 
 
 def _bias_for_shift(m: OnnxMatch, target: Layer, shift: Array) -> Value:
@@ -84,11 +111,6 @@ def _bias_for_shift(m: OnnxMatch, target: Layer, shift: Array) -> Value:
     m.require(layer.op in ("Conv", "Gemm"), "no bias can stand for the shift")
     pads = any(layer.attrs.get("pads", ())) or "SAME" in layer.attrs.get("auto_pad", "")
     m.require(not pads, "the padding would be shifted too")
-    # Runtimes fuse a layer norm that is spelled out, but only with its shift.
-    step = m.nodes[1]
-    scaling = next(filter(None, (maker(m, value, "Mul") for value in step.inputs)), None)
-    ends_norm = scaling and any(maker(m, value, "Div") for value in scaling.inputs)
-    m.require(not ends_norm, "the shift may end a norm")
     with np.errstate(all="ignore"):
         response, magnitude = target.response(shift)
     accurate = dtype != "float16" and magnitude.max() <= MAX_SHIFT_RESPONSE
@@ -96,4 +118,4 @@ def _bias_for_shift(m: OnnxMatch, target: Layer, shift: Array) -> Value:
     return m.const(narrowed(m, target.bias() + response, dtype))
 
 
-RULES = [fold_batch_norm, fold_after_layer, _fold_after_bias, fold_before_layer]
+RULES = [fold_batch_norm, fold_after_layer, _fold_after_bias, _fold_after_view, fold_before_layer]

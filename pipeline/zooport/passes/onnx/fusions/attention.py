@@ -61,6 +61,7 @@ def fuse_attention(
     q, k, v = (shape_of(m, operand, rank) for operand in (query, flipped, value))
     m.require(q[:1] == k[:1] and k[:-2] == v[:-2], "the batches may differ")
     m.require(fits_into(k[:-2], q[:-2]), "the heads may differ")
+    m.require(0 not in (*q, *k, *v), "ONNX Runtime refuses empty operands")
     for operand in found.operands:
         _check_term(m, operand, (*q[:-1], k[-1]))
     key = _transposed(m, flipped)

@@ -45,6 +45,8 @@ def merge_sibling_layers(m: OnnxMatch, x: Value, layer: Node) -> Replacement:
     others = [node for node, index in islice(x.uses, MAX_SIBLINGS) if index == 0]
     found = [_linear(m, node) for node in others if node is not layer and _is_like(m, node, layer)]
     group = [first, *(it for it in found if it and it.weight.shape[1 - axis] == depth)]
+    m.require(not _is_full(m, first), "the layer is wide enough")
+    group = [it for it in group if not _is_full(m, it)]
     m.require(not any(_awaits_folding(m, it.result) for it in group), "a scale is yet to be folded")
     has_bias = any(it.bias for it in group)
     adds_bias = has_bias and layer.op == "MatMul"
@@ -90,6 +92,12 @@ def _linear(m: OnnxMatch, node: Node) -> _Linear | None:
     if bias and bias.shape == (width,):
         return _Linear(node, weight, width, bias, addition.output if addition else result)
     return None if node.input(2) else _Linear(node, weight, width, None, result)
+
+
+def _is_full(m: OnnxMatch, linear: _Linear) -> bool:
+    """Whether many layers were merged into this one. To go on would nest its weights deeply."""
+    reader = only_reader(m, linear.result, "Split")
+    return reader is not None and len(reader.outputs) > MAX_SIBLINGS // 2
 
 
 def _awaits_folding(m: OnnxMatch, result: Value) -> bool:

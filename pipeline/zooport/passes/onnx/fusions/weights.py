@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -45,26 +47,50 @@ def narrowed(m: OnnxMatch, numbers: Array, dtype: str) -> Array:
     return result
 
 
+class _Scaled(Tensor):
+    """A weight times factors. Scaling it again changes the factors, so that folds do not nest."""
+
+    __slots__ = ("_product", "factors", "source")
+
+    def __init__(self, weight: Tensor, factors: Array) -> None:
+        super().__init__(weight.dtype, weight.shape)
+        self.source: Tensor = weight.source if isinstance(weight, _Scaled) else weight
+        # By shape: those for the rows and the columns together would be as large as the weight.
+        self.factors: dict[tuple[int, ...], Array] = (
+            dict(weight.factors) if isinstance(weight, _Scaled) else {}
+        )
+        self.factors[factors.shape] = self.factors.get(factors.shape, 1.0) * factors
+        self._product = derived.by_rows(self.dtype, self.shape, self._rows)
+
+    @property
+    def limits(self) -> np.finfo[Any]:
+        """Of the type in which the product is worked out."""
+        return np.finfo(np.promote_types(self.dtype, np.float32))
+
+    def _rows(self, first: int, last: int) -> Array:
+        parts = (part[first:last] if len(part) > 1 else part for part in self.factors.values())
+        factors = reduce(np.multiply, parts).astype(self.limits.dtype)
+        return np.asarray(derived.rows(self.source, first, last) * factors, self.carrier)
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._product.read(start, stop)
+
+
 def scaled(m: OnnxMatch, weight: Tensor, factors: Array) -> Tensor:
     """`weight * factors`, computed when it is read. `factors` has the weight's rank."""
-    narrow = np.float64 if weight.dtype == "float64" else np.float32
-    factors = narrowed(m, factors, np.dtype(narrow).name)
-    sizes = np.abs(factors)
-    if weight.dtype == "float16" or sizes.max() > 1 or sizes.min() < _HARMLESS_SHRINKING:
-        peaks = _peaks(weight, factors.shape)
-        limits = np.finfo(weight.dtype)
-        with np.errstate(all="ignore"):
-            after = peaks * sizes
-        m.require((after <= limits.max).all(), "the new weights would not be finite")
-        vanishes = (after < limits.tiny) & (peaks >= limits.tiny) & (sizes > 0)
-        m.require(not vanishes.any(), "the new weights would underflow")
-
-    def compute(first: int, last: int) -> Array:
-        part = factors[first:last] if len(factors) > 1 else factors
-        product = derived.rows(weight, first, last) * part
-        return np.asarray(product.astype(weight.carrier, copy=False))
-
-    return derived.by_rows(weight.dtype, weight.shape, compute)
+    with np.errstate(all="ignore"):
+        result, sizes = _Scaled(weight, factors), np.abs(factors)
+        totals = [np.abs(part) for part in result.factors.values()]
+        largest = np.prod([part.max() for part in totals])
+        smallest = np.prod([part.min(initial=1, where=part > 0) for part in totals])
+        m.require(largest <= result.limits.max, "the new weights would not be finite")
+        m.require(smallest >= result.limits.tiny, "the new weights would underflow")
+        if weight.dtype == "float16" or sizes.max() > 1 or smallest < _HARMLESS_SHRINKING:
+            peaks, limits = _peaks(weight, factors.shape), np.finfo(weight.dtype)
+            m.require((peaks * sizes <= limits.max).all(), "the new weights would not be finite")
+            vanishes = (peaks * sizes < limits.tiny) & (peaks >= limits.tiny) & (sizes > 0)
+            m.require(not vanishes.any(), "the new weights would underflow")
+    return result
 
 
 def _peaks(weight: Tensor, shape: tuple[int, ...]) -> Array:
