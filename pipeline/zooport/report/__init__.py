@@ -1,0 +1,24 @@
+"""One self-contained HTML page about a run."""
+
+from __future__ import annotations
+
+from zooport.report import history
+from zooport.report.content import content
+from zooport.report.page import render
+from zooport_codecs.storage import Place
+from zooport_codecs.store import Store
+
+
+def write_report(store: Store, page: str, run: str | None = None) -> str:
+    """Write the page to a path or URL, about the latest run by default. Returns the run's id."""
+    result = history.read(store.folder, run or history.latest(store.folder))
+    html = render(content(result, history.before(store.folder, result)))
+    beside_store = _bucket(page) == _bucket(store.place.url)
+    folder, name = Place.of(page, store.place.options if beside_store else None).split()
+    folder.open().write(name, html.encode())
+    return result.id
+
+
+def _bucket(url: str) -> list[str]:
+    """The protocol and the bucket or host, beyond which the store's credentials do not go."""
+    return url.split("/")[:3]

@@ -1,0 +1,149 @@
+// The table of models. Only one page of rows is in the document at a time.
+
+const PAGE_ROWS = 50;
+const FILTERS = { status: "state", format: "format", verification: "verification" };
+
+const totalSeconds = (model) => sum(Object.values(model.seconds), Number);
+const ruleCount = (model) => sum(Object.values(model.rules), Number);
+
+function figureColumn(title, field, spell) {
+  const [before, after] = [`${field}_before`, `${field}_after`];
+  const cell = (model) => {
+    if (model.status === "failed" || !(model[before] || model[after])) return "";
+    const was = spell(model[before]);
+    return [was !== spell(model[after]) && make("span.muted", `${was} → `), spell(model[after])];
+  };
+  return { title, number: true, key: (model) => model[after], cell };
+}
+
+const COLUMNS = [
+  { title: "Model", key: (model) => model.name },
+  { title: "Status", key: (model) => model.rank, cell: (model) => badge(model.state) },
+  {
+    title: "Format",
+    key: (model) => `${model.format} ${model.format_version}`,
+    cell: (model) => [model.format, make("span.muted", ` ${model.format_version}`)],
+  },
+  figureColumn("Nodes", "nodes", count),
+  figureColumn("Bytes", "bytes", size),
+  {
+    title: "Rules",
+    number: true,
+    key: ruleCount,
+    cell: (m) => ruleCount(m) && count(ruleCount(m)),
+  },
+  { title: "Verification", key: (model) => model.verification, cell: (m) => m.verification },
+  {
+    title: "Max error",
+    number: true,
+    key: (model) => errorSize(model.max_error),
+    cell: (model) => model.max_error !== null && errorText(model.max_error),
+  },
+  {
+    title: "Time",
+    number: true,
+    key: totalSeconds,
+    cell: (model) => totalSeconds(model) && duration(totalSeconds(model)),
+  },
+];
+
+/** What an opened row shows, as [title, text] pairs. */
+function details(model) {
+  const pairs = (object, spell) => Object.entries(object).map(spell).join(", ");
+  return [
+    ["Cause", model.error],
+    ["Redone because", model.reason !== "new" && model.reason],
+    ["Current version", model.version],
+    ["Migration", model.steps.join("; ")],
+    ["Rules", pairs(model.rules, ([rule, times]) => `${rule} ×${times}`)],
+    ["Dropped rules", pairs(model.dropped_rules, ([rule, why]) => `${rule} (${why})`)],
+    ["Verification", model.verification_reason],
+    ["Warnings", model.warnings.join("; ")],
+    ["New weights", model.bytes_written && size(model.bytes_written)],
+    ["Time", pairs(model.seconds, ([stage, seconds]) => `${stage} ${duration(seconds)}`)],
+  ].filter(([, text]) => text);
+}
+
+function modelRow(model) {
+  const opener = button("button.opener", model.name, () => {
+    const wasOpen = opener.getAttribute("aria-expanded") === "true";
+    opener.setAttribute("aria-expanded", !wasOpen);
+    if (wasOpen) return row.nextSibling.remove();
+    const facts = details(model).flatMap(([title, text]) => [make("dt", title), make("dd", text)]);
+    const cell = Object.assign(make("td", make("dl.facts", facts)), { colSpan: COLUMNS.length });
+    row.after(make("tr.opened", cell));
+  });
+  opener.setAttribute("aria-expanded", false);
+  const cells = COLUMNS.slice(1).map((c) => make(c.number ? "td.number" : "td", c.cell(model)));
+  const row = make("tr", Object.assign(make("th", opener), { scope: "row" }), cells);
+  return row;
+}
+
+class ModelTable {
+  constructor(models) {
+    this.models = models;
+    this.texts = new Map();
+    this.headers = COLUMNS.map((column) => {
+      const sorter = button("button", column.title, () => this.sortBy(column));
+      return Object.assign(make(column.number ? "th.number" : "th", sorter), { scope: "col" });
+    });
+    byId("columns").append(...this.headers);
+    for (const [id, field] of Object.entries(FILTERS)) {
+      const values = [...new Set(models.map((model) => model[field]))].filter(Boolean).sort();
+      byId(id).append(new Option("any", ""), ...values.map((value) => new Option(value)));
+      byId(id).onchange = () => this.filter();
+    }
+    byId("search").oninput = () => this.filter();
+    byId("previous").onclick = () => this.show(this.first - PAGE_ROWS);
+    byId("next").onclick = () => this.show(this.first + PAGE_ROWS);
+    this.sortBy(COLUMNS[1]);
+  }
+
+  /** Numbers start with the largest, and a second click turns the order round. */
+  sortBy(column) {
+    this.direction = column === this.column ? -this.direction : column.number ? -1 : 1;
+    this.column = column;
+    for (const header of this.headers) header.removeAttribute("aria-sort");
+    const order = this.direction > 0 ? "ascending" : "descending";
+    this.headers[COLUMNS.indexOf(column)].setAttribute("aria-sort", order);
+
+    const { compare: byText } = new Intl.Collator("en", { numeric: true });
+    const compare = (a, b) => (typeof a === "string" ? byText(a, b) : a - b);
+    this.sorted = this.models
+      .map((model) => ({ model, key: column.key(model) }))
+      .sort((a, b) => this.direction * compare(a.key, b.key))
+      .map(({ model }) => model);
+    this.filter();
+  }
+
+  textOf(model) {
+    if (!this.texts.has(model)) {
+      const texts = [model.name, model.error, model.reason, model.verification_reason];
+      texts.push(...Object.keys(model.rules), ...Object.keys(model.dropped_rules));
+      this.texts.set(model, [...texts, ...model.steps, ...model.warnings].join("\n").toLowerCase());
+    }
+    return this.texts.get(model);
+  }
+
+  filter() {
+    const words = byId("search").value.toLowerCase().split(/\s+/).filter(Boolean);
+    const wanted = Object.entries(FILTERS).map(([id, field]) => [field, byId(id).value]);
+    this.matching = this.sorted.filter(
+      (model) =>
+        wanted.every(([field, value]) => !value || model[field] === value) &&
+        words.every((word) => this.textOf(model).includes(word)),
+    );
+    this.show(0);
+  }
+
+  show(first) {
+    const [total, page] = [this.matching.length, this.matching.slice(first, first + PAGE_ROWS)];
+    this.first = first;
+    byId("rows").replaceChildren(...page.map(modelRow));
+    byId("range").textContent = total
+      ? `${count(first + 1)}–${count(first + page.length)} of ${count(total)}`
+      : "No model matches";
+    byId("previous").disabled = first === 0;
+    byId("next").disabled = first + PAGE_ROWS >= total;
+  }
+}

@@ -1,0 +1,161 @@
+"""A net as the plain data that `assets/reader.js` hands to Netron. No weight is read for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from zooport.terminal.text import safe, size, tensor_type
+from zooport_codecs.document.emit import flow
+from zooport_codecs.document.header import Header
+from zooport_codecs.errors import UsageError
+from zooport_codecs.formats import get_format
+from zooport_codecs.graph import Graph, Net, Node, Tensor, Value
+from zooport_codecs.graph.composite import COMPOSITE
+from zooport_codecs.store.arrays import StoredTensor
+
+MAX_SHOWN_ELEMENTS = 1 << 20  # of a tensor that the user opens
+_FEW_ELEMENTS = 16  # are sent with the graph, if the document itself holds them
+_MOST_CHARACTERS = 2000  # of one attribute
+
+
+class Drawing:
+    """Values and tensors are referred to by their places in `values` and `tensors`."""
+
+    def __init__(self, title: str, header: Header, net: Net) -> None:
+        self.title = safe(title)
+        self.tensors: list[Tensor] = []
+        self._constant_ops = get_format(net.format).constant_ops
+        self._values: list[dict[str, Any]] = []
+        self._places: dict[Value, int] = {}
+        graphs = [self._graph(graph) for graph in (net.graph, *net.others)]
+        facts = {
+            "format version": header.format_version,
+            "source": header.source,
+            "weights": size(header.tensor_bytes),
+            "verification": header.verification,
+            "rules": header.rules,
+        }
+        self.data = {
+            "format": net.format,
+            "producer": f"zooport {header.converter}",
+            "facts": self._fields({key: fact for key, fact in facts.items() if fact}),
+            "graphs": graphs,
+            "values": self._values,
+        }
+
+    def _graph(self, graph: Graph) -> dict[str, Any]:
+        """What a nested graph reads from outside is drawn as further inputs."""
+        inputs = map(self._value, (*graph.inputs, *graph.captures()))
+        return {
+            "name": safe(graph.name),
+            "inputs": [place for place in inputs if "tensor" not in self._values[place]],
+            "outputs": list(map(self._value, graph.outputs)),
+            "nodes": [self._node(node) for node in graph.nodes if not self._held_by(node)],
+        }
+
+    def _node(self, node: Node) -> dict[str, Any]:
+        inputs = [value and self._value(value) for value in node.inputs]
+        if node.domain == COMPOSITE and node.graphs:  # so that its body shows the weights too
+            for inner, place in zip(node.graphs[0].inputs, inputs, strict=False):
+                if place is not None:
+                    self._places[inner] = place
+        captured = dict.fromkeys(value for graph in node.graphs for value in graph.captures())
+        extras = dict(node.extras)
+        drawn = {
+            "op": safe(node.op),
+            "domain": safe(node.domain),
+            "version": node.version and safe(node.version),
+            "name": safe(node.name),
+            "inputs": inputs,
+            "captures": list(map(self._value, captured)),
+            "outputs": [value and self._value(value) for value in node.outputs],
+            "attributes": self._fields(node.attrs),
+            "statistics": _statistics(extras.pop("layer_stats", None)),
+            "extras": self._fields(extras),
+        }
+        return {key: value for key, value in drawn.items() if value}
+
+    def _held_by(self, node: Node | None) -> Tensor | None:
+        """The tensor of a constant operator, which is drawn inside the nodes that read it."""
+        if node is None or node.op not in self._constant_ops or len(node.outputs) != 1:
+            return None
+        value = node.outputs[0]
+        if value is None or value.is_output or not value.uses:
+            return None
+        held = [leaf for _, leaf in _leaves(node.attrs) if isinstance(leaf, Tensor)]
+        return value.const or (held[0] if len(held) == 1 else None)
+
+    def _value(self, value: Value) -> int:
+        if value not in self._places:
+            self._places[value] = len(self._values)
+            shape = value.shape and [safe(d) if isinstance(d, str) else d for d in value.shape]
+            drawn: dict[str, Any] = {"name": safe(value.name), "dtype": value.dtype, "shape": shape}
+            if tensor := value.const or self._held_by(value.producer):
+                drawn["tensor"] = self._tensor(tensor)
+            if value.quant:
+                drawn["quant"] = [[name, _text(leaf)] for name, leaf in _leaves(value.quant)]
+            self._values.append(drawn)
+        return self._places[value]
+
+    def _tensor(self, tensor: Tensor) -> dict[str, Any]:
+        drawn = {"place": len(self.tensors), "dtype": tensor.dtype, "shape": tensor.shape}
+        self.tensors.append(tensor)
+        if tensor.size <= _FEW_ELEMENTS and not isinstance(tensor, StoredTensor):
+            drawn["elements"] = elements(tensor)
+        return drawn
+
+    def _fields(self, data: Mapping[str, Any]) -> list[dict[str, Any]]:
+        fields: list[dict[str, Any]] = []
+        for name, leaf in _leaves(data):
+            if isinstance(leaf, Graph):
+                fields.append({"name": name, "graph": self._graph(leaf)})
+            elif isinstance(leaf, Tensor):
+                fields.append({"name": name, "tensor": self._tensor(leaf)})
+            elif leaf is not None:
+                fields.append({"name": name, "text": _text(leaf)})
+        return fields
+
+
+def elements(tensor: Tensor) -> list[str]:
+    """As text, since JSON has no NaN and JavaScript reads no 64-bit integer from it."""
+    if tensor.size > MAX_SHOWN_ELEMENTS:
+        raise UsageError(
+            f"It has {tensor.size:,} elements, and at most {MAX_SHOWN_ELEMENTS:,} are shown.\n"
+            "zooport's Python API reads any part of it."
+        )
+    return [
+        safe(item.decode(errors="backslashreplace") if isinstance(item, bytes) else item)
+        for item in tensor.numpy().flat
+    ]
+
+
+def _leaves(data: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested records as a flat list, with names such as `quant.scale`."""
+    has_parts = isinstance(data, list) and any(isinstance(x, dict | Graph | Tensor) for x in data)
+    if isinstance(data, dict) or has_parts:
+        for key, item in enumerate(data) if has_parts else data.items():
+            yield from _leaves(item, f"{path}.{safe(key)}" if path else safe(key))
+    else:
+        yield path, data
+
+
+def _text(data: Any) -> str:
+    if isinstance(data, Tensor) and not isinstance(data, StoredTensor):
+        text = f"[{', '.join(elements(data))}]"
+    else:
+        text = data if isinstance(data, str) else flow(data, _outline)
+    return safe(text[:_MOST_CHARACTERS]) + "…" * (len(text) > _MOST_CHARACTERS)
+
+
+def _outline(data: Any) -> str:
+    return tensor_type(data.dtype, data.shape) if isinstance(data, Tensor) else "…"
+
+
+def _statistics(stats: Any) -> list[list[str]]:
+    """Pairs of a name and a figure. SiMa states one metric and its value."""
+    if not isinstance(stats, dict):
+        return []
+    if stats.keys() == {"metric", "error_value"}:
+        stats = {_text(stats["metric"]): stats["error_value"]}
+    return [[name, _text(leaf)] for name, leaf in _leaves(stats)]
