@@ -31,7 +31,10 @@ CONSTANTS = {
 }
 AB = "s = Shape(x); a = Gather(s, v0); b = Gather(s, v1)"
 T = "Transpose<perm=[0,2,1]>"
-STATE = f"{AB}; t = Concat<axis=0>(v1, b, v2); h = Expand(%s, t); o, y = LSTM<hidden_size=2>(x, w, r, , , h, h)"
+STATE = (
+    "s = Shape(x); b = Gather(s, v1); t = Concat<axis=0>(v1, b, v2); h = Expand(%s, t);"
+    "o, y = LSTM<hidden_size=2>(x, w, r, , , h, h)"
+)
 
 # The inputs are x[a,b,4], z[a,c,4] and a boolean p. Each case has a body and the operators left.
 FIRES = {
@@ -190,7 +193,7 @@ NEAR_MISSES = {
     "lossy cast": "u = Cast<to=10>(x); y = Cast<to=1>(u)",
     "comparison of floats": "u = Log(x); v = Less(u, one); y = Not(v)",
     "expand that is needed": "s = Shape(x); u = Expand(row, s); y = Sub(u, two)",
-    "state that is not zero": (STATE % "one").replace("a = Gather(s, v0);", ""),
+    "state that is not zero": STATE % "one",
     "transposes that differ": f"u = {T}(x); v = Transpose<perm=[1,2,0]>(x); k = Flatten<axis=0>(u);"
     "j = Flatten<axis=0>(v); y = Sub(k, j)",
     "shared between transposes": f"u = {T}(x); v = Relu(u); k = {T}(v); y = MatMul(k, v)",

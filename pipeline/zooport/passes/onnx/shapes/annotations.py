@@ -12,14 +12,8 @@ _PLACEHOLDERS = frozenset({"none", "null", "unk", "unknown", "dynamic", "dyn", "
 
 
 def input_shape(value: Value) -> Sizes | None:
-    """What an input promises. One that has a default has the default's shape in `value.shape`."""
-    dims = value.shape
-    if (declared := value.extras.get("type", {}).get("tensor_type")) is not None:
-        listed = declared.get("shape", {}).get("dim", ())
-        dims = tuple(dim.get("dim_value", dim.get("dim_param")) for dim in listed)
-        if "shape" not in declared:
-            return None
-    return None if dims is None else tuple(map(_size, dims))
+    """What an input promises. Sizes with one name are equal, and those without one never."""
+    return None if value.shape is None else tuple(map(_size, value.shape))
 
 
 def _size(dim: Dim) -> Size:

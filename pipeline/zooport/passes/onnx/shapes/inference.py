@@ -57,7 +57,7 @@ class Inference:
         self.is_behind = False
 
     def call(self, node: Node) -> Call:
-        return Call(node, [value and self.facts(value) for value in node.inputs], self._opset)
+        return Call(node, [self.facts(x) if x else None for x in node.inputs], self._opset)
 
     def _given(self, value: Value) -> Facts:
         if (tensor := self._constant(value)) is not None:

@@ -66,10 +66,11 @@ def _reshape(c: Call) -> Sizes:
     given = [size for size in shape if size is not None]
     if source is None or len(given) < len(shape) - 1:
         return tuple(sizes.unknown() if size is None else size for size in shape)
-    if len(given) == len(shape):
-        return tuple(given)
-    rest = _remainder(source, given)
-    return tuple(rest if size is None else size for size in shape)
+    rest = _remainder(source, given) if len(given) < len(shape) else 1
+    result = tuple(rest if size is None else size for size in shape)
+    if c.input(0).static_shape is not None and product(source) != product(result):
+        raise ValueError("the number of elements changes")
+    return result
 
 
 def _remainder(source: Sizes, given: Sequence[Size]) -> Size:

@@ -57,7 +57,7 @@ def _varying(onnx: Onnx, node: Node | None, rank: int) -> Value | None:
         x for x, shape in shapes.items() if shape is None or shape != (1,) * min(len(shape), rank)
     ]
     fits = len(large) == 1 and onnx.shape(large[0]) == onnx.shape(node.output)
-    return large[0] if fits and len(large[0].consumers) == 1 else None
+    return large[0] if fits and all(reader is node for reader, _ in large[0].uses) else None
 
 
 @rule(op(RESHAPE, "x", ...))

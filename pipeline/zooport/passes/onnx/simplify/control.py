@@ -45,7 +45,9 @@ def swap_negated_if(m: OnnxMatch, condition: Value) -> Replacement:
 @rule(op("Loop", "trips", ...))
 def inline_single_trip(m: OnnxMatch, trips: Value) -> Replacement:
     """Replace a Loop that runs once by its body, and one that never runs by its inputs."""
-    onnx, body, going = m.dialect, m.root.attrs["body"], m.root.input(1)
+    onnx, going = m.dialect, m.root.input(1)
+    body = m.known(m.root.attrs.get("body"), "the body is missing")
+    m.require(len(body.inputs) == len(m.root.inputs), "the body takes other inputs")
     starts = [m.known(value, "an input is missing") for value in m.root.inputs[2:]]
     enters, count = going is None or _truth(onnx, going, m.root), onnx.facts(trips).items
     if count == (0,) or enters is False:

@@ -34,12 +34,12 @@ def in_scope(graph: Graph, seen: dict[Any, Any]) -> Iterator[Node]:
 
 
 def substitute(onnx: Onnx, node: Node, results: list[Value | None]) -> bool:
-    """Remove `node` for `results`, unless that would only rename a copy."""
+    """Remove `node` for `results`, unless that would take more nodes, or the same one."""
     graph = node.graph
     assert graph is not None
     pairs = [(old, new) for old, new in zip(node.outputs, results, strict=True) if old and new]
-    exposed = sum(old.is_exposed for old, _ in pairs)
-    if exposed > (node.op not in ("Constant", "Identity")):
+    copies = sum(old.is_exposed for old, _ in pairs)  # an output keeps its name behind an Identity
+    if copies > 1 or (copies and node.op == "Identity"):
         return False
     # Sizes that two nodes found out separately, as NonZero does, now turn out to be equal.
     onnx.inference.is_behind |= any(onnx.shape(old) != onnx.shape(new) for old, new in pairs)

@@ -42,7 +42,8 @@ def constant_target(
 
 def _filled(onnx: Onnx, node: Node) -> list[Size]:
     """The sizes that cannot be 0, because `node` would fail if they were."""
-    target = onnx.facts(node.inputs[1]).items if node.op == "Reshape" and node.inputs[1] else None
+    given = node.input(1) if node.op == "Reshape" else None
+    target = onnx.facts(given).items if given else None
     if not target or -1 not in target:
         return []
     pairs = zip(onnx.shape(node.output) or (), target, strict=False)

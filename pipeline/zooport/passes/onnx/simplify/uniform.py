@@ -13,6 +13,7 @@ from zooport.passes.onnx.shapes.operators import BROADCASTING
 from zooport.passes.onnx.shapes.sizes import Sizes
 from zooport.passes.onnx.simplify.spelling import read, shape_of
 from zooport.rewrite import Replacement, op, rule
+from zooport.rewrite.match import Operand
 from zooport_codecs.graph import ArrayTensor, Node, Tensor, Value, derived
 
 MAX_CHAIN = 8  # how many moves of its elements a uniform tensor is followed through
@@ -52,12 +53,11 @@ def leave_to_broadcasting(m: OnnxMatch) -> Replacement:
             continue
         m.require(onnx.opset >= 8 and not onnx.domain(inner), "the operators are not understood")
         shapes, result = read(m, root, _operand_shapes), shape_of(m, root.output)
-        for small in filter(
-            None, (inner.input(0) if inner.op == "Expand" else None, fill(onnx, value))
-        ):
+        choices = (inner.input(0) if inner.op == "Expand" else None, fill(onnx, value))
+        for small in (choice for choice in choices if choice is not None):
             shapes[index] = () if isinstance(small, Tensor) else shape_of(m, small)
             if broadcast(shapes) == result:
-                inputs = [*root.inputs[:index], small, *root.inputs[index + 1 :]]
+                inputs: list[Operand] = [*root.inputs[:index], small, *root.inputs[index + 1 :]]
                 return m.node(root.op, *inputs, like=root)
     return None
 
@@ -78,7 +78,7 @@ def _operand_shapes(c: Call) -> list[Sizes]:
 def fold_into_fill(m: OnnxMatch, inner: Node) -> Replacement:
     """Apply an operator to the one number that a tensor repeats instead of to every element."""
     onnx, root = m.dialect, m.root
-    scalars = [m.known(x and fill(onnx, x), "an operand varies") for x in root.inputs]
+    scalars = [m.known(fill(onnx, x) if x else None, "an operand varies") for x in root.inputs]
     target = m.known(inner.inputs[-1], "the shape is missing")
     are_scalars = all(x and onnx.shape(x) == () for x in root.inputs[1:])
     is_whole = inner.op == "ConstantOfShape" and are_scalars
