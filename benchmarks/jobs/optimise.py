@@ -17,6 +17,10 @@ def with_onnxruntime(source: Path, target: Path) -> None:
     options.optimized_model_filepath = str(target)
     options.log_severity_level = 3
     options.add_session_config_entry("session.disable_prepacking", "1")  # nothing will be run
+    # Without this, the result of a model with external data names a file that is not beside it.
+    options.add_session_config_entry(
+        "session.optimized_model_external_initializers_file_name", f"{target.name}.data"
+    )
     onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
 
 
