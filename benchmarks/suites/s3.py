@@ -19,8 +19,17 @@ from benchmarks.report import Target, number
 DELAY_SECONDS = 0.02
 SMALL_MODELS = 100
 PAGE = 1000  # objects in one answer to a listing
-STORE, SOURCE = f"s3://{seaweed.BUCKET}/store", f"s3://{seaweed.BUCKET}/source"
+SOURCE = f"s3://{seaweed.BUCKET}/source"
 SCRIPTED = "Scripted, with ONNX Runtime"
+
+
+class StoreUrl:
+    """Moves on for each cold run, since SeaweedFS keeps listing the folders of deleted objects."""
+
+    number = 0
+
+    def __str__(self) -> str:
+        return f"s3://{seaweed.BUCKET}/store-{self.number}"
 
 
 class Remote:
@@ -28,6 +37,7 @@ class Remote:
 
     def __init__(self, bench: Bench, proxy: Proxy, direct: Any) -> None:
         self.bench, self.proxy, self.direct = bench, proxy, direct
+        self.store = StoreUrl()
         self.options = seaweed.storage_options(proxy.url)
         self.requests: dict[str, tuple[int, Counter[str]]] = {}
 
@@ -46,8 +56,8 @@ class Remote:
         """Returns the number of requests in the last run."""
 
         def reset() -> None:
-            if is_cold and self.direct.exists(STORE):
-                self.direct.rm(STORE, recursive=True)
+            if is_cold:
+                self.store.number += 1
             self.proxy.take_counts()
 
         self.bench.time(name, command, reads, writes, reset)
@@ -73,12 +83,14 @@ def time_zoo(bench: Bench, remote: Remote) -> Target:
     )
     if bench.wants(SCRIPTED, is_peer=True):
         storage = f"--storage={json.dumps(remote.options)}"
-        script = job("scripted", "onnxruntime", zoo.root, STORE, *zoo.names, workers, storage)
+        script = job(
+            "scripted", "onnxruntime", zoo.root, remote.store, *zoo.names, workers, storage
+        )
         remote.time(SCRIPTED, script, models, zoo.files, is_cold=True)
-    command = convert(zoo.root, STORE, *zoo.selection, *remote.flags("store"))
+    command = convert(zoo.root, remote.store, *zoo.selection, *remote.flags("store"))
     remote.time("convert", command, models, zoo.files, is_cold=True)
     remote.time("convert, nothing changed", command, models)
-    export = zooport("export", STORE, out, workers, *remote.flags("store"))
+    export = zooport("export", remote.store, out, workers, *remote.flags("store"))
     remote.time("export", export, models, writes=out)
     ours, theirs = bench.wall("convert"), bench.wall(SCRIPTED)
     return Target("convert, against the scripted job", "s", ours, theirs, 1 / 5)
@@ -86,7 +98,7 @@ def time_zoo(bench: Bench, remote: Remote) -> Target:
 
 def time_small_models(bench: Bench, remote: Remote) -> Target:
     """A quiet night may make more requests only for more pages of its listings."""
-    command = convert(SOURCE, STORE, *remote.flags("source"), *remote.flags("store"))
+    command = convert(SOURCE, remote.store, *remote.flags("source"), *remote.flags("store"))
     many, quiet = 1 + bench.scaled(SMALL_MODELS - 1), []
     for count in (1, many):
         paths = generate.small_models(bench.scratch / "small", count)
@@ -94,7 +106,7 @@ def time_small_models(bench: Bench, remote: Remote) -> Target:
         label = f"convert, {count} small model{'s' * (count > 1)}"
         remote.time(label, command, count, is_cold=True)
         quiet.append(remote.time(f"{label}, nothing changed", command, count))
-        if len(remote.direct.find(f"{STORE}/models")) != count:
+        if len(remote.direct.find(f"{remote.store}/models")) != count:
             raise JobError(f"{label}: the store does not have one version of each")
     allowed = quiet[0] + 2 * (math.ceil(many / PAGE) - 1)
     return Target(f"Requests of a quiet night: {many} models, against one", "", quiet[1], allowed)
