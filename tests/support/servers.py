@@ -81,6 +81,14 @@ def free_ports(count, also_at=0):
     return list(ports)
 
 
+@contextmanager
+def refusing_port():
+    """A port that is held, but not listened on."""
+    with socket.socket() as held:
+        held.bind((HOST, 0))
+        yield held.getsockname()[1]
+
+
 def kill_tree(process):
     if process.poll() is None:
         for member in [psutil.Process(process.pid), *psutil.Process(process.pid).children(True)]:
@@ -118,16 +126,33 @@ def _is_open(port):
         return probe.connect_ex((HOST, port)) == 0
 
 
-def _program(name):
+@contextmanager
+def skipping_if_not_installed():
+    """Skip the test, or fail it where everything is meant to be installed."""
+    import pytest  # the benchmark has none
+
+    try:
+        yield
+    except NotInstalledError as error:
+        required = os.environ.get("ZOOPORT_TEST_ALL_SERVERS") == "1"
+        (pytest.fail if required else pytest.skip)(str(error))
+
+
+def program(name):
     if path := shutil.which(name):
         return path
     raise NotInstalledError(f"{name} is not on PATH")
 
 
+def package_folder(name):
+    if spec := importlib.util.find_spec(name):
+        return Path(spec.origin).parent
+    raise NotInstalledError(f"the package {name} is not installed")
+
+
 def _module(name):
-    if importlib.util.find_spec(name.partition(".")[0]):
-        return [sys.executable, "-m", name]
-    raise NotInstalledError(f"the module {name} is not installed")
+    package_folder(name.partition(".")[0])
+    return [sys.executable, "-m", name]
 
 
 @contextmanager
@@ -147,7 +172,7 @@ def moto():
 
 @contextmanager
 def seaweedfs():
-    program = _program("weed")
+    weed = program("weed")
     ports = dict(zip(("master", "volume", "filer", "s3"), free_ports(4, 10000), strict=True))
     user = {
         "name": ACCOUNT,
@@ -157,7 +182,7 @@ def seaweedfs():
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "s3.json").write_text(json.dumps({"identities": [user]}))
         command = [
-            *(program, "server", f"-dir={folder}", f"-ip={HOST}", f"-ip.bind={HOST}"),
+            *(weed, "server", f"-dir={folder}", f"-ip={HOST}", f"-ip.bind={HOST}"),
             *(f"-{part}.port={port}" for part, port in ports.items()),
             *("-s3", f"-s3.config={folder}/s3.json", "-s3.port.iceberg=0"),
             *("-master.telemetry=false", "-master.volumeSizeLimitMB=1024", "-volume.max=1000"),
@@ -172,7 +197,7 @@ def seaweedfs():
 def azurite():
     (port,) = free_ports(1)
     command = [
-        *(_program("azurite-blob"), "--blobHost", HOST, "--blobPort", port, "--silent"),
+        *(program("azurite-blob"), "--blobHost", HOST, "--blobPort", port, "--silent"),
         *("--inMemoryPersistence", "--skipApiVersionCheck", "--disableTelemetry"),
     ]
     with _serving("az", port, command, {"AZURITE_ACCOUNTS": f"{ACCOUNT}:{SECRET}"}) as server:

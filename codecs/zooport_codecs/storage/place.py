@@ -9,7 +9,7 @@ from typing import Any
 
 from zooport_codecs.storage.folder import Folder
 from zooport_codecs.storage.local import LocalFolder
-from zooport_codecs.storage.secrets import redact
+from zooport_codecs.storage.secrets import redact, split_query
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,8 +42,10 @@ class Place:
 
     def split(self) -> tuple[Place, str]:
         """The folder above, and the last part of the path."""
-        folder, _, name = self.url.rpartition("/")
-        return replace(self, url=f"{folder}/" if folder[-2:] in ("", ":/") else folder), name
+        address, query = split_query(self.url)
+        folder, _, name = address.rpartition("/")
+        folder = f"{folder}/" if folder[-2:] in ("", ":/") else folder
+        return replace(self, url=folder + query), name
 
     def open(self) -> Folder:
         if self.is_local:

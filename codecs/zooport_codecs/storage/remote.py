@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 from collections.abc import Mapping
 from datetime import datetime
 from functools import partial
@@ -14,7 +15,7 @@ import fsspec
 
 from zooport_codecs.errors import StorageError, UsageError, missing_extra
 from zooport_codecs.storage.folder import Entry, Folder, is_hidden
-from zooport_codecs.storage.secrets import redact, scrub
+from zooport_codecs.storage.secrets import redact, scrub, split_query
 
 _EXTRAS = {
     **dict.fromkeys(("s3", "s3a"), ("s3fs", "s3")),
@@ -22,8 +23,6 @@ _EXTRAS = {
     **dict.fromkeys(("az", "abfs", "abfss"), ("adlfs", "azure")),
     "hf": ("huggingface_hub", "hf"),
 }
-# By default s3fs sends a HEAD before each GET, to plan parallel ranges that we plan ourselves.
-_DEFAULTS: dict[str, dict[str, Any]] = {"s3fs": {"max_concurrency": 1}}
 _CONTENT_MARKS = ("ETag", "etag", "generation", "blob_id", "sha", "md5Hash")
 _TIMES = ("LastModified", "last_modified", "updated", "mtime", "created")
 
@@ -41,19 +40,51 @@ def _entry(info: Mapping[str, Any]) -> Entry:
     return Entry(size, f"{size}-{mark}" if mark else None, seconds)
 
 
+def _connect(url: str, library: str, options: Mapping[str, Any]) -> tuple[Any, str]:
+    """The filesystem, and the path of `url` in it."""
+    options = {"use_listings_cache": False, **options}  # a cache hides what others write
+    if library == "adlfs":
+        from zooport_codecs.storage.azure import AzureFileSystem
+
+        filesystem = AzureFileSystem(**AzureFileSystem._get_kwargs_from_urls(url) | options)
+        return filesystem, filesystem._strip_protocol(url)
+    if library == "gcsfs":
+        from zooport_codecs.storage.gcs import GcsFileSystem
+
+        return GcsFileSystem(**options), GcsFileSystem._strip_protocol(url)
+    if library == "s3fs":
+        # Or s3fs sends a HEAD before each GET, to plan parallel ranges that we plan ourselves.
+        options.setdefault("max_concurrency", 1)
+        if not {"AWS_MAX_ATTEMPTS", "AWS_RETRY_MODE"} & os.environ.keys():
+            # These tries multiply ours, but spare a multipart upload from starting again.
+            retries = {"retries": {"mode": "standard", "total_max_attempts": 2}}
+            options["config_kwargs"] = retries | (options.get("config_kwargs") or {})
+    if library == "huggingface_hub":
+        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    return fsspec.core.url_to_fs(url, **options)  # type: ignore[no-any-return]
+
+
+def _one_line(text: str, url: str, options: Mapping[str, Any]) -> str:
+    """Services follow their message with request numbers and XML."""
+    message = re.split(r"\n(?:RequestId|ErrorCode|Content):", scrub(text, url, options))[0]
+    return " ".join(filter(None, map(str.strip, message.splitlines())))
+
+
 class RemoteFolder(Folder):
     concurrency = 16
 
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
-        super().__init__(redact(url), partial(scrub, url=url, options=options))
+        super().__init__(redact(url), partial(_one_line, url=url, options=options))
         protocol = url.partition("://")[0]
         library, extra = _EXTRAS.get(protocol, ("", ""))
-        # A cached listing hides what other processes write.
-        options = {"use_listings_cache": False, **_DEFAULTS.get(library, {}), **options}
-        if library == "huggingface_hub":
-            os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+        if library and self.url != url:  # they would be taken for a part of the path
+            raise UsageError(
+                f"{self.url}: credentials go in the storage options or the environment, "
+                "not in the URL"
+            )
+        url, self._query = split_query(url)
         try:
-            self._fs, root = fsspec.core.url_to_fs(url, **options)
+            self._fs, root = _connect(url, library, options)
         except ImportError as error:
             if library:
                 raise missing_extra(f"{protocol}://", library, extra) from None
@@ -63,12 +94,14 @@ class RemoteFolder(Folder):
         self._root: str = root.rstrip("/")
 
     def _path(self, key: str) -> str:
-        return f"{self._root}/{key}" if key else self._root
+        return (f"{self._root}/{key}" if key else self._root) + self._query
 
     def _list(self, prefix: str, hidden: bool) -> dict[str, Entry]:
         try:
             infos = self._fs.find(self._path(prefix), detail=True)
         except FileNotFoundError:
+            return {}
+        if not isinstance(infos, dict):  # adlfs's answer if the path is a file's
             return {}
         root = f"{self._root}/".lstrip("/")
         below = f"{root}{prefix}/" if prefix else root

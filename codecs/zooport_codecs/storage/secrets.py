@@ -25,6 +25,14 @@ def redact(text: str) -> str:
     return _QUERY.sub(r"\1", _LOGIN.sub("", text))
 
 
+def split_query(url: str) -> tuple[str, str]:
+    """A web address and its `?query`, which may be a signature. Elsewhere, `?` is in a name."""
+    if not url.startswith(("http://", "https://")):
+        return url, ""
+    address, mark, query = url.partition("?")
+    return address, mark + query
+
+
 def scrub(text: str, url: str, options: Mapping[str, Any]) -> str:
     """`text` without any credential from the URL, the options or the clouds' variables."""
     variables = {name: value for name, value in os.environ.items() if _CLOUD_VARIABLE.match(name)}
