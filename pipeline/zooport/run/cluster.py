@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from zooport.run import worker
+from zooport.run import orphans, worker
 from zooport.run.worker import Batch, Crash
 from zooport_codecs import __version__
 from zooport_codecs.errors import ZooportError
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 WAIT_FOR_WORKERS_SECONDS = 600.0
 _CALL_SECONDS = 30.0
 _LOOK_SECONDS = 2.0
+_LOST = "the connection to the Dask scheduler is lost"
 _QUIET = {  # nobody can look at a cluster without a dashboard
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
@@ -95,10 +96,17 @@ class _OnDask(Cluster):
             except ZooportError:
                 raise
             except Exception as error:
+                if self._client.status != "running":
+                    raise ClusterError(_LOST) from None
                 raise ClusterError(redact(f"the Dask cluster failed: {error!r}")) from None
 
         key = f"zooport-{os.urandom(8).hex()}"
-        future = self._client.submit(worker.run_batch, batch, key=key)
+        try:
+            future = self._client.submit(worker.run_batch, batch, key=key)
+        except Exception:
+            if self._client.status != "running":
+                raise ClusterError(_LOST) from None
+            raise
         self._futures.add(future)
         future.add_done_callback(lambda _: done(outcomes))
 
@@ -119,13 +127,19 @@ class Local(_OnDask):
         global_manager._ip = global_manager._ip or "127.0.0.1"
         common = {"protocol": "inproc://", "dashboard": False, "dashboard_address": "127.0.0.1:0"}
         threads = {"nthreads": slots, "memory_limit": None}
-        with dask.config.set(_QUIET):
-            self._cluster = distributed.SpecCluster(
-                scheduler={"cls": distributed.Scheduler, "options": common},
-                workers={"zooport": {"cls": distributed.Worker, "options": common | threads}},
-                silence_logs=logging.CRITICAL,
-            )
-        super().__init__(run, slots, distributed.Client(self._cluster, set_as_default=False))
+        try:
+            with dask.config.set(_QUIET):
+                self._cluster = distributed.SpecCluster(
+                    scheduler={"cls": distributed.Scheduler, "options": common},
+                    workers={"zooport": {"cls": distributed.Worker, "options": common | threads}},
+                    silence_logs=logging.CRITICAL,
+                )
+            client = distributed.Client(self._cluster, set_as_default=False)
+        except Exception as error:
+            while isinstance(error.__cause__, Exception):  # Dask says only what failed to start
+                error = error.__cause__
+            raise ClusterError(f"cannot start a local Dask cluster: {error!r}") from None
+        super().__init__(run, slots, client)
 
     def close(self) -> None:
         super().close()
@@ -143,10 +157,12 @@ class Existing(_OnDask):
         super().__init__(run, 0, _connect(client) if isinstance(client, str) else client)
         self._memory, self._looked = 0, 0.0
         self._last_seen = time.monotonic()
+        self._answers = True  # a scheduler that has failed to is not waited for again
         try:
             while not self.slots():
                 time.sleep(_LOOK_SECONDS / 4)
             self._check_workers(paths)
+            self._ask(self._client.run_on_scheduler, orphans.watch, run, self._client.id)
         except BaseException:
             self.close()
             raise
@@ -157,7 +173,7 @@ class Existing(_OnDask):
             self._looked = now
             scheduler = self._client.scheduler
             if scheduler is None:
-                raise ClusterError("the connection to the Dask scheduler is lost")
+                raise ClusterError(_LOST)
             workers = self._ask(scheduler.identity, n_workers=-1)["workers"].values()
             self._slots = sum(info["nthreads"] for info in workers)
             shares = [(info["memory_limit"] or 0) // info["nthreads"] for info in workers]
@@ -185,11 +201,16 @@ class Existing(_OnDask):
             return version, [path for path in paths if not os.path.exists(path)]
 
         client = self._client
-        answers = self._ask(client._run, probe, list(paths), on_error="ignore")
+        answers = self._ask(client.run, probe, list(paths), on_error="return")
         answers = {f"the worker {address}": answer for address, answer in answers.items()}
-        answers["the scheduler"] = self._ask(client._run_on_scheduler, probe, [])
+        answers["the scheduler"] = self._ask(client.run_on_scheduler, probe, [])
         problems = []
-        for who, (version, unseen) in answers.items():
+        for who, answer in answers.items():
+            if isinstance(answer, Exception):
+                if not isinstance(answer, OSError):  # that one has only just left
+                    problems.append(f"{who} cannot run zooport: {answer!r}")
+                continue
+            version, unseen = answer
             if version != __version__:
                 has = f"has zooport {version}" if version else "lacks zooport"
                 problems.append(f"{who} {has}; install {__version__} there")
@@ -198,18 +219,27 @@ class Existing(_OnDask):
             raise ClusterError("\n".join(problems[:10]))
 
     def _ask(self, call: Callable[..., Any], *args: Any, **options: Any) -> Any:
+        """Within `sync`, a client's methods are coroutines, and so can be given a time limit."""
+        if self._client.status != "running":
+            raise ClusterError(_LOST)
         try:
             return self._client.sync(call, *args, callback_timeout=_CALL_SECONDS, **options)
+        except TimeoutError:
+            self._answers = False
+            raise ClusterError(f"the Dask cluster gave no answer in {_CALL_SECONDS:g} s") from None
+        except OSError:
+            raise ClusterError(_LOST) from None
         except Exception as error:
-            raise ClusterError(f"the Dask scheduler does not answer: {error!r}") from None
+            raise ClusterError(redact(f"the Dask cluster failed: {error!r}")) from None
 
     def close(self) -> None:
         with suppress(Exception):
             self._futures.clear()
-            self._ask(self._client._run, worker.end_run, self.run, on_error="ignore")
+            if self._answers:
+                self._ask(self._client.run_on_scheduler, orphans.end, self.run)
         if self._owns_client:
             with suppress(Exception):
-                self._client.close(timeout=_CALL_SECONDS)
+                self._client.close(timeout=_CALL_SECONDS if self._answers else _LOOK_SECONDS)
 
 
 def _connect(address: str) -> Client:
