@@ -1,5 +1,7 @@
 """With no passes, an export equals its source field for field."""
 
+import subprocess
+import sys
 import warnings
 
 import ml_dtypes
@@ -18,7 +20,7 @@ from tests.support.onnx_models import (
     with_raw_tensors,
 )
 from tests.support.shared import ZOO, needs_zoo
-from tests.support.zoos import assert_computes, convnet, visible_files
+from tests.support.zoos import assert_computes, convnet, save_convnet, visible_files
 from zooport_codecs.formats import EncodeOptions, read_net, write_net
 from zooport_codecs.formats.onnx import files
 from zooport_codecs.formats.onnx.tensors import DTYPES
@@ -176,3 +178,16 @@ def test_the_traps_keep_their_outputs_through_a_store(passes, tmp_path, store, i
     for path in traps.glob("*.onnx"):
         for inputs, outputs in recorded_runs(path):
             assert_same_outputs(run(tmp_path / "out" / path.name, inputs), outputs)
+
+
+def test_the_codec_spares_the_slow_imports_but_shares_onnxs_classes(tmp_path):
+    code = f"""
+import sys
+from zooport_codecs.formats import read_net, write_net
+from zooport_codecs.formats.onnx.protos import ModelProto
+write_net(read_net({str(save_convnet(tmp_path / "in.onnx"))!r}), {str(tmp_path / "out.onnx")!r})
+assert not {{"onnx", "ml_dtypes"}} & set(sys.modules)
+import onnx
+assert onnx.ModelProto is ModelProto
+"""
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -11,9 +11,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from onnx import AttributeProto, GraphProto, TensorProto
 
 from zooport_codecs.formats.onnx.messages import MessageReader, MessageWriter
+from zooport_codecs.formats.onnx.protos import AttributeProto, GraphProto, TensorProto
 from zooport_codecs.formats.onnx.tensors import CONTENT_FIELDS
 from zooport_codecs.graph import Graph, Tensor
 from zooport_codecs.graph.dtypes import shortest

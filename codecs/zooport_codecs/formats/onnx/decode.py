@@ -5,11 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto
-
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.onnx import attributes, tensors, types
 from zooport_codecs.formats.onnx.messages import MessageReader
+from zooport_codecs.formats.onnx.protos import (
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+    ValueInfoProto,
+)
 from zooport_codecs.graph import Graph, Net, Node, Tensor, Value
 
 External = Callable[[dict[str, str], str, Sequence[int]], Tensor]  # from keys, dtype and shape

@@ -6,10 +6,15 @@ from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
-from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
-
 from zooport_codecs.formats.onnx import attributes, tensors, types
 from zooport_codecs.formats.onnx.messages import MessageWriter
+from zooport_codecs.formats.onnx.protos import (
+    FunctionProto,
+    GraphProto,
+    ModelProto,
+    NodeProto,
+    TensorProto,
+)
 from zooport_codecs.graph import Graph, Net, Node, StringTensor, Tensor, Value
 
 LARGE_BYTES = 1024

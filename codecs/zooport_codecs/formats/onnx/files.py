@@ -8,7 +8,6 @@ from functools import partial
 from itertools import compress
 
 from google.protobuf.message import DecodeError
-from onnx import ModelProto, TensorProto
 
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.base import EncodeOptions, Files, Piece
@@ -16,6 +15,7 @@ from zooport_codecs.formats.onnx import tensors, wire
 from zooport_codecs.formats.onnx.decode import from_proto
 from zooport_codecs.formats.onnx.encode import LARGE_BYTES, to_proto
 from zooport_codecs.formats.onnx.functions import composites_to_functions
+from zooport_codecs.formats.onnx.protos import ModelProto, TensorProto
 from zooport_codecs.formats.source import Source
 from zooport_codecs.graph import Net, Tensor, derived, dtypes, inline_composites, packing
 

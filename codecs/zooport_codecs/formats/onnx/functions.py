@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from copy import deepcopy
 
-from onnx import FunctionProto
-
 from zooport_codecs.formats.onnx.encode import Encoder
 from zooport_codecs.formats.onnx.opsets import set_opset
+from zooport_codecs.formats.onnx.protos import FunctionProto
 from zooport_codecs.graph import COMPOSITE, Graph, Net, Node, inline_composites
 from zooport_codecs.graph.clone import clone_graph
 from zooport_codecs.graph.composite import outer_nodes

@@ -11,9 +11,9 @@ from typing import Any
 
 from google.protobuf.message import Message
 from google.protobuf.unknown_fields import UnknownFieldSet
-from onnx import TensorProto
 
 from zooport_codecs.formats.onnx import wire
+from zooport_codecs.formats.onnx.protos import TensorProto
 from zooport_codecs.formats.onnx.tensors import CONTENT_FIELDS
 from zooport_codecs.graph import Tensor
 

@@ -6,10 +6,10 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from onnx import TensorProto
 
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.onnx import wire
+from zooport_codecs.formats.onnx.protos import TensorProto
 from zooport_codecs.graph import ArrayTensor, StringTensor, Tensor, dtypes, packing
 
 DTYPES = dict(
