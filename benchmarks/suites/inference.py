@@ -14,11 +14,16 @@ SLOWEST = 1.05
 PEER = "best peer"
 
 
+def is_unresolved(result: dict[str, Any]) -> bool:
+    low, _, high = result["ratio"]
+    return bool(low <= SLOWEST < high)
+
+
 def describe(result: dict[str, Any] | None) -> str:
     if result is None or "ratio" not in result:
         return "fails" if result else "-"
     low, ratio, high = result["ratio"]
-    remarks = ", unresolved" * (low <= SLOWEST < high)
+    remarks = ", unresolved" * is_unresolved(result)
     remarks += ", other outputs" * (result["outcome"] not in ACCEPTED)
     return f"{ratio:.3f} ({low:.2f} to {high:.2f}){remarks}"
 
@@ -54,5 +59,6 @@ def run(bench: Bench) -> None:
         if ran:
             name, worst = max(ran.items(), key=lambda item: item[1]["ratio"][1])
             what = f"The slowest against its source, {label}: {name}"
+            what += " (unresolved)" * is_unresolved(worst)
             targets.append(Target(what, "", worst["ratio"][1], 1, SLOWEST))
     bench.report.targets(*targets)
