@@ -8,15 +8,26 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.support.nets import document_text, through_document
-from zooport_codecs.document.emit import flow
+from zooport_codecs.document.emit import block, flow
 from zooport_codecs.document.header import Header, read_header, write_header
-from zooport_codecs.document.parse import parse
+from zooport_codecs.document.parse import flow_reader, parse
 from zooport_codecs.graph import ArrayTensor, Graph, Net, Node, StringTensor, Value, dtypes
 
 ODD = [
     *("no", "No", "y", "~", "null", "on", "1e3", "0o17", "089", "1:30", "1_000", "0x1F", ".5"),
     *(".inf", ".nan", "-", "", " ", "a: b", "a #b", "a,b", "[", "*a", "&a", "!a", "<<", "=", "a:"),
-    *("$tensor", "$map", "2026-12-25", "onnx::Conv_1", "\x00", "\x85", "\u2028", "\ufeff", "猫😀"),
+    *(
+        "$tensor",
+        "$map",
+        "2026-12-25",
+        "onnx::Conv_1",
+        "\x00",
+        "\x85",
+        "\u2028",
+        "\ufeff",
+        "猫😀",
+        "\\U0001f600",
+    ),
     *("x" * 2000, "a\nb", '"', "\\", "a#2", "a"),
 ]
 texts = st.sampled_from(ODD) | st.text(max_size=8)
@@ -47,7 +58,9 @@ def exactly(data):
 @example(dict.fromkeys(ODD))
 @example([1e-5, 1e22, -0.0, math.inf, {"$bytes": "x"}])
 def test_plain_data_comes_back_exactly(data):
-    assert exactly(parse(flow(data).encode())) == exactly(data)
+    assert exactly(flow_reader()(flow(data))) == exactly(data)
+    text = block({"a": data, "b": {"long": "x" * 99, "c": data}})
+    assert exactly(parse(text.encode())["b"]["c"]) == exactly(data)
 
 
 @given(
@@ -114,12 +127,9 @@ def test_names_need_not_be_unique_or_tame(given_names):
     assert document_text(Net("test", back)) == document_text(Net("test", graph))
 
 
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [("[&a x, *a]", "alias"), ("{a: 1, a: 2}", "duplicate"), ("[" * 500, "nested"), ("[a", "flow")],
-)
-def test_what_we_never_write_is_refused(text, cause):
-    with pytest.raises(ValueError, match=cause):
+@pytest.mark.parametrize("text", ["a: [&x b, *x]", "a: " + "[" * 5000, "a: [b", "- a", " a: 1\nb"])
+def test_what_we_never_write_is_refused(text):
+    with pytest.raises(ValueError):
         parse(text.encode())
 
 

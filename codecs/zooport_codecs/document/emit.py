@@ -13,11 +13,14 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-_BARE = re.compile(r"[A-Za-z_/$](?:[A-Za-z0-9_./@#+-]|:+(?=[A-Za-z0-9_]))*")
+BARE = r"[A-Za-z_/$][A-Za-z0-9_./@#+-]*+(?::++[A-Za-z0-9_][A-Za-z0-9_./@#+-]*+)*+"
+
+_BARE = re.compile(BARE)
 _KEYWORDS = frozenset({"null", "true", "false", "yes", "no", "on", "off", "y", "n"})
 _NEEDS_ESCAPE = re.compile(r'[^ -~]|["\\]')
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _SHORT_ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t"}
+_LINE = 80
 _LONGEST_KEY = 100  # YAML allows 1,024 characters, and an escape takes up to ten
 
 
@@ -86,12 +89,16 @@ def flow(data: Any, other: Callable[[Any], str] | None = None) -> str:
     return other(data)
 
 
-def block(data: dict[str, Any], indent: str = "") -> str:
+def block(data: dict[str, Any], indent: str = "", other: Callable[[Any], str] | None = None) -> str:
     """A mapping with one entry to a line, and those of long inner mappings on theirs."""
     lines = []
     for key, item in data.items():
-        line = f"{indent}{string(key)}: {flow(item)}\n"
-        if len(line) > 100 and type(item) is dict and all(map(_is_plain_key, item)):
-            line = f"{indent}{string(key)}:\n{block(item, indent + '  ')}"
-        lines.append(line)
+        if type(item) is dict and _is_long(item) and all(map(_is_plain_key, item)):
+            lines.append(f"{indent}{string(key)}:\n{block(item, indent + '  ', other)}")
+        else:
+            lines.append(f"{indent}{string(key)}: {flow(item, other)}\n")
     return "".join(lines)
+
+
+def _is_long(mapping: dict[str, Any]) -> bool:
+    return len(flow(mapping, lambda other: "...")) > _LINE

@@ -28,7 +28,7 @@ class Header:
     source_bytes: int = 0
     tensor_bytes: int = 0
     stored_bytes: int = 0  # of its graph and its compressed arrays, which others may share
-    dims: list[str] = field(default_factory=list)  # that the source's inputs name
+    dims: list[str] = field(default_factory=list)  # that the source's interface names
     side_files: list[str] = field(default_factory=list)  # that an export writes
 
     rules: dict[str, int] = field(default_factory=dict)

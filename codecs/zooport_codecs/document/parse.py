@@ -1,23 +1,28 @@
-"""Reading back what `emit` writes, from the events of PyYAML's C parser.
+"""Reading back what `emit` writes: indented keys and items, whose values are on one line.
 
-This takes a third of the time of PyYAML's C loader, and refuses aliases, duplicate keys and deep
-nesting.
+Such a value is JSON once its bare words are quoted. Reading it so takes a tenth of the time of
+PyYAML's C loader, and a third of that of a loop over its events. The tests check that PyYAML agrees.
 """
 
 from __future__ import annotations
 
 import base64
+import json
+import re
 import struct
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
-import yaml
+from zooport_codecs.document.emit import BARE
 
-MAX_DEPTH = 400
+Markers: TypeAlias = Mapping[str, Callable[[Any], Any]]
 
-_Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
-_WORDS = {"null": None, "true": True, "false": False, ".inf": float("inf"), "-.inf": float("-inf")}
-_MARKERS: dict[str, Callable[[Any], Any]] = {
+_QUOTED = r'"[^"\\]*+(?:\\.[^"\\]*+)*+"'
+_WORD = re.compile(rf"({_QUOTED}|(?<![0-9])(?:{BARE}|\.inf))")  # but not the e of 1.0e-05
+_KEY = re.compile(rf"({_QUOTED}|{BARE}):(?: |$)")
+_LONG_ESCAPE = re.compile(r"\\U(\w{8})|\\.")
+_KEYWORDS = {"null": "null", "true": "true", "false": "false", ".inf": "Infinity"}
+_MARKERS: Markers = {
     "$bytes": base64.b64decode,
     "$text": lambda text: base64.b64decode(text).decode("utf-8", "surrogatepass"),
     "$float": lambda text: struct.unpack(">d", bytes.fromhex(text))[0],
@@ -25,55 +30,65 @@ _MARKERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-class _Scalars(dict[str, Any]):
-    """What each unquoted scalar means; most of them come many times."""
+class _AsJson(dict[str, str]):
+    """Each word as JSON spells it; most of them come many times."""
 
-    def __missing__(self, text: str) -> Any:
-        value: Any = text
-        if text[:1] in "-0123456789":
-            value = float(text) if "." in text else int(text)
-        self[text] = value
-        return value
+    def __missing__(self, word: str) -> str:
+        if word[0] != '"':
+            self[word] = text = f'"{word}"'
+            return text
+        if "\\U" in word:
+            return _LONG_ESCAPE.sub(lambda m: chr(int(m[1], 16)) if m[1] else m[0], word)
+        return word
 
 
-def parse(text: bytes, markers: Mapping[str, Callable[[Any], Any]] | None = None) -> Any:
-    """The data in `text`, with each `{$marker: x}` turned into `markers[$marker](x)`.
+def flow_reader(markers: Markers | None = None) -> Callable[[str], Any]:
+    """A function from one line to its data, with `{$marker: x}` turned into `markers[$marker](x)`."""
+    meanings = {**_MARKERS, **(markers or {})}
 
-    Raises ValueError for anything that `emit` would not have written.
-    """
+    def unmark(mapping: dict[str, Any]) -> Any:
+        if len(mapping) == 1 and (key := next(iter(mapping))) in meanings:
+            return meanings[key](mapping[key])
+        return mapping
+
+    decode, as_json = json.JSONDecoder(object_hook=unmark).decode, _AsJson(_KEYWORDS).__getitem__
+
+    def read(line: str) -> Any:
+        parts = _WORD.split(line)
+        parts[1::2] = map(as_json, parts[1::2])
+        return decode("".join(parts))
+
+    return read
+
+
+def parse(text: bytes, markers: Markers | None = None) -> dict[str, Any]:
+    """The mapping in `text`. Raises ValueError for what `emit` would not have written."""
     try:
-        return _parse(_Loader(text).get_event, {**_MARKERS, **(markers or {})})
-    except (yaml.YAMLError, TypeError, IndexError, struct.error) as error:
-        raise ValueError(str(error)) from error
+        return _block(text.decode().splitlines(), flow_reader(markers))
+    except (LookupError, TypeError, AttributeError, RecursionError, struct.error) as error:
+        raise ValueError(repr(error)) from error
 
 
-def _parse(next_event: Callable[[], Any], markers: Mapping[str, Callable[[Any], Any]]) -> Any:
-    scalars = _Scalars(_WORDS)
-    items: list[Any] = []
-    enclosing: list[list[Any]] = []
-    while True:
-        event = next_event()
-        kind = type(event)
-        if kind is yaml.ScalarEvent:
-            items.append(event.value if event.style else scalars[event.value])
-        elif kind is yaml.SequenceStartEvent or kind is yaml.MappingStartEvent:
-            enclosing.append(items)
-            items = []
-            if len(enclosing) > MAX_DEPTH:
-                raise ValueError(f"nested more than {MAX_DEPTH} deep")
-        elif kind is yaml.SequenceEndEvent:
-            enclosing[-1].append(items)
-            items = enclosing.pop()
-        elif kind is yaml.MappingEndEvent:
-            if len(items) == 2 and items[0] in markers:
-                value = markers[items[0]](items[1])
-            else:
-                value = dict(zip(items[::2], items[1::2], strict=True))
-                if 2 * len(value) != len(items):
-                    raise ValueError(f"a duplicate key before line {event.end_mark.line + 1}")
-            items = enclosing.pop()
-            items.append(value)
-        elif kind is yaml.AliasEvent:
-            raise ValueError(f"an alias on line {event.start_mark.line + 1}")
-        elif kind is yaml.StreamEndEvent:
-            return items[0]
+def _block(lines: list[str], flow: Callable[[str], Any]) -> dict[str, Any]:
+    root: dict[str, Any] = {}
+    mappings, keys, depth = {0: root}, {0: ""}, 0  # the open mapping and its last key, by indent
+    for line in lines:
+        item = line.lstrip(" ")
+        indent = len(line) - len(item)
+        if item.startswith("- "):
+            item, owner, key = item[2:], mappings[indent], keys[indent]
+            owner[key] = items = owner[key] or []
+            if not _KEY.match(item):
+                items.append(flow(item))
+                continue
+            indent += 2
+            mappings[indent] = {}
+            items.append(mappings[indent])
+        elif indent > depth:
+            mappings[indent] = mappings[depth][keys[depth]] = {}
+        match = _KEY.match(item)
+        if match is None:
+            raise ValueError(f"no key in the line {line[:80]!r}")
+        depth, keys[indent], value = indent, flow(match[1]), item[match.end() :]
+        mappings[indent][keys[indent]] = flow(value) if value else None
+    return root

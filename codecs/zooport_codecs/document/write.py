@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from zooport_codecs.document import tensors
-from zooport_codecs.document.emit import flow, string
+from zooport_codecs.document.emit import block, flow, string
 from zooport_codecs.errors import ModelError
 from zooport_codecs.graph import Graph, Net, Node, StringTensor, Tensor, Value
 from zooport_codecs.graph.names import Namer
@@ -66,8 +66,7 @@ class _Writer:
 
     def _extras(self, extras: dict[str, Any], indent: str) -> Iterable[str]:
         if extras:
-            yield f"{indent}extras:"
-            yield from (f"{indent}  {string(key)}: {self._data(extras[key])}" for key in extras)
+            yield block({"extras": extras}, indent, self._other).removesuffix("\n")
 
     def _node(self, node: Node) -> str:
         fields = [f"op: {string(node.op)}"]

@@ -29,6 +29,10 @@ def has_stage(format: str, stage: str) -> bool:
     return bool(_points(format, stage))
 
 
+def modules(format: str, stage: str) -> list[str]:
+    return [plugins("passes")[name].module for name in _points(format, stage)]
+
+
 def is_enabled(stage: str, options: ModelOptions) -> bool:
     return {
         "dims": bool(options.dim or options.input_shapes),

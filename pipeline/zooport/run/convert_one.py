@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, replace
 
+from zooport.passes import stages
 from zooport.run import publish
 from zooport.run.effective import Effective
 from zooport.run.origins import FileOrigin, Origin, StoredOrigin
@@ -30,6 +31,11 @@ class ConvertTask(Task):
     @property
     def runs_the_model(self) -> bool:
         return self.effective.options.verify != "off"
+
+    @property
+    def modules(self) -> list[str]:
+        enabled = [s for s in stages.STAGES if stages.is_enabled(s, self.effective.options)]
+        return [*super().modules, *(m for s in enabled for m in stages.modules(self.format, s))]
 
     def is_source(self, url: str, context: Context) -> bool:
         return url == repr(context.other)
@@ -65,8 +71,9 @@ def reason_to_redo(
 
 
 def named_dims(net: Net) -> list[str]:
-    """The names of the inputs' dimensions, and the names inside formulas such as `past+seq`."""
-    dims = {dim for value in net.graph.inputs for dim in value.shape or () if isinstance(dim, str)}
+    """The names of the interface's dimensions, and those inside formulas such as `past+seq`."""
+    ends = (*net.graph.inputs, *net.graph.outputs)
+    dims = {dim for value in ends for dim in value.shape or () if isinstance(dim, str)}
     formulas = [dim for dim in dims if re.search(r"[+*/(]| - ", dim)]
     return sorted(
         dims.union(*(re.findall(r"[A-Za-z_]\w*\b(?!\()", f) for f in formulas)) - {"", "?"}

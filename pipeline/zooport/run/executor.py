@@ -13,7 +13,6 @@ from zooport.run import cluster, resources, worker
 from zooport.run.tasks import Context, Outcome, T, Task
 from zooport.run.worker import Batch, Crash
 from zooport_codecs.errors import UsageError
-from zooport_codecs.plugins import plugins
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -83,7 +82,7 @@ class Executor:
         small = len(tasks) <= TINY_TASKS and sum(task.size for task in tasks) <= TINY_BYTES
         if (small or slots == 1) and not options.workers:
             return cluster.Direct(context.run, 1)
-        worker.warm_up(context.run, slots, _modules(tasks))
+        worker.warm_up(context.run, slots, max(tasks, key=lambda task: task.size).modules)
         try:
             return cluster.Local(context.run, slots)
         except BaseException:
@@ -144,10 +143,3 @@ def _report(
     outcomes: cluster.Finished,
 ) -> None:
     finished.put((batch, outcomes))
-
-
-def _modules(tasks: Sequence[Task]) -> list[str]:
-    """What the first tasks will import."""
-    largest = max(tasks, key=lambda task: task.size)
-    codec = plugins("formats").get(largest.format)
-    return [type(largest).__module__, "numcodecs.blosc", *([codec.module] if codec else [])]

@@ -59,6 +59,11 @@ class Task(ABC):
     def runs_the_model(self) -> bool:
         return False
 
+    @property
+    def modules(self) -> list[str]:
+        """What a process can import while it waits for this task."""
+        return [type(self).__module__, "numcodecs.blosc"]
+
     def is_source(self, url: str, context: Context) -> bool:
         return False
 

@@ -129,7 +129,7 @@ class Transformer:
             return self._judge(self._build(without=[*without, *idle])).outcome == "mismatch"
 
         if not suspects or is_wrong(suspects):
-            raise ModelError(f"the result is not the same as the source: {_explain(mismatch)}")
+            raise ModelError(f"verification failed, even without any rule: {_explain(mismatch)}")
         right, wrong = 0, len(suspects)
         while wrong - right > 1:
             middle = (right + wrong) // 2

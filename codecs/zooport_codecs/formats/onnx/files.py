@@ -21,7 +21,7 @@ from zooport_codecs.graph import Net, Tensor, derived, dtypes, inline_composites
 
 MAX_MESSAGE_BYTES = 2**31 - 1  # protobuf's limit
 _ALIGNMENT = 4096  # lets a runtime map external tensors
-_RAW_DATA = 9
+_NODE, _RAW_DATA = 1, 9
 _DATA_FIELDS = {4, 5, 7, _RAW_DATA, 10, 11}
 _FIXED_WIDTH_FIELDS = ("float_data", "double_data")
 _IN_MAIN_FILE = "\0"  # a location that no real file can have
@@ -44,7 +44,8 @@ def read_model(source: Source) -> Net:
 
 
 def _is_large(field: wire.Field) -> bool:
-    return field.stop - field.start > LARGE_BYTES
+    # Some exporters put a stack trace in every node, which is no reason to look inside it.
+    return field.stop - field.start > LARGE_BYTES * (16 if field.number == _NODE else 1)
 
 
 def _leave_data_behind(reader: wire.Reader, tensor: wire.Field) -> list[Piece]:

@@ -1,0 +1,53 @@
+zooport: 1
+checksum: "e7fe1c50312307f9377e35f10167cce72724d771b95f8688be49516c2c746303"
+format: onnx
+format_version: "17"
+nodes_before: 5
+nodes: 2
+source_bytes: 5064
+tensor_bytes: 4640
+stored_bytes: 5790
+dims: [batch]
+rules: {conv_add_activation: 1, fold_batch_norm: 1, remove_identity: 1}
+verification:
+  outcome: passed
+  max_error: 2.384185791015625e-07
+  input_sets: [{batch: 1}, {batch: 2}]
+  compared: outputs
+source_files:
+  "memory://zoo/onnx/net.onnx": "72fcfdbdf3cde666accb6411dd4b64846517b95fc4fe517f0d6d8bed4683a39c"
+settings: {passes: kernels, verify: auto}
+source: "memory://zoo/onnx/net.onnx"
+source_digest: "72fcfdbdf3cde666accb6411dd4b64846517b95fc4fe517f0d6d8bed4683a39c"
+settings_digest: "120f26c15fbf3c09b2dd574e9e6ebc65ca0ea08d06e5660ba54f841f9256dc62"
+converter: "0.1.0"
+run: "20261225T123456.934Z-convert-5f0353"
+time: "2026-12-25T12:34:56Z"
+parent: "00000001-2-convert-30ad61d8f27f"
+graph_digest: "716a5417f9c28bd5f0fdc398767b2dc89240b4b3da8baab50ad7fac35246ae82"
+net:
+  format: onnx
+  extras:
+    ir_version: 10
+    opset_import: [{domain: "", version: 17}]
+  graphs:
+  - id: net
+    inputs:
+    - {id: x, dtype: float32, shape: [batch, 8, 6, 6]}
+    values:
+    - {id: head, const: {$tensor: {dtype: float32, shape: [8, 8, 3, 3], array: "899fa3a0841dcc4a6b86e6da860e4d7dd23ce769256434e6921f5690600f2614"}}}
+    - {id: a_bias, const: {$tensor: {dtype: float32, shape: [8], data: [-0.6529596, -1.3070227, -0.83482605, -0.039085887, -2.387636, -0.7013359, -0.6355008, -1.0581218]}}}
+    - {id: body, const: {$tensor: {dtype: float32, shape: [8, 8, 3, 3], array: "902f59de85f79330f02c80644c4f4461890c5da30b48731c8e831416abb9843c"}}}
+    nodes:
+    - {op: conv_add_activation, domain: zooport, in: [x, body, a_bias], out: [c], attrs: {activation: relu, body: {$graph: conv_add_activation}}}
+    - {op: Conv, in: [c, head], out: [{id: "y", dtype: float32, shape: [batch, 8, 2, 2]}], extras: {domain: ""}}
+    outputs: ["y"]
+  - id: conv_add_activation
+    inputs:
+    - {id: x_2, dtype: float32, shape: [batch, 8, 6, 6]}
+    - {id: body_2, dtype: float32, shape: [8, 8, 3, 3]}
+    - {id: a_bias_2, dtype: float32, shape: [8]}
+    nodes:
+    - {op: Conv, in: [x_2, body_2, a_bias_2], out: [b], extras: {domain: ""}}
+    - {op: Relu, in: [b], out: [c_2], extras: {domain: ""}}
+    outputs: [c_2]

@@ -1,0 +1,39 @@
+zooport: 1
+checksum: "43bb7bbe070f0cbb11989fc1977b4e1ffbd7cf9790aa52164b2fefa98038b9f2"
+format: tflite
+nodes_before: 2
+nodes: 1
+source_bytes: 4896
+tensor_bytes: 4160
+stored_bytes: 5014
+rules: {fuse_activation: 1}
+verification: {outcome: passed, max_error: 0.0, kernels: default, runs: 2}
+source_files:
+  "memory://zoo/tflite/dense.tflite": bcb9f12a7d086a12902b255afb15be5fbcd4075c8b8d14da9a6ea1b99b6a86e8
+settings: {passes: default, verify: auto}
+source: "memory://zoo/tflite/dense.tflite"
+source_digest: bcb9f12a7d086a12902b255afb15be5fbcd4075c8b8d14da9a6ea1b99b6a86e8
+settings_digest: d75402ff58b63fd6a6422ce778927bdd6843bad738987f17bb0fec5f361cbc57
+converter: "0.1.0"
+run: "20261225T123456.934Z-convert-5f0353"
+time: "2026-12-25T12:34:56Z"
+parent: "00000001-2-convert-d75885af3919"
+graph_digest: "8a8a280fe86e08c9f79f5f14583807a399b9e7b26f52f108775dbc1b0f717f4f"
+net:
+  format: tflite
+  extras:
+    signature_defs: [{inputs: [{name: x, tensor_index: 0}], outputs: [{name: "y", tensor_index: 4}], signature_key: serving_default}]
+    codes: [{op: FULLY_CONNECTED, version: 1, options: FullyConnectedOptions}, {op: RELU, version: 1}]
+    buffer_count: 3
+  graphs:
+  - id: main
+    extras:
+      usual: [buffer_zero]
+    inputs:
+    - {id: features, dtype: float32, shape: [null, 64], pinned: true, extras: {index: 0}}
+    values:
+    - {id: t1, const: {$tensor: {dtype: float32, shape: [16, 64], array: "bbf52bac6f4280267e586d8ea25686a2fa9da8b81d32ec0fb4e2719472a4e9de"}}}
+    - {id: t2, const: {$tensor: {dtype: float32, shape: [16], data: [0.10367526, 0.24648544, 0.09913112, -0.39094716, 0.27160677, 0.13391237, -0.16108596, 0.17433544, 0.10937172, 0.08823975, 0.008526673, 0.16401389, -0.22093622, -0.048872985, -0.1446358, 0.17965387]}}}
+    nodes:
+    - {op: FULLY_CONNECTED, version: 1, in: [features, t1, t2], out: [{id: scores, dtype: float32, shape: [null, 16], pinned: true, extras: {index: 4}}], attrs: {fused_activation_function: RELU}, extras: {options: FullyConnectedOptions}}
+    outputs: [scores]

@@ -1,0 +1,92 @@
+"""`format-1/` was written by the first release. Every release must open it whole; never edit it."""
+
+import base64
+import hashlib
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+import zarr
+
+import zooport
+from tests.support.zoos import assert_computes, assert_sound, cli, cli_json, numbers, opened
+from zooport_codecs.formats import read_net
+
+FROZEN = Path(__file__).with_name("format-1")
+NET = "onnx/net.onnx"
+
+
+@pytest.fixture
+def frozen(tmp_path, in_process):
+    return shutil.copytree(FROZEN, tmp_path / "frozen")
+
+
+def test_every_version_tag_and_record_opens(frozen, tmp_path):
+    assert_sound(frozen)
+    history = opened(frozen).history()
+    assert len(history) == 9
+    kinds = [version.kind for version in history[NET]]
+    assert kinds == ["convert", "convert", "migrate", "rollback"]
+    for version in (version for versions in history.values() for version in versions):
+        out = tmp_path / version.id
+        assert zooport.export(frozen, out, str(version)).ok
+        header = opened(frozen).header(version)
+        if header.format == "file":
+            assert (
+                hashlib.sha256((out / version.model).read_bytes()).hexdigest()
+                == header.source_digest
+            )
+        else:
+            assert read_net(out / version.model).format == header.format
+        if version.model == NET:
+            assert_computes(out / NET, seed=0)
+    assert {model["number"] for model in cli_json("ls", frozen, "--tag=first")["models"]} == {1}
+    for run in cli_json("log", frozen)["runs"]:
+        if run["command"] in ("convert", "migrate"):
+            cli("report", frozen, tmp_path / "report.html", "--run", run["id"])
+
+
+def test_it_can_still_be_written_to(frozen, zoo):
+    assert zooport.convert(zoo, frozen, verify="off").ok
+    cli("rollback", frozen, f"{NET}@first")
+    cli("gc", frozen, "--keep-last=1")
+    assert numbers(frozen)[NET] == [1, 5]
+    assert_sound(frozen)
+
+
+def sha256(data):
+    return hashlib.sha256(data).hexdigest()
+
+
+def tensors_in(data):
+    if isinstance(data, dict) and "$tensor" in data:
+        yield data["$tensor"]
+    for item in data.values() if isinstance(data, dict) else data if isinstance(data, list) else ():
+        yield from tensors_in(item)
+
+
+def test_a_reader_written_from_the_specification_needs_none_of_our_code():
+    arrays = inline = 0
+    for path in FROZEN.glob("models/**/*.yaml"):
+        text = path.read_bytes()
+        document = yaml.safe_load(text)
+        head, body = text.split(b"\n", 2)[2].split(b"\nnet:\n")
+        assert sha256(head + b"\n") == document["checksum"]
+        assert sha256(b"net:\n" + body) == document["graph_digest"]
+        assert path.stem.endswith(document["checksum"][:12])
+        for tensor in tensors_in(document["net"]):
+            dtype, shape = tensor["dtype"], tensor["shape"]
+            if "array" in tensor:
+                carriers = zarr.open_array(FROZEN / "weights.zarr" / tensor["array"], mode="r")[...]
+                name = f"{dtype} {','.join(map(str, shape))}\n".encode()
+                assert sha256(name + carriers.tobytes()) == tensor["array"]
+                arrays += 1
+            elif "base64" in tensor:
+                assert len(base64.b64decode(tensor["base64"])) % np.prod(shape, dtype=int) == 0
+            elif "data" in tensor:
+                assert np.array(tensor["data"], dtype).size == np.prod(shape)
+                inline += 1
+    assert arrays > 10
+    assert inline > 10

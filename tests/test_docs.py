@@ -1,0 +1,65 @@
+"""The manual's commands and snippets run, on the example zoo, and its links lead somewhere.
+
+A block that needs something else follows a comment such as `<!-- needs a cluster -->`.
+"""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+
+from tests.support.shared import ROOT
+from tests.support.zoos import cli
+from zooport.cli import cli as commands
+from zooport.config import Settings
+
+PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("benchmarks/*.md")]
+BLOCK = re.compile(r"(<!-- needs [^>]*-->\n+)?^```(\w*)\n(.*?)^```", re.S | re.M)
+
+
+def page_id(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+def zooport_commands(text):
+    lines = (shlex.split(line, comments=True) for line in text.replace("\\\n", " ").splitlines())
+    return [words[1:] for words in lines if words[:1] == ["zooport"]]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=page_id)
+def test_examples_run(page, tmp_path, monkeypatch, in_process):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples" / "make_zoo.py"))["main"](Path("zoo"))
+    Path("configs").symlink_to(ROOT / "configs")
+    variables = {}
+    for needs, language, text in BLOCK.findall(page.read_text()):
+        for name, *args in zooport_commands(text) if language == "sh" else ():
+            if needs or "://" in " ".join(args):
+                commands.commands[name].make_context(name, args)  # it must still be spelled right
+                continue
+            if name != "convert" and not Path("store").exists():
+                cli("convert", "zoo", "store", "--verify=off")
+            cli(name, *args)
+        if language == "python":
+            code = compile(text, page_id(page), "exec")
+            if not needs:
+                exec(code, variables)
+        if language == "yaml" and not needs:
+            Path("config.yaml").write_text(text)
+            Settings.load("config.yaml")
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text()), re.M)
+    return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=page_id)
+def test_links_lead_somewhere(page):
+    for link in re.findall(r"\]\(([^):]+)\)", BLOCK.sub("", page.read_text())):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
