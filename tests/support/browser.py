@@ -149,3 +149,9 @@ class Browser:
 
 def _all(selector):
     return f"[...document.querySelectorAll({json.dumps(selector)})]"
+
+
+@pytest.fixture(scope="module", name="browser")
+def browser_fixture(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("profile")) as browser:
+        yield browser

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from zooport.terminal.text import safe, size, tensor_type
+from zooport.terminal.text import counted, safe, size, tensor_type
 from zooport_codecs.document.emit import flow
 from zooport_codecs.document.header import Header
 from zooport_codecs.errors import UsageError
@@ -17,6 +17,7 @@ from zooport_codecs.store.arrays import StoredTensor
 MAX_SHOWN_ELEMENTS = 1 << 20  # of a tensor that the user opens
 _FEW_ELEMENTS = 16  # are sent with the graph, if the document itself holds them
 _MOST_CHARACTERS = 2000  # of one attribute
+_LONGEST_TITLE = 21  # that Netron draws in full
 
 
 class Drawing:
@@ -48,16 +49,18 @@ class Drawing:
         """What a nested graph reads from outside is drawn as further inputs."""
         inputs = map(self._value, (*graph.inputs, *graph.captures()))
         return {
-            "name": safe(graph.name),
+            "name": safe(_title(graph)),
             "inputs": [place for place in inputs if "tensor" not in self._values[place]],
             "outputs": list(map(self._value, graph.outputs)),
             "nodes": [self._node(node) for node in graph.nodes if not self._held_by(node)],
         }
 
     def _node(self, node: Node) -> dict[str, Any]:
-        inputs = [value and self._value(value) for value in node.inputs]
-        if node.domain == COMPOSITE and node.graphs:  # so that its body shows the weights too
-            for inner, place in zip(node.graphs[0].inputs, inputs, strict=False):
+        inputs = self._ports(node.inputs)
+        outputs = self._ports(node.outputs)
+        if node.domain == COMPOSITE and node.graphs:  # so that its body shows weights and scales
+            ends = (*node.graphs[0].inputs, *node.graphs[0].outputs)
+            for inner, place in zip(ends, [*inputs, *outputs], strict=False):
                 if place is not None:
                     self._places[inner] = place
         captured = dict.fromkeys(value for graph in node.graphs for value in graph.captures())
@@ -65,16 +68,21 @@ class Drawing:
         drawn = {
             "op": safe(node.op),
             "domain": safe(node.domain),
-            "version": node.version and safe(node.version),
+            "version": f"v{node.version}"
+            if isinstance(node.version, int)
+            else safe(node.version or ""),
             "name": safe(node.name),
             "inputs": inputs,
             "captures": list(map(self._value, captured)),
-            "outputs": [value and self._value(value) for value in node.outputs],
+            "outputs": outputs,
             "attributes": self._fields(node.attrs),
             "statistics": _statistics(extras.pop("layer_stats", None)),
             "extras": self._fields(extras),
         }
         return {key: value for key, value in drawn.items() if value}
+
+    def _ports(self, values: list[Value | None]) -> list[int | None]:
+        return [None if value is None else self._value(value) for value in values]
 
     def _held_by(self, node: Node | None) -> Tensor | None:
         """The tensor of a constant operator, which is drawn inside the nodes that read it."""
@@ -112,7 +120,7 @@ class Drawing:
                 fields.append({"name": name, "graph": self._graph(leaf)})
             elif isinstance(leaf, Tensor):
                 fields.append({"name": name, "tensor": self._tensor(leaf)})
-            elif leaf is not None:
+            elif leaf not in (None, ""):
                 fields.append({"name": name, "text": _text(leaf)})
         return fields
 
@@ -121,13 +129,23 @@ def elements(tensor: Tensor) -> list[str]:
     """As text, since JSON has no NaN and JavaScript reads no 64-bit integer from it."""
     if tensor.size > MAX_SHOWN_ELEMENTS:
         raise UsageError(
-            f"It has {tensor.size:,} elements, and at most {MAX_SHOWN_ELEMENTS:,} are shown.\n"
+            f"It has {tensor.size:,} elements; {MAX_SHOWN_ELEMENTS:,} can be shown.\n"
             "zooport's Python API reads any part of it."
         )
     return [
         safe(item.decode(errors="backslashreplace") if isinstance(item, bytes) else item)
         for item in tensor.numpy().flat
     ]
+
+
+def _title(graph: Graph) -> str:
+    """The body of a composite is called by what it holds, such as `Conv + Relu`."""
+    if graph.parent is None or graph.parent.domain != COMPOSITE:
+        return graph.name
+    ops = " + ".join(node.op for node in graph.nodes)
+    return (
+        ops if len(ops) <= _LONGEST_TITLE and "." not in ops else counted(len(graph.nodes), "node")
+    )
 
 
 def _leaves(data: Any, path: str = "") -> Iterator[tuple[str, Any]]:

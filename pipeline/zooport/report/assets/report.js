@@ -72,8 +72,7 @@ function drawTotals(run) {
   };
   const [fresh, known] = [run.failed.length, run.known.length];
   const passed = run.done.filter((model) => model.verification === "passed").length;
-  const intact = run.done.filter((model) => model.intact).length;
-  const others = `${count(run.done.length - passed - intact)} unverified, ${count(intact)} not rewritten`;
+  const rewritten = run.done.filter((model) => !model.intact).length;
   const tone = fresh ? "bad" : known ? "warn" : "good";
   byId("totals").append(
     tile("failed", count(fresh + known), `${count(fresh)} new, ${count(known)} known`, tone),
@@ -81,7 +80,7 @@ function drawTotals(run) {
   );
   if (run.done.length) {
     byId("totals").append(
-      tile("verified", count(passed), others),
+      tile("verified", count(passed), `of ${count(rewritten)} rewritten`),
       effect("nodes", "nodes", count),
       effect("bytes", "bytes", size),
     );

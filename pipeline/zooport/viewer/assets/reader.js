@@ -74,7 +74,8 @@ class Tensor {
   }
 
   async read() {
-    this.values = (await fetchJson(`tensors/${this.place}`)).map((text) => this.parse(text));
+    const texts = await fetchJson(`tensors/${this.place}`);
+    this.values = texts.map((text) => this.parse(text));
   }
 }
 
@@ -112,7 +113,7 @@ class Reader {
     const metrics = statistics.map(([name, text]) => this.field({ name, text }));
     return {
       name,
-      type: { name: op, module: domain, version, category },
+      type: { name: op, module: [domain, version].filter(Boolean).join(" "), category },
       inputs: [...ports("inputs"), ...captures.map((place) => port("captured", place))],
       outputs: ports("outputs"),
       attributes: (data.attributes ?? []).map((field) => this.field(field)),
