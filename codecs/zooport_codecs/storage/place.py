@@ -18,13 +18,15 @@ class Place:
 
     url: str
     options: Mapping[str, Any] = field(default_factory=dict)
+    query: str = ""  # of a web address, kept apart since it is neither a name nor a glob
 
     @classmethod
     def of(cls, where: str | os.PathLike[str], options: Mapping[str, Any] | None = None) -> Place:
         url = os.fspath(where).removeprefix("file://").removeprefix("local://")
         if "://" not in url:
             return cls(os.path.abspath(os.path.expanduser(url)).replace(os.sep, "/"))
-        return cls(url if url.endswith("://") else url.rstrip("/"), dict(options or {}))
+        url, query = split_query(url)
+        return cls(url if url.endswith("://") else url.rstrip("/"), dict(options or {}), query)
 
     @property
     def is_local(self) -> bool:
@@ -42,17 +44,15 @@ class Place:
 
     def split(self) -> tuple[Place, str]:
         """The folder above, and the last part of the path."""
-        address, query = split_query(self.url)
-        folder, _, name = address.rpartition("/")
-        folder = f"{folder}/" if folder[-2:] in ("", ":/") else folder
-        return replace(self, url=folder + query), name
+        folder, _, name = self.url.rpartition("/")
+        return replace(self, url=f"{folder}/" if folder[-2:] in ("", ":/") else folder), name
 
     def open(self) -> Folder:
         if self.is_local:
             return LocalFolder(self.url)
         from zooport_codecs.storage.remote import RemoteFolder  # fsspec is slow to import
 
-        return RemoteFolder(self.url, self.options)
+        return RemoteFolder(self.url + self.query, self.options)
 
     def __repr__(self) -> str:
         return redact(self.url)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import Any
 
 import fsspec
 
-from zooport_codecs.errors import StorageError, UsageError, missing_extra
+from zooport_codecs.errors import StorageError, UsageError, import_extra
 from zooport_codecs.storage.folder import Entry, Folder, is_hidden
 from zooport_codecs.storage.secrets import redact, scrub, split_query
 
@@ -46,6 +47,8 @@ def _connect(url: str, library: str, options: Mapping[str, Any]) -> tuple[Any, s
     if library == "adlfs":
         from zooport_codecs.storage.azure import AzureFileSystem
 
+        # Asking costs a request, which a signature for one container is not allowed to make.
+        options.setdefault("assume_container_exists", True)
         filesystem = AzureFileSystem(**AzureFileSystem._get_kwargs_from_urls(url) | options)
         return filesystem, filesystem._strip_protocol(url)
     if library == "gcsfs":
@@ -59,8 +62,6 @@ def _connect(url: str, library: str, options: Mapping[str, Any]) -> tuple[Any, s
             # These tries multiply ours, but spare a multipart upload from starting again.
             retries = {"retries": {"mode": "standard", "total_max_attempts": 2}}
             options["config_kwargs"] = retries | (options.get("config_kwargs") or {})
-    if library == "huggingface_hub":
-        os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     return fsspec.core.url_to_fs(url, **options)  # type: ignore[no-any-return]
 
 
@@ -82,12 +83,15 @@ class RemoteFolder(Folder):
                 f"{self.url}: credentials go in the storage options or the environment, "
                 "not in the URL"
             )
+        if library == "huggingface_hub":
+            os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+        if library:
+            import_extra(library, extra, f"{protocol}://")
+        self._has_buckets = library in ("s3fs", "gcsfs", "adlfs")
         url, self._query = split_query(url)
         try:
             self._fs, root = _connect(url, library, options)
         except ImportError as error:
-            if library:
-                raise missing_extra(f"{protocol}://", library, extra) from None
             raise UsageError(f"cannot open {self.url}: {error}") from None
         except Exception as error:
             raise StorageError(self._scrub(f"cannot open {self.url}: {error}")) from None
@@ -135,11 +139,19 @@ class RemoteFolder(Folder):
 
     def _write(self, key: str, data: bytes) -> None:
         # Unlike a file opened for writing, this commits nothing when it fails midway.
-        self._fs.pipe_file(self._path(key), data)
+        self._upload(partial(self._fs.pipe_file, self._path(key), data))
 
     def _move_in(self, key: str, path: Path) -> None:
-        self._fs.put_file(str(path), self._path(key))
+        self._upload(partial(self._fs.put_file, str(path), self._path(key)))
         path.unlink()
+
+    def _upload(self, send: Callable[[], object]) -> None:
+        try:
+            send()
+        except FileNotFoundError:
+            if self._has_buckets:  # gcsfs gives only the address of its request
+                raise FileNotFoundError(errno.ENOENT, "the bucket does not exist") from None
+            raise
 
     def _delete(self, key: str) -> None:
         with contextlib.suppress(FileNotFoundError):
