@@ -47,8 +47,6 @@ def _connect(url: str, library: str, options: Mapping[str, Any]) -> tuple[Any, s
     if library == "adlfs":
         from zooport_codecs.storage.azure import AzureFileSystem
 
-        # Asking costs a request, which a signature for one container is not allowed to make.
-        options.setdefault("assume_container_exists", True)
         filesystem = AzureFileSystem(**AzureFileSystem._get_kwargs_from_urls(url) | options)
         return filesystem, filesystem._strip_protocol(url)
     if library == "gcsfs":
