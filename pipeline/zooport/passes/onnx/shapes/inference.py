@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from zooport.passes.onnx.shapes import control, members, sizes, standard, symbolic
+from zooport.passes.onnx.shapes import control, members, sizes, symbolic
 from zooport.passes.onnx.shapes.annotations import input_shape
 from zooport.passes.onnx.shapes.facts import MAX_ITEMS, NOT_INFERRED, SYMBOLIC_TYPES, Call, Facts
 from zooport.passes.onnx.shapes.folding import FOLDABLE, Folder
@@ -93,6 +93,8 @@ class Inference:
         if op in members.SEQUENCE_OPS:
             return [members.infer(c)]
         if op not in SHAPES:
+            from zooport.passes.onnx.shapes import standard  # importing onnx takes a second
+
             return standard.infer(c)
         results = _shaped(c, output_types(c), SHAPES[op])
         try:
