@@ -2,11 +2,45 @@
 
 from __future__ import annotations
 
+import io
+import warnings
 from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib import format as npy
 
 from zooport_codecs.errors import ModelError
 from zooport_codecs.graph import Array, Tensor, derived
 from zooport_codecs.graph.tensor import canonical
+
+MAX_NPY_HEADER_BYTES = 2048
+_HEADER_READERS = {1: npy.read_array_header_1_0, 2: npy.read_array_header_2_0}
+
+
+class NpyHeader(NamedTuple):
+    shape: tuple[int, ...]
+    fortran: bool
+    dtype: np.dtype[Any]
+    size: int  # in bytes; the elements follow
+
+
+def read_npy_header(head: bytes) -> NpyHeader | None:
+    """The header in the first `MAX_NPY_HEADER_BYTES` of a `.npy` file, unless it is damaged."""
+    file = io.BytesIO(head)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            shape, fortran, dtype = _HEADER_READERS[npy.read_magic(file)[0]](file)
+    except Exception:  # the header is a Python literal, and its parser fails in many ways
+        return None
+    return NpyHeader(shape, fortran, dtype, file.tell())
+
+
+def npy_header(descr: str, shape: Sequence[int]) -> bytes:
+    """What precedes row-major elements of the type `descr`, such as "<f4", in a `.npy` file."""
+    file = io.BytesIO()
+    npy.write_array_header_1_0(file, {"descr": descr, "fortran_order": False, "shape": (*shape,)})
+    return file.getvalue()
 
 
 class _Elements(Tensor):

@@ -9,7 +9,7 @@ from typing import Any
 from zooport.verify import Verdict, Verifier
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats import Source, read_net, write_net
-from zooport_codecs.formats.tinyengine import jsontext
+from zooport_codecs.formats.tinyengine import spelling
 from zooport_codecs.formats.tinyengine.training import params_of, scales_of
 from zooport_codecs.graph import Net
 
@@ -25,7 +25,7 @@ class TinyEngineVerifier(Verifier):
             return Verdict("mismatch", "the export cannot be read back", str(error))
         for kind, items in expected.items():
             for before, after in zip_longest(items, actual[kind]):
-                if not jsontext.same(before, after):
+                if not spelling.same(before, after):
                     detail = f"the first {kind} to differ is {(before or after)[0]!r}"
                     return Verdict("mismatch", "the export differs from the source", detail)
         return Verdict("passed", max_error=0.0)
@@ -33,7 +33,7 @@ class TinyEngineVerifier(Verifier):
 
 def _content(path: Path, net: Net) -> dict[str, list[tuple[str, Any]]]:
     """The named items of the three files. The ops come from the JSON itself, not from the net."""
-    ops, _ = jsontext.load(Source.at(path).main)
+    ops, _ = spelling.load(Source.at(path).main)
     return {
         "op": [(op["name"], op) for op in ops],
         "param": [(key, tensor.digest()) for key, tensor in params_of(net).items()],

@@ -10,8 +10,8 @@ from zooport.options import ModelOptions
 from zooport.passes.openvino import PASSES
 from zooport.rewrite import Journal
 from zooport_codecs.errors import ModelError
-from zooport_codecs.formats import detect, read_net, write_net
-from zooport_codecs.formats.openvino import FORMAT, markup, weights
+from zooport_codecs.formats import detect, overlap, read_net, write_net
+from zooport_codecs.formats.openvino import FORMAT, markup
 
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9000\n"
 LAUGHS = '<!DOCTYPE x [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;&a;">]>\n<net '
@@ -109,7 +109,7 @@ def test_limits_on_size(limit, tmp_path, monkeypatch):
 
 
 def test_overlapping_constants_cannot_multiply_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(weights, "MAX_OVERLAP_BYTES", 0)
+    monkeypatch.setattr(overlap, "MAX_OVERLAP_BYTES", 0)
     ir = Ir(weights=bytearray(1000))
     ir.output(*(ir.raw("u8", [900], offset=offset, size=900) for offset in range(20)))
     with pytest.raises(ModelError, match="overlapping constants add up to more than 16,000"):

@@ -3,8 +3,7 @@ import numpy as np
 import pytest
 
 from tests.support import sima_models as s
-from tests.support.nets import document_text, through_document
-from tests.support.tinyengine_mutants import mutants
+from tests.support.nets import document_text, mutants, through_document
 from zooport.passes.sima import PASSES
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats import read_net, write_net

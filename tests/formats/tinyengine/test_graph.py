@@ -3,14 +3,13 @@ import json
 import numpy as np
 import pytest
 
-from tests.support.nets import document_text, mutations, through_document
+from tests.support.nets import document_text, mutants, mutations, through_document
 from tests.support.shared import zoo_files
 from tests.support.tinyengine_models import sample, write_sample
-from tests.support.tinyengine_mutants import mutants
 from zooport.passes.tinyengine import PASSES
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats import Source, read_net, write_net
-from zooport_codecs.formats.tinyengine import FORMAT, jsontext
+from zooport_codecs.formats.tinyengine import FORMAT, spelling
 
 
 def contents(paths):
@@ -146,7 +145,7 @@ def test_a_malformed_graph_is_refused(cause, tmp_path):
     ("text", "cause"),
     [
         ('[{"name": "a@0", ', "not valid JSON"),
-        ('[{"name": "a@0", "name": "b"}]', "the key 'name' comes twice"),
+        ('[{"name": "a@0", "name": "b"}]', "the key 'name' is there twice"),
         ("[" * 81 + "]" * 81, "nested more than 80 deep"),
         ("[" * 100_000, "nested more than 80 deep"),
         ("[" + " " * 200_000 + "]", "the limit is 150,000"),
@@ -154,7 +153,7 @@ def test_a_malformed_graph_is_refused(cause, tmp_path):
     ids=["truncated", "duplicate", "deep", "very deep", "large"],
 )
 def test_bad_json_is_refused(text, cause, tmp_path, monkeypatch):
-    monkeypatch.setattr(jsontext, "MAX_JSON_BYTES", 150_000)
+    monkeypatch.setattr(spelling, "MAX_JSON_BYTES", 150_000)
     (tmp_path / "a-graph.json").write_text(text)
     with pytest.raises(ModelError, match=cause):
         FORMAT.decode(Source.at(tmp_path / "a-graph.json"))

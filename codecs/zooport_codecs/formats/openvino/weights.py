@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -11,14 +12,11 @@ import numpy as np
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.openvino.markup import Element
 from zooport_codecs.formats.output import sha256
+from zooport_codecs.formats.overlap import Overlap
 from zooport_codecs.formats.source import Source
 from zooport_codecs.graph import Array, ArrayTensor, StringTensor, Tensor, dtypes, packing
 
 MAX_STRING_BYTES = 128 << 20  # of one constant, since strings are held in memory
-# Views of one range under different types or shapes are stored apart, so their sum is bounded.
-MAX_OVERLAP_FACTOR = 16
-MAX_OVERLAP_BYTES = 256 << 20
-
 _SAMPLE_BYTES = 256
 
 
@@ -38,7 +36,11 @@ class Reader:
         self._tensors: dict[tuple[object, ...], tuple[Tensor, int]] = {}
         self._ranges: list[tuple[int, int]] = []
         self._notes: dict[str, dict[int, int]] = {"offsets": {}, "sizes": {}, "last_bytes": {}}
-        self._end = self._total = 0
+        self._end = 0
+
+    @cached_property
+    def _overlap(self) -> Overlap:
+        return Overlap(self._source.open(self._name))
 
     def constant(self, dtype: str, shape: tuple[int, ...], offset: int, size: int) -> Tensor:
         """The tensor; for a type whose packing we do not know, its bytes."""
@@ -48,9 +50,7 @@ class Reader:
         key = (dtype, shape, offset, size)
         if key not in self._tensors:
             span = file.span(offset, size)
-            self._total += size
-            if self._total > (limit := MAX_OVERLAP_FACTOR * file.size + MAX_OVERLAP_BYTES):
-                raise ModelError(f"overlapping constants add up to more than {limit:,} bytes")
+            self._overlap.count(size)
             self._tensors[key] = _read(span, dtype, shape)
         tensor, used = self._tensors[key]
         if offset != self._end:

@@ -11,8 +11,8 @@ import re
 from typing import Any
 
 from zooport_codecs.errors import ModelError
+from zooport_codecs.formats.jsontext import parse_json
 from zooport_codecs.graph import ArrayTensor, Tensor
-from zooport_codecs.text import decode_text
 
 MAX_JSON_BYTES = 100_000_000  # the safetensors library's own limit on a header
 MAX_DEPTH = 32
@@ -28,33 +28,9 @@ _BLANKS = re.compile(rb"[ \r\n\t]*")
 
 
 def parse(text: bytes, what: str) -> dict[str, Any]:
-    try:
-        data = json.loads(decode_text(text), object_pairs_hook=_without_repeats)
-    except ValueError as error:
-        raise ModelError(f"{what} is not valid JSON: {error}") from None
-    except RecursionError:
-        raise _too_deep(what) from None
+    data = parse_json(text, what, MAX_DEPTH)
     if not isinstance(data, dict):
         raise ModelError(f"{what} is not a JSON object")
-    level: list[Any] = [data]
-    for _ in range(MAX_DEPTH):
-        inner = (item for x in level for item in (x.values() if type(x) is dict else x))
-        level = [item for item in inner if type(item) in (dict, list)]
-    if level:
-        raise _too_deep(what)
-    return data
-
-
-def _too_deep(what: str) -> ModelError:
-    return ModelError(f"{what} is nested more than {MAX_DEPTH} deep")
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    data: dict[str, Any] = {}
-    for key, item in pairs:
-        if key in data:
-            raise ValueError(f"the key {key!r} is there twice")
-        data[key] = item
     return data
 
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Any
 
 from zooport_codecs.errors import ModelError
-from zooport_codecs.formats.base import Files, Piece
+from zooport_codecs.formats.base import Files
 from zooport_codecs.formats.sima import npz, references, yamltext
 from zooport_codecs.formats.sima.archive import Archive, Zipped
 from zooport_codecs.formats.sima.decode import decode_net
@@ -71,6 +70,12 @@ def _net(document: list[Any], archive: Archive) -> Net:
 
 
 def write_pair(net: Net, name: str, arrays_name: str) -> Files:
+    if others := net.extras.get("other_members"):
+        raise ModelError(f"a loose pair has no place for {min(others)!r}; write a .sima archive")
+    return _graph_and_arrays(net, name, arrays_name)
+
+
+def _graph_and_arrays(net: Net, name: str, arrays_name: str) -> Files:
     inline_composites(net)
     record = encode_net(net.graph, Layout(net.extras.get("keys")))
     record, arrays = references.name_arrays(record, net.extras)
@@ -81,6 +86,6 @@ def write_pair(net: Net, name: str, arrays_name: str) -> Files:
 
 def write_archive(net: Net, name: str) -> Files:
     stem = name[:-5] if name.lower().endswith(".sima") else name
-    members: dict[str, Iterable[Piece]] = write_pair(net, f"{stem}.sima.yaml", f"{stem}.sima.npz")
+    members = _graph_and_arrays(net, f"{stem}.sima.yaml", f"{stem}.sima.npz")
     members |= {key: [data] for key, data in net.extras.get("other_members", {}).items()}
     return {name: Zipped(members)}

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import io
-import warnings
 from collections.abc import Iterable
-
-from numpy.lib import format as npy
 
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.base import Piece
-from zooport_codecs.formats.ndarray import ndarray_tensor
+from zooport_codecs.formats.ndarray import (
+    MAX_NPY_HEADER_BYTES,
+    ndarray_tensor,
+    npy_header,
+    read_npy_header,
+)
 from zooport_codecs.formats.sima.archive import Archive, Window, Zipped
 from zooport_codecs.graph import Tensor, dtypes
-
-MAX_HEADER_BYTES = 2048
 
 _VOIDS = {"bfloat16": "V2", "int4": "V1"}
 _TYPES = {code: name for name, code in _VOIDS.items()} | {
@@ -25,7 +24,7 @@ _TYPES = {code: name for name, code in _VOIDS.items()} | {
 def read_arrays(archive: Archive) -> dict[str, Tensor]:
     arrays = {}
     for member in archive.members:
-        head = archive.head(member, MAX_HEADER_BYTES)
+        head = archive.head(member, MAX_NPY_HEADER_BYTES)
         try:
             if not member.endswith(".npy"):
                 raise ModelError("it is not a .npy file")
@@ -36,17 +35,12 @@ def read_arrays(archive: Archive) -> dict[str, Tensor]:
 
 
 def _array(head: bytes, content: Tensor) -> Tensor:
-    file = io.BytesIO(head)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            is_old = npy.read_magic(file) == (1, 0)
-            read_header = npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0
-            shape, fortran, dtype = read_header(file)
-    except Exception:  # the header is a Python literal, and its parser fails in many ways
-        raise ModelError("its header is damaged") from None
+    if (header := read_npy_header(head)) is None:
+        raise ModelError("its header is damaged")
+    shape, fortran, dtype, start = header
     if dtype.names or dtype.subdtype or dtype.str[1:] not in _TYPES:
         raise ModelError(f"its elements are not numbers, but {dtype.str!r}")
-    data = Window(content, file.tell(), content.size - file.tell())
+    data = Window(content, start, content.size - start)
     element, big_endian = _TYPES[dtype.str[1:]], dtype.byteorder == ">"
     return ndarray_tensor(data, element, shape, fortran=fortran, big_endian=big_endian)
 
@@ -59,7 +53,4 @@ def _header(tensor: Tensor) -> bytes:
     if tensor.dtype not in _TYPES.values():
         raise ModelError(f"a SiMa net cannot hold an array of {tensor.dtype}")
     descr = f"<{_VOIDS[tensor.dtype]}" if tensor.dtype in _VOIDS else tensor.carrier.str
-    file = io.BytesIO()
-    fields = {"descr": descr, "fortran_order": False, "shape": tensor.shape}
-    npy.write_array_header_1_0(file, fields)
-    return file.getvalue()
+    return npy_header(descr, tensor.shape)

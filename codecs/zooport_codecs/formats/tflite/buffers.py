@@ -5,6 +5,7 @@ A buffer is kept as its `data` and whether that lies `outside` the flatbuffer.
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
@@ -12,10 +13,11 @@ from typing import TypeVar
 
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.output import sha256
+from zooport_codecs.formats.overlap import Overlap
 from zooport_codecs.formats.source import SourceFile
 from zooport_codecs.formats.tflite.schema import Fields
 from zooport_codecs.formats.tflite.writer import Outside
-from zooport_codecs.graph import ArrayTensor, StringTensor, Tensor, packing
+from zooport_codecs.graph import ArrayTensor, StringTensor, Tensor, dtypes, packing
 
 T = TypeVar("T")
 
@@ -36,7 +38,8 @@ class Ranges:
         self.end = 0
         self.are_shared = False
         self._file = file
-        self._seen: set[tuple[int, int]] = set()
+        self._overlap = Overlap(file)
+        self._spans: dict[tuple[int, int], Tensor] = {}
 
     def resolve(self, fields: Fields, data: str, offset: str, size: str) -> None:
         """Put the range, if `fields` name one, under `data`."""
@@ -45,10 +48,13 @@ class Ranges:
         if data in fields and fields[data].size:
             raise ModelError(f"the file is damaged: a table has both {data} and {offset}")
         place = fields.pop(offset), fields.pop(size, 0)
-        fields.update({data: self._file.span(*place), "outside": True})
+        if place in self._spans:
+            self.are_shared = True
+        else:
+            self._spans[place] = self._file.span(*place)
+            self._overlap.count(place[1])
+        fields.update({data: self._spans[place], "outside": True})
         self.end = max(self.end, sum(place))
-        self.are_shared |= place in self._seen
-        self._seen.add(place)
 
 
 def point_outside(fields: Fields, data: str, offset: str, size: str) -> Fields:
@@ -65,7 +71,37 @@ def content(buffer: Fields) -> Tensor | None:
     return data if data is not None and data.size else None
 
 
-def read_strings(data: Tensor, shape: Sequence[int], count: int) -> StringTensor | None:
+class Constants:
+    """The buffers as tensors. Those that read one buffer alike are one, and so are hashed once."""
+
+    def __init__(self, file: SourceFile, buffers: Sequence[Fields]) -> None:
+        self.buffers = buffers
+        self._overlap = Overlap(file)
+        self._tensors: dict[tuple[object, ...], Tensor | None] = {}
+
+    def typed(self, data: Tensor, dtype: str, shape: Sequence[int], sparse: bool) -> Tensor | None:
+        """The content of a buffer in a tensor's type and shape, if it fits these."""
+        key = (data, dtype, sparse, *shape)
+        if key not in self._tensors:
+            self._overlap.count(data.size)
+            self._tensors[key] = _typed(data, dtype, shape, sparse)
+        return self._tensors[key]
+
+
+def _typed(data: Tensor, dtype: str, shape: Sequence[int], sparse: bool) -> Tensor | None:
+    if min(shape, default=0) < 0:
+        return None
+    if dtype == dtypes.STRING:
+        return _read_strings(data, shape, math.prod(shape))
+    if dtype not in dtypes.DTYPES:
+        return None
+    if sparse:  # only the values that are stored
+        shape = [data.size * 8 // dtypes.lookup(dtype).bits]
+    fits = dtypes.packed_size(dtype, math.prod(shape)) == data.size
+    return packing.unpacked(data, dtype, shape) if fits else None
+
+
+def _read_strings(data: Tensor, shape: Sequence[int], count: int) -> StringTensor | None:
     """A count, the offsets, then the text; None unless writing would give the same bytes."""
     if not 4 * (count + 2) <= data.size <= MAX_STRING_BYTES:
         return None

@@ -8,7 +8,7 @@ from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.source import Source, contained
 from zooport_codecs.formats.tflite import IDENTIFIER
 from zooport_codecs.formats.tflite.appendix import read_appendix
-from zooport_codecs.formats.tflite.buffers import Ranges, content, item
+from zooport_codecs.formats.tflite.buffers import Constants, Ranges, content, item
 from zooport_codecs.formats.tflite.operators import Codes, decode_code
 from zooport_codecs.formats.tflite.reader import Reader
 from zooport_codecs.formats.tflite.schema import Fields, take
@@ -37,7 +37,8 @@ def decode(source: Source) -> Net:
     readers = Counter(tensor.get("buffer", 0) for tensor in tensors)
     kept = _buffers_to_keep(model, buffers, readers.keys() - {0})
     codes = Codes([decode_code(code) for code in take(model, "operator_codes", [])])
-    subgraphs = [_Subgraph(table, buffers, source.warnings) for table in model.pop("subgraphs")]
+    constants = Constants(source.main, buffers)
+    subgraphs = [_Subgraph(table, constants, source.warnings) for table in model.pop("subgraphs")]
     for signature in model.get("signature_defs", ()):
         subgraph = item(subgraphs, signature.get("subgraph_index", 0), "subgraph")
         for entry in (*signature.get("inputs", ()), *signature.get("outputs", ())):
@@ -84,9 +85,9 @@ def _external_files(model: Fields, source: Source) -> dict[str, Tensor]:
 
 
 class _Subgraph:
-    def __init__(self, fields: Fields, buffers: list[Fields], warnings: list[str]) -> None:
+    def __init__(self, fields: Fields, constants: Constants, warnings: list[str]) -> None:
         self._fields = fields
-        self._tensors = [decode_tensor(t, buffers, warnings) for t in take(fields, "tensors", [])]
+        self._tensors = [decode_tensor(t, constants, warnings) for t in take(fields, "tensors", [])]
         self._current = list(self._tensors)  # what reading each tensor gives at this point
         self._touched: set[int] = set()
 

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from zooport_codecs.errors import ModelError
+from zooport_codecs.formats.overlap import Overlap
 from zooport_codecs.formats.source import SourceFile
 from zooport_codecs.formats.tflite import schema
 from zooport_codecs.formats.tflite.schema import Field, Fields
@@ -39,6 +40,7 @@ class Reader:
         self._file = file
         self._limit = min(MAX_STRUCTURE_BYTES, MAX_REUSE * file.size)
         self._spent = 0
+        self._overlap = Overlap(file)
         self._page = lru_cache(maxsize=256)(self._read_page)
         self._layouts: dict[tuple[str, int], list[tuple[Field, int]]] = {}
 
@@ -102,6 +104,7 @@ class Reader:
     def _vector(self, dtype: str, start: int, count: int, bulk: bool) -> Any:
         size = dtypes.packed_size(dtype, count)
         self._reach(start, size)
+        self._overlap.count(size)
         if dtype == "uint8":
             return self._file.span(start, size)
         if not bulk or count <= LONGEST_LIST:

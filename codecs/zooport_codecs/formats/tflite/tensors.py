@@ -7,15 +7,14 @@ always has that number as its `index`.
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from zooport_codecs.errors import ModelError
-from zooport_codecs.formats.tflite.buffers import BufferTable, content, item, read_strings
+from zooport_codecs.formats.tflite.buffers import BufferTable, Constants, content, item
 from zooport_codecs.formats.tflite.reader import newer_than_bindings
 from zooport_codecs.formats.tflite.schema import Fields, merge, take
-from zooport_codecs.graph import Graph, Tensor, Value, dtypes, packing
+from zooport_codecs.graph import Graph, Tensor, Value
 from zooport_codecs.graph.tensor import MAX_RANK
 
 FLAGS = ("has_rank", "empty_quantization", "buffer_zero", "outside")
@@ -23,7 +22,7 @@ _RENAMED = {"quantized_dimension": "axis"}
 _BY_TENSOR = ("BlockwiseQuantization", "MultiAxisQuantization")
 
 
-def decode_tensor(fields: Fields, buffers: Sequence[Fields], warnings: list[str]) -> Value:
+def decode_tensor(fields: Fields, constants: Constants, warnings: list[str]) -> Value:
     type_name = fields.pop("type", "FLOAT32")
     if not isinstance(type_name, str):
         raise newer_than_bindings(f"the tensor type {type_name}")
@@ -39,12 +38,12 @@ def decode_tensor(fields: Fields, buffers: Sequence[Fields], warnings: list[str]
     else:
         fields["empty_quantization"] = quant is not None
     number = fields.setdefault("buffer", 0)
-    buffer = item(buffers, number, "buffer") if number else {}
+    buffer = item(constants.buffers, number, "buffer") if number else {}
     if (data := content(buffer)) is None:
         fields["buffer_zero"] = number == 0
     else:
         fields["outside"] = buffer.get("outside", False)
-        value.const = _decode_data(data, dtype, sizes or (), sparse="sparsity" in fields)
+        value.const = constants.typed(data, dtype, sizes or (), sparse="sparsity" in fields)
         if value.const is None:
             warnings.append(f"the data of {name!r} does not fit its type; it is kept as bytes")
             value.const = data
@@ -64,19 +63,6 @@ def _decode_shape(sizes: list[int] | None, fields: Fields) -> Sequence[int | Non
     if sizes != [1 if size == -1 else size for size in signature]:
         fields["shape"] = sizes
     return [None if size == -1 else size for size in signature]
-
-
-def _decode_data(data: Tensor, dtype: str, shape: Sequence[int], sparse: bool) -> Tensor | None:
-    if min(shape, default=0) < 0:
-        return None
-    if dtype == dtypes.STRING:
-        return read_strings(data, shape, math.prod(shape))
-    if dtype not in dtypes.DTYPES:
-        return None
-    if sparse:  # only the values that are stored
-        shape = [data.size * 8 // dtypes.lookup(dtype).bits]
-    fits = dtypes.packed_size(dtype, math.prod(shape)) == data.size
-    return packing.unpacked(data, dtype, shape) if fits else None
 
 
 def quantisation_tensors(value: Value) -> dict[str, int]:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from functools import cache
 from typing import Any
 
 from zooport_codecs.errors import ModelError
+from zooport_codecs.formats.overlap import Overlap
 from zooport_codecs.formats.source import Source
 from zooport_codecs.formats.tosa import npy, order, types, versions
 from zooport_codecs.formats.tosa.attributes import read_operator, without_defaults
@@ -64,6 +66,7 @@ class _Decoder:
         self.has_padding = False
         self._source = source
         self._version = version
+        self._overlap = cache(Overlap)  # one for each file
 
     def graph(self, block: Record, region: str | None) -> Graph:
         graph = Graph(block.get("name", ""))
@@ -115,7 +118,9 @@ class _Decoder:
 
     def _take_data(self, value: Value) -> Tensor | None:
         if "npy" in value.extras and value.dtype:
-            return npy.load(self._source, value)
+            file = self._source.open(value.extras["npy"])
+            self._overlap(file).count(file.size)
+            return npy.load(file, value)
         if value.dtype and value.shape and 0 in value.shape and None not in value.shape:
             return types.from_bytes(ArrayTensor.of_bytes(b""), value, self._version)
         data: Tensor | None = value.extras.pop("data", None)
@@ -139,6 +144,7 @@ class _Decoder:
             offset, size = extras.pop(f"{prefix}offset", 0), extras.pop(f"{prefix}size", 0)
             if offset > 1 and size:
                 extras[f"{prefix}data"] = self._source.main.span(offset, size)
+                self._overlap(self._source.main).count(size)
         value.extras = extras
         if "data" in extras:
             extras["data"] = self._typed(extras["data"], value)

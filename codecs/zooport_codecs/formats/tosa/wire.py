@@ -15,6 +15,7 @@ import numpy as np
 
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.base import Piece
+from zooport_codecs.formats.overlap import Overlap
 from zooport_codecs.formats.source import SourceFile
 from zooport_codecs.formats.tosa.changes import UNIONS
 from zooport_codecs.formats.tosa.layout import NONE, Field, Layout
@@ -54,12 +55,13 @@ class Reader:
         self.progress = 0  # of the last `read`, even if it failed
         self._file = file
         self._limit = min(MAX_EXPANSION * file.size + (1 << 20), MAX_RECORD_BYTES)
+        self._overlap = Overlap(file)
         self._pages: dict[int, bytes] = {}
         self._vtables: dict[int, list[tuple[int, int]]] = {}
         self._leaves: dict[tuple[int, str, bool], tuple[Any, int]] = {}
 
     def read(self, layout: Layout) -> Record:
-        self.progress, self._vtables = 0, {}
+        self.progress, self._vtables, self._overlap = 0, {}, Overlap(self._file)
         return self._table(layout, "Graph", self._follow(0))
 
     def version(self, layout: Layout) -> Record:
@@ -117,6 +119,7 @@ class Reader:
         size = self._number(_UINT, at)
         self._check(at + 4, size)
         if kind == "bytes":
+            self._overlap.count(size)
             return self._file.span(at + 4, size)
         if size > MAX_VECTOR:
             raise MisfitError(f"a string has {size:,} bytes; the limit is {MAX_VECTOR:,}")

@@ -20,6 +20,7 @@ import numpy as np
 import psutil
 
 from zooport.isolation import CrashError, MemoryLimitError, TimeLimitError
+from zooport_codecs.formats.ndarray import npy_header
 from zooport_codecs.graph import Array, Graph, Value, dtypes
 
 VARIABLE = "ZOOPORT_TOSA_PYTHON"
@@ -80,8 +81,7 @@ def _save(path: Path, value: Value, array: Array) -> None:
     """The command reads no rank 0, and goes by the number of elements."""
     descr = _SAVED_AS.get(value.dtype or "", array.dtype.str)
     with path.open("wb") as file:
-        header = {"descr": descr, "fortran_order": False, "shape": array.shape or (1,)}
-        np.lib.format.write_array_header_1_0(file, header)
+        file.write(npy_header(descr, array.shape or (1,)))
         file.write((array.astype(np.int8) if value.dtype == "int4" else array).tobytes())
 
 
