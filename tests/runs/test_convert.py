@@ -113,6 +113,7 @@ def test_the_same_content_makes_no_new_version(event, zoo, store):
 
 def test_only_settings_that_bear_on_a_model_redo_it(zoo, store):
     convert(zoo, store)
+    assert redone(zoo, store, skip_rule="fuse_same_padding") == {}  # a rule for TFLite
     assert redone(zoo, store, workers=1, target={"tosa": "1.0"}, verify_dims={"batch": 2}) == {}
     overrides = {"vision/*": {"passes": "none"}}
     assert redone(zoo, store, overrides=overrides) == {B: "its settings have changed"}
@@ -131,7 +132,7 @@ def test_a_dry_run_says_why_and_changes_nothing(zoo, store):
 
 def test_force_redoes_but_publishes_only_a_difference(zoo, store):
     convert(zoo, store)
-    assert redone(zoo, store, force=True) == {A: "--force", B: "--force"}
+    assert redone(zoo, store, force=True) == dict.fromkeys([A, B], "--force was given")
     assert numbers(store) == {A: [1], B: [1]}
 
 
@@ -240,6 +241,7 @@ def test_another_source_needs_a_prefix_or_adopt(zoo, store, tmp_path):
     assert f"came from {zoo / A}" in result.failed[0].error
     assert list(redone(moved, store, prefix="team/")) == [f"team/{A}", f"team/{B}"]
     assert list(redone(moved, store, adopt=True)) == [A]
+    assert zooport.migrate(store, target={"onnx": 18}, verify="off").ok
     save_convnet(moved / B, seed=6)
     assert list(redone(moved, store)) == [B]
 
@@ -363,3 +365,23 @@ def test_metrics_are_written_for_good_and_bad_nights(zoo, store, tmp_path):
     with pytest.raises(zooport.NotFoundError):
         convert(zoo / "typo", store, metrics=tmp_path / "zooport.prom")
     assert samples()["zooport_run_completed{}"] == 0
+
+
+def test_side_files_are_never_taken_for_files_of_their_own(zoo, store):
+    def files(**options):
+        models = convert(zoo, store, files="*", **options).models
+        return [model.name for model in models if model.format == "file"]
+
+    assert files(dry_run=True) == files(include=A) == files() == ["labels.txt"]
+    (zoo / B).write_bytes(b"broken tonight")
+    assert files() == ["labels.txt"]
+    result = zooport.export(store, zoo.parent / "out", include=A, files="*")
+    assert list(statuses(result)) == [A, "labels.txt"]
+
+
+def test_a_broken_model_does_not_make_its_dimension_unknown(zoo, store):
+    (zoo / A).write_bytes((zoo / A).read_bytes().replace(b"batch", b"other"))
+    convert(zoo, store, dim={"other": 1})
+    (zoo / A).write_bytes(b"broken tonight")
+    save_convnet(zoo / B, seed=5)
+    assert statuses(convert(zoo, store, dim={"other": 1})) == {A: "failed", B: "converted"}

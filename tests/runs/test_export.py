@@ -90,3 +90,23 @@ def test_two_different_files_at_one_path_are_refused(store, tmp_path):
     assert exported(store, tmp_path / "out", xml.name) == [xml.name]
     assert not zooport.export(store, tmp_path / "out", weights).ok
     assert (tmp_path / "out" / weights).read_bytes() == xml.with_suffix(".bin").read_bytes()
+
+
+def test_a_source_is_not_overwritten_but_can_be_restored(zoo, store, out):
+    original = (zoo / A).read_bytes()
+    (zoo / B).unlink()
+    assert statuses(zooport.export(store, zoo)) == {A: "failed", B: "exported"}
+    assert (zoo / A).read_bytes() == original
+
+
+def test_a_blocked_path_fails_one_model(store, out):
+    (out / A).mkdir(parents=True)
+    assert statuses(zooport.export(store, out)) == {A: "failed", B: "exported"}
+
+
+def test_a_model_that_is_no_longer_wanted_stays_and_is_named(store, out):
+    exported(store, out)
+    cli("rm", store, A)
+    assert zooport.export(store, out).warnings == [
+        f"{A} is no longer among the models, but stays in DEST"
+    ]

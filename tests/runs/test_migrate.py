@@ -65,3 +65,12 @@ def test_convert_leaves_a_migration_alone_and_warns_when_it_must_undo_it(zoo, st
 def test_a_target_is_required(zoo, store):
     zooport.convert(zoo, store, verify="off")
     assert "needs a target" in cli("migrate", store, status=2).stderr
+
+
+def test_neither_a_migration_nor_a_copy_makes_a_model_look_verified(zoo, store, tmp_path):
+    zooport.convert(zoo, store, verify="off", overrides={A: {"passes": "none"}})
+    zooport.migrate(store, target={"onnx": 21})
+    zooport.convert(store, tmp_path / "copy", passes="none")
+    for place in (store, tmp_path / "copy"):
+        (line,) = cli("ls", place, "--unverified").stdout.splitlines()[1:-1]
+        assert (line.split()[0], line.split()[-1]) == (B, "partly")

@@ -66,3 +66,11 @@ def test_one_migrate_takes_each_format_to_its_target(mixed, store):
     result = cli_json("migrate", store, *(f"--target={target}" for target in targets))
     reached = {model["format"]: model["format_version"] for model in result["models"]}
     assert reached == {"onnx": "21", "openvino": "11", "tosa": "1.0"}
+
+
+def test_a_model_that_has_become_garbage_fails_even_without_the_cache(mixed, store):
+    names = list(statuses(zooport.convert(mixed, store, passes="none")))
+    shutil.rmtree(store / "cache")
+    for name in names:
+        (mixed / name).write_text("<html>502 Bad Gateway</html>")
+    assert [model.name for model in zooport.convert(mixed, store, passes="none").failed] == names

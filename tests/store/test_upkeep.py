@@ -83,7 +83,7 @@ def test_a_rollback_lasts_until_the_source_changes(three_nights, zoo, store):
     assert_head(store, "a.onnx", 13)
 
 
-def test_rolling_back_a_run_touches_only_what_is_still_its_own(three_nights, store):
+def test_rolling_back_a_run_touches_only_what_is_still_its_own(three_nights, zoo, store):
     record = cli_json("rollback", store, "--run", three_nights[0].id)
     assert record["models"] == []
     assert {row["name"]: row["reason"] for row in record["skipped"]} == {
@@ -91,7 +91,10 @@ def test_rolling_back_a_run_touches_only_what_is_still_its_own(three_nights, sto
         "vision/b.onnx": "it has no earlier version",
     }
     (store / "runs" / f"{three_nights[2].id}.json").unlink()  # as if it had been killed
-    cli("rollback", store, "--run", "last")
+    convert(zoo, store, prefix="team")
+    assert (
+        cli_json("rollback", store, "--run=last", "--prefix=a.onnx")["undoes"] == three_nights[2].id
+    )
     assert_head(store, "a.onnx", 11)
 
 
@@ -211,3 +214,32 @@ def test_a_newer_store_is_refused_by_name(zoo, store):
     marker.write_text(marker.read_text().replace("zooport_store: 1", "zooport_store: 2"))
     for command in (["ls", store], ["convert", zoo, store], ["gc", store]):
         assert "has store format 2" in cli(*command, status=1).stderr
+
+
+@pytest.mark.parametrize("options", [{"force": True}, {"skip_rule": "fuse_gelu"}])
+def test_another_way_to_the_same_result_does_not_undo_a_rollback(options, three_nights, zoo, store):
+    cli("rollback", store, "a.onnx")
+    assert convert(zoo, store, **options).ok
+    assert_head(store, "a.onnx", 11)
+    (model,) = convert(zoo / "a.onnx", store, passes="none").models
+    assert model.warnings == ["this undoes its rollback, because its settings have changed"]
+    assert "both" in cli("rollback", store, "a.onnx@1", "a.onnx@2", status=2).stderr
+
+
+def test_keep_days_counts_from_when_a_version_was_replaced(three_nights, store):
+    for number in (1, 2):
+        os.utime(document(store, f"a.onnx@{number}"), (0, 0))
+    cli("gc", store, "--keep-days", 30)
+    assert numbers(store)["a.onnx"] == [2, 3]
+
+
+def test_gc_keeps_the_weights_of_a_graph_that_has_gone_missing(three_nights, store):
+    document(store).unlink()
+    assert "nothing was removed" in cli("gc", store, status=1).stderr
+
+
+def test_a_damaged_tag_costs_only_itself(three_nights, store):
+    cli("tag", store, "prod")
+    (store / "tags" / "other.yaml").write_text("junk")
+    assert zooport.open_store(store).load("a.onnx@prod").info.tags == ["prod"]
+    assert "other.yaml is damaged" in cli("check", store, status=1).stdout

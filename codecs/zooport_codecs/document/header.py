@@ -40,11 +40,12 @@ class Header:
 
     source_files: dict[str, str] = field(default_factory=dict)  # URL to SHA-256
     settings: dict[str, Any] = field(default_factory=dict)
-    # These three are of the latest `convert` among the version's ancestors, even after a rollback,
+    # These four are of the latest `convert` among the version's ancestors, even after a rollback,
     # so that the next `convert` sees that nothing is new.
     source: str = ""
     source_digest: str = ""
     settings_digest: str = ""
+    converted_digest: str = ""  # the `graph_digest` of its result
     converter: str = ""
     run: str = ""
     time: str = ""
@@ -57,7 +58,8 @@ class Header:
     @property
     def is_unverified(self) -> bool:
         """Whether the net was changed, and no runtime has shown that it still computes the same."""
-        return bool(self.rules or self.steps) and self.verification["outcome"] != "passed"
+        shown = self.verification["outcome"] == "passed" and "earlier" not in self.verification
+        return bool(self.rules or self.steps) and not shown
 
 
 def sha256(data: bytes) -> str:

@@ -1,7 +1,7 @@
 """Reading back what `emit` writes: indented keys and items, whose values are on one line.
 
-Such a value is JSON once its bare words are quoted. Reading it so takes a tenth of the time of
-PyYAML's C loader, and a third of that of a loop over its events. The tests check that PyYAML agrees.
+Such a value is JSON once its bare words are quoted. Loading a net so takes half the time that it
+does from the events of PyYAML's C parser, which is itself three times as fast as PyYAML's loader.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ class _AsJson(dict[str, str]):
 
 
 def flow_reader(markers: Markers | None = None) -> Callable[[str], Any]:
-    """A function from one line to its data, with `{$marker: x}` turned into `markers[$marker](x)`."""
+    """A function from a line to its data, in which `{$marker: x}` is `markers[$marker](x)`."""
     meanings = {**_MARKERS, **(markers or {})}
 
     def unmark(mapping: dict[str, Any]) -> Any:

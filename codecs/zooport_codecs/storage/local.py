@@ -63,8 +63,10 @@ class LocalFolder(Folder):
                 items = list(os.scandir(self.url_of(folder)))
             except (FileNotFoundError, NotADirectoryError):
                 continue
+            except PermissionError as error:
+                raise PermissionError(error.errno, f"{folder}: {error.strerror}") from None
             for item in items:
-                if not hidden and item.name.startswith("."):
+                if item.name == "lost+found" or (not hidden and item.name.startswith(".")):
                     continue
                 key = f"{folder}/{item.name}" if folder else item.name
                 if not item.is_dir():

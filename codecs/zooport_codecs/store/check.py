@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from zooport_codecs.errors import DamageError, NotFoundError
@@ -38,10 +38,10 @@ def check(store: Store, read_data: bool = False) -> CheckResult:
     # What refers is read before what it refers to, so that a run that is under way causes no alarm.
     result = CheckResult()
     tagged = _tagged(store, result.problems)
-    recorded = _recorded(store)
+    recorded = recorded_versions(store)
     history = store.history()
     versions = [version for versions in history.values() for version in versions]
-    result.problems += _missing_graphs(history, tagged, recorded)
+    result.problems += missing_graphs(history, tagged, recorded)
 
     arrays: dict[str, StoredTensor] = {}
     users = defaultdict(list)
@@ -94,7 +94,7 @@ def _tagged(store: Store, problems: list[Problem]) -> dict[Version, str]:
     return tagged
 
 
-def _recorded(store: Store) -> list[Version]:
+def recorded_versions(store: Store) -> list[Version]:
     """The version of each model that recent runs last saw; nothing else tells of a lost one."""
     last: dict[str, str | None] = {}
     for run in records.run_ids(store.folder)[-_RECENT_RUNS:]:
@@ -108,13 +108,14 @@ def _recorded(store: Store) -> list[Version]:
     return [Version(name, id) for name, id in last.items() if id]
 
 
-def _missing_graphs(
-    history: dict[str, list[Version]], tagged: dict[Version, str], recorded: list[Version]
+def missing_graphs(
+    history: dict[str, list[Version]], tagged: Mapping[Version, str], recorded: list[Version]
 ) -> Iterator[Problem]:
     for version, tag in tagged.items():
         if version not in history.get(version.model, ()):
             yield Problem(
-                f"the graph {version.key}, which is tagged {tag}, is missing", [str(version)]
+                f"the graph {version.key} is missing, so move or delete its tag {tag}",
+                [str(version)],
             )
     for version in recorded:
         # A model whose last version was lost starts again from 1, and a new record says so.

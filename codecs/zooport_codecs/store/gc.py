@@ -6,10 +6,12 @@ import re
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from zooport_codecs.errors import DamageError, NotFoundError
 from zooport_codecs.storage import Entry
 from zooport_codecs.storage.local import TEMPORARY_PREFIX
+from zooport_codecs.store.check import missing_graphs, recorded_versions
 from zooport_codecs.store.layout import CACHE, LEASES, MODELS, RUNS, WEIGHTS, ZARR_JSON
 from zooport_codecs.store.leases import Lease
 from zooport_codecs.store.store import Store
@@ -31,7 +33,7 @@ class Retention:
     def keeps(self, newer_versions: int, age: float) -> bool:
         by_count = self.last is not None and newer_versions < self.last
         by_age = self.days is not None and age < self.days * _DAY
-        return newer_versions == 0 or by_count or by_age or self == Retention()
+        return by_count or by_age or self == Retention()
 
 
 @dataclass
@@ -65,21 +67,27 @@ def collect(store: Store, retention: Retention, dry_run: bool = False) -> Garbag
 
 def _find(store: Store, retention: Retention, now: float) -> Garbage:
     files = store.folder.list()
-    versions = sorted(filter(None, map(Version.of_key, files)), reverse=True)
+    history = Version.grouped(files)
     try:
-        tagged = store.tags.by_version()
+        tagged = {version: tags[0] for version, tags in store.tags.by_version().items()}
+        for problem in missing_graphs(history, tagged, recorded_versions(store)):
+            raise NotFoundError(problem.message)
+        versions = [version for versions in history.values() for version in versions]
         addresses = store.folder.gather(lambda version: _addresses(store, version), versions)
     except (DamageError, NotFoundError) as error:
         raise DamageError(f"nothing was removed, because {error}") from None
 
-    garbage, needed, newer = Garbage(), set[bytes](), dict[str, int]()
-    for version, used in zip(versions, addresses, strict=True):
-        newer[version.model] = count = newer.get(version.model, -1) + 1
-        if version in tagged or retention.keeps(count, now - files[version.key].modified):
-            needed |= used
-        else:
-            garbage.versions.append(version)
-    garbage.versions.reverse()
+    garbage = Garbage()
+    for *old, current in history.values():
+        for index, (version, successor) in enumerate(pairwise([*old, current])):
+            # Not its own age: a version that served for a year must outlast tonight's change.
+            age = now - files[successor.key].modified
+            if version not in tagged and not retention.keeps(len(old) - index, age):
+                garbage.versions.append(version)
+    doomed = set(garbage.versions)
+    needed = set[bytes]().union(
+        *(a for v, a in zip(versions, addresses, strict=True) if v not in doomed)
+    )
     matches = filter(None, map(_ARRAY_FILE.match, files))
     unused = {match.string: match[1] for match in matches if match[1].encode() not in needed}
     garbage.arrays = len(set(unused.values()))

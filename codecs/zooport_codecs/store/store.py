@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -45,11 +44,7 @@ class Store:
 
     def history(self, prefix: str = "") -> dict[str, list[Version]]:
         """The versions of each model at or below `prefix`, oldest first, from one listing."""
-        found = defaultdict(list)
-        keys = self.folder.keys(join(layout.MODELS, prefix))
-        for version in sorted(filter(None, map(Version.of_key, keys))):
-            found[version.model].append(version)
-        return dict(found)
+        return Version.grouped(self.folder.keys(join(layout.MODELS, prefix)))
 
     def current(self, prefix: str = "") -> dict[str, Version]:
         return {name: versions[-1] for name, versions in self.history(prefix).items()}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 from zooport_codecs.document.emit import flow
 from zooport_codecs.document.header import sha256
@@ -46,9 +47,16 @@ class Tags:
             raise DamageError(f"the tag {self._folder.url_of(self._key(tag))} is damaged")
         return {model: Version(model, id) for model, id in parse(text)["versions"] or ()}
 
-    def by_version(self) -> dict[Version, list[str]]:
+    def by_version(self, strict: bool = True) -> dict[Version, list[str]]:
+        """Unless `strict`, a tag that is damaged, or has just been deleted, is left out."""
+
+        def read(tag: str) -> dict[str, Version]:
+            with suppress(*() if strict else (DamageError, NotFoundError)):
+                return self.read(tag)
+            return {}
+
         names, found = self.names(), dict[Version, list[str]]()
-        for tag, versions in zip(names, self._folder.each(self.read, names), strict=True):
+        for tag, versions in zip(names, self._folder.each(read, names), strict=True):
             for version in versions.values():
                 found.setdefault(version, []).append(tag)
         return found

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from zooport_codecs.errors import ModelError
@@ -30,9 +31,12 @@ class Version(NamedTuple):
         return cls(model, f"{number:08d}-{_RANKS[kind]}-{kind}-{checksum[:12]}")
 
     @classmethod
-    def of_key(cls, key: str) -> Version | None:
-        match = _KEY.fullmatch(key)
-        return cls(match[1], match[2]) if match else None
+    def grouped(cls, keys: Iterable[str]) -> dict[str, list[Version]]:
+        """The versions among a store's files, by model and oldest first."""
+        found: dict[str, list[Version]] = {}
+        for model, id in sorted(match.groups() for match in map(_KEY.fullmatch, keys) if match):
+            found.setdefault(model, []).append(cls(model, id))
+        return found
 
     @property
     def key(self) -> str:

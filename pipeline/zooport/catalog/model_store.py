@@ -41,11 +41,14 @@ class ModelStore:
         """`MODEL`, `MODEL@VERSION` or `MODEL@TAG`."""
         version = self._store.resolve(model)
         header, net, _ = self._store.load(version)
-        return Model(ModelInfo.of(version, header, self._store.tags.by_version().get(version)), net)
+        return Model(
+            ModelInfo.of(version, header, self._store.tags.by_version(strict=False).get(version)),
+            net,
+        )
 
     def _infos(self, versions: list[Version]) -> list[ModelInfo]:
         headers = self._store.folder.gather(self._store.header, versions)
-        tags = self._store.tags.by_version()
+        tags = self._store.tags.by_version(strict=False)
         return [ModelInfo.of(v, h, tags.get(v)) for v, h in zip(versions, headers, strict=True)]
 
     def __repr__(self) -> str:

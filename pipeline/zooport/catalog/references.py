@@ -10,20 +10,26 @@ from zooport_codecs.store import Store, Version
 
 
 def resolve_all(
-    store: Store, references: Iterable[str], among: dict[str, Version]
+    store: Store, references: Iterable[str], among: dict[str, Version], prefix: str = ""
 ) -> list[Version]:
     """One version for each model meant; plain names and globs choose from `among`."""
-    chosen: dict[str, Version] = {}
-    for reference in references:
+
+    def resolve(reference: str) -> list[Version]:
         if reference in among:
-            found = [among[reference]]
-        else:
-            found = [version for name, version in among.items() if matches([reference], name)]
-        if not found:
-            found = [store.resolve(reference)]
-            if found[0].model == reference:
-                raise NotFoundError(f"{reference} is outside the chosen tag or prefix")
-        for version in found:
-            if chosen.setdefault(version.model, version) != version:
-                raise UsageError(f"both {chosen[version.model]} and {version} were asked for")
+            return [among[reference]]
+        if found := [among[name] for name in among if matches([reference], name, prefix)]:
+            return found
+        version = store.resolve(reference)
+        if version.model == reference:
+            raise NotFoundError(f"{reference} is outside the chosen tag or prefix")
+        return [version]
+
+    return one_each(version for reference in references for version in resolve(reference))
+
+
+def one_each(versions: Iterable[Version]) -> list[Version]:
+    chosen: dict[str, Version] = {}
+    for version in versions:
+        if chosen.setdefault(version.model, version) != version:
+            raise UsageError(f"both {chosen[version.model]} and {version} were asked for")
     return sorted(chosen.values())

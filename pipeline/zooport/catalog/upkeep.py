@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from zooport.catalog.references import resolve_all
+from zooport.catalog.references import one_each, resolve_all
 from zooport_codecs import __version__
 from zooport_codecs.document.header import Header
 from zooport_codecs.errors import DamageError, NotFoundError, UsageError, ZooportError
@@ -37,7 +37,11 @@ def tag(store: Store, name: str, references: Sequence[str], prefix: str = "") ->
     check_tag(name)
     with Lease(store.folder, "edit") as lease:
         current = store.select(prefix)
-        chosen = resolve_all(store, references, current) if references else list(current.values())
+        chosen = (
+            resolve_all(store, references, current, prefix)
+            if references
+            else list(current.values())
+        )
         if not chosen:
             raise NotFoundError(f"{store.folder.url} has no models to tag")
         tagged = {}
@@ -61,7 +65,9 @@ def untag(store: Store, name: str, references: Sequence[str], prefix: str = "") 
                 raise
             tagged = {}
         within = store.select(prefix, name) if tagged else {}
-        chosen = resolve_all(store, references, within) if references else list(within.values())
+        chosen = (
+            resolve_all(store, references, within, prefix) if references else list(within.values())
+        )
         rest = tagged.keys() - {version.model for version in chosen}
         lease.require()
         if rest:
@@ -71,15 +77,18 @@ def untag(store: Store, name: str, references: Sequence[str], prefix: str = "") 
     return _recorded(store, _new_record(store, "tag", tag=name, models=[], removed=_rows(chosen)))
 
 
-def rollback(store: Store, references: Sequence[str], run: str | None = None) -> Record:
+def rollback(
+    store: Store, references: Sequence[str], run: str | None = None, prefix: str = ""
+) -> Record:
     """Publish copies of the named versions, or of those before the current or before `run`."""
     record = _new_record(store, "rollback", models=[], skipped=[])
     with Lease(store.folder, "write") as lease:
-        history = store.history()
+        history = store.history(prefix.strip("/"))
         if run is None:
-            targets = [_earlier(store, reference, history) for reference in references]
+            targets = one_each(_earlier(store, reference, history) for reference in references)
         else:
-            targets = _before_run(store, run, history, record["skipped"])
+            record["undoes"] = _last_run(store, history) if run == "last" else run
+            targets = _before_run(store, record["undoes"], history, record["skipped"])
 
         def restore(target: Version) -> None:
             current = history[target.model][-1]
@@ -87,7 +96,7 @@ def rollback(store: Store, references: Sequence[str], run: str | None = None) ->
             with suppress(DamageError):
                 # So that the next `convert` of the same source does not undo this.
                 newest = store.header(current)
-                basis = ("source", "source_digest", "settings_digest")
+                basis = ("source", "source_digest", "settings_digest", "converted_digest")
                 header = replace(header, **{key: getattr(newest, key) for key in basis})
             stamp = {"run": record["id"], "time": record["started"], "converter": __version__}
             header = replace(header, restores=target.id, **stamp)
@@ -95,7 +104,7 @@ def rollback(store: Store, references: Sequence[str], run: str | None = None) ->
             record["models"].append({**_rows([version])[0], "restores": target.id})
 
         try:
-            store.folder.each(restore, dict.fromkeys(targets))
+            store.folder.each(restore, targets)
         finally:
             record["models"].sort(key=lambda row: row["name"])
             if record["models"]:
@@ -105,6 +114,8 @@ def rollback(store: Store, references: Sequence[str], run: str | None = None) ->
 
 def _earlier(store: Store, reference: str, history: dict[str, list[Version]]) -> Version:
     version = store.resolve(reference)
+    if version.model not in history:
+        raise NotFoundError(f"{reference} is outside the chosen prefix")
     *earlier, current = history[version.model]
     if reference != version.model:
         if version == current:
@@ -121,8 +132,6 @@ def _before_run(
     store: Store, run: str, history: dict[str, list[Version]], skipped: list[Record]
 ) -> list[Version]:
     """From the headers, since a run that was killed has no record."""
-    if run == "last":
-        run = _last_run_that_published(store)
     currents = [versions[-1] for versions in history.values()]
     targets, ours = [], set()
     for current, header in zip(currents, store.headers(currents), strict=True):
@@ -140,14 +149,15 @@ def _before_run(
         if not ours:
             raise
         models = []
+    others = history.keys() - ours
     for model in models:
-        if (model.get("published") or model.get("restores")) and model["name"] not in ours:
+        if (model.get("published") or model.get("restores")) and model["name"] in others:
             skipped.append({"name": model["name"], "reason": "it has changed since that run"})
     return targets
 
 
-def _last_run_that_published(store: Store) -> str:
-    headers = store.headers(list(store.current().values()))
+def _last_run(store: Store, history: dict[str, list[Version]]) -> str:
+    headers = store.headers([versions[-1] for versions in history.values()])
     runs = {header.run for header in headers if isinstance(header, Header)}
     if not runs:
         raise NotFoundError(f"{store.folder.url} has no models")

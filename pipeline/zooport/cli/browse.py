@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from zooport.cli import listings
-from zooport.cli.flags import complete_model, example, json_flag, on_store, print_json, print_lines
+from zooport.cli.flags import (
+    complete_model,
+    example,
+    json_flag,
+    on_store,
+    prefix_flag,
+    print_json,
+    print_lines,
+)
 from zooport.terminal.text import safe, table
 from zooport_codecs.errors import DamageError, NotFoundError, UsageError
 
@@ -31,7 +39,7 @@ def _readable(store: Store, versions: list[Version]) -> list[ModelInfo]:
     """One damaged graph must not hide the other models."""
     from zooport.catalog import ModelInfo
 
-    tags, infos = store.tags.by_version(), []
+    tags, infos = store.tags.by_version(strict=False), []
     for version, header in zip(versions, store.headers(versions), strict=True):
         if isinstance(header, Exception):
             click.echo(f"warning: {safe(header)}", err=True)
@@ -43,7 +51,7 @@ def _readable(store: Store, versions: list[Version]) -> list[ModelInfo]:
 @click.command(epilog=example("zooport ls store 'vision/*' --format onnx --unverified --sort size"))
 @on_store
 @click.argument("globs", metavar="[GLOB]...", nargs=-1, shell_complete=complete_model)
-@click.option("--prefix", default="", metavar="PATH", help="Only the models in this folder.")
+@prefix_flag
 @click.option("--tag", metavar="NAME", help="The versions with this tag, not the current ones.")
 @click.option("--format", "formats", multiple=True, metavar="FORMAT", help="Only this format.")
 @click.option("--version", metavar="VERSION", help="Only this version of the format.")
@@ -94,7 +102,9 @@ def show(store: Store, model: str, as_json: bool) -> None:
 
     version = store.resolve(model)
     header, net, _ = store.load(version)
-    data = overview(ModelInfo.of(version, header, store.tags.by_version().get(version)), net)
+    data = overview(
+        ModelInfo.of(version, header, store.tags.by_version(strict=False).get(version)), net
+    )
     print_json(data) if as_json else print_lines(listings.overview(data))
 
 
@@ -184,7 +194,11 @@ def rules(format: str | None, as_json: bool) -> None:
 
     if format is not None and format not in plugins("formats"):
         raise UsageError(f"the formats are {', '.join(plugins('formats'))}")
-    found = list(stages.rules_of(format)) if format else stages.all_rules()
+    found = [
+        rule
+        for name in ([format] if format else plugins("formats"))
+        for rule in stages.rules_of(name)
+    ]
     if as_json:
         print_json({"rules": [rule._asdict() for rule in found]})
     else:

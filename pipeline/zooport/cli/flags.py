@@ -104,6 +104,10 @@ def on_store(command: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(command)
     def opened(store: str, config: str | None, store_options: Any, **others: Any) -> Any:
+        if config and others.get("prefix") == "":
+            from zooport.config import Settings
+
+            others["prefix"] = Settings.load(config).options.prefix
         return command(_open(store, config, store_options), **others)
 
     own = opened.__dict__.pop("__click_params__", [])
@@ -113,6 +117,7 @@ def on_store(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 json_flag = click.option("--json", "as_json", is_flag=True, help=_HELP["json"])
+prefix_flag = click.option("--prefix", default="", metavar="PATH", help=_HELP["prefix"])
 
 
 def complete_model(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:

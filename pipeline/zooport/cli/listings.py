@@ -11,6 +11,7 @@ from zooport.terminal.text import counted, safe, size, table, tensor_type
 
 if TYPE_CHECKING:
     from zooport.catalog import ModelInfo
+    from zooport_codecs.document.header import Header
 
 _MOST_ROWS = 20
 
@@ -19,12 +20,17 @@ def _format(format: str, version: str) -> str:
     return f"{format} {version}".strip()
 
 
+def _verified(header: Header) -> str:
+    outcome = str(header.verification["outcome"])
+    return "partly" if outcome == "passed" and header.is_unverified else outcome
+
+
 def models(infos: Sequence[ModelInfo]) -> Iterator[str]:
     titles = ["name", ">version", "format", ">nodes", ">size", ">stored", "verification", "tags"]
     rows = [
         (
             *(info.name, info.number, _format(h.format, h.format_version), h.nodes),
-            *(size(h.tensor_bytes), size(h.stored_bytes), h.verification["outcome"]),
+            *(size(h.tensor_bytes), size(h.stored_bytes), _verified(h)),
             ", ".join(info.tags),
         )
         for info in infos
@@ -45,7 +51,7 @@ def versions(infos: Sequence[ModelInfo]) -> list[str]:
     rows = [
         (
             *(info.number, h.time, action(info), _format(h.format, h.format_version), h.nodes),
-            *(size(h.tensor_bytes), h.verification["outcome"], h.run, ", ".join(info.tags)),
+            *(size(h.tensor_bytes), _verified(h), h.run, ", ".join(info.tags)),
         )
         for info in infos
         for h in [info.header]

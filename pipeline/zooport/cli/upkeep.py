@@ -14,6 +14,7 @@ from zooport.cli.flags import (
     example,
     json_flag,
     on_store,
+    prefix_flag,
     print_json,
     print_lines,
 )
@@ -38,7 +39,7 @@ def _named(row: dict[str, Any], key: str = "version") -> str:
 @on_store
 @click.argument("name", required=False)
 @_models()
-@click.option("--prefix", default="", metavar="PATH", help="Only the models in this folder.")
+@prefix_flag
 @click.option("--delete", is_flag=True, help="Delete the tag, or take the models out of it.")
 @json_flag
 def tag(
@@ -75,8 +76,11 @@ def tag(
 @click.option(
     "--run", metavar="ID", help="Undo all that this run published; `last` for the latest."
 )
+@prefix_flag
 @json_flag
-def rollback(store: Store, models: tuple[str, ...], run: str | None, as_json: bool) -> None:
+def rollback(
+    store: Store, models: tuple[str, ...], run: str | None, prefix: str, as_json: bool
+) -> None:
     """Publish a copy of an earlier version.
 
     MODEL goes back one version; MODEL@VERSION and MODEL@TAG go back to that one.
@@ -85,10 +89,11 @@ def rollback(store: Store, models: tuple[str, ...], run: str | None, as_json: bo
 
     if bool(models) == bool(run):
         raise click.UsageError("give either MODEL or --run")
-    record = upkeep.rollback(store, models, run)
+    record = upkeep.rollback(store, models, run, prefix)
     lines = [f"{_named(row)} is a copy of {_named(row, 'restores')}" for row in record["models"]]
     lines += [f"left alone: {safe(row['name'])}: {row['reason']}" for row in record["skipped"]]
-    lines.append(f"Rolled back {counted(len(record['models']), 'model')}")
+    whose = f" of the run {safe(record['undoes'])}" if run else ""
+    lines.append(f"Rolled back {counted(len(record['models']), 'model')}{whose}")
     print_json(record) if as_json else print_lines(lines)
 
 
@@ -136,7 +141,10 @@ def check(store: Store, read_data: bool, as_json: bool) -> None:
     "--keep-last", type=click.IntRange(1), metavar="N", help="Keep a model's last N versions."
 )
 @click.option(
-    "--keep-days", type=click.FloatRange(0), metavar="DAYS", help="Keep younger versions."
+    "--keep-days",
+    type=click.FloatRange(0),
+    metavar="DAYS",
+    help="Keep what was current in these days.",
 )
 @click.option("--dry-run", is_flag=True, help="Say what would be removed.")
 @json_flag

@@ -69,6 +69,8 @@ def read_config(where: str | os.PathLike[str]) -> ConfigFile:
     except yaml.YAMLError as error:
         raise UsageError(f"{file.path}{_syntax_problem(error)}") from None
     data = None if root is None else _convert(root, (), file)
+    if not raw.strip():  # more likely a failed download than a wish for the defaults
+        raise UsageError(f"the config {file.path} is empty")
     if not isinstance(data, dict | None):
         raise UsageError(f"{file.path} must hold lines like `passes: none`")
     file.data = data or {}

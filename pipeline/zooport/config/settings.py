@@ -48,6 +48,10 @@ class Settings:
             exclude, name, prefix
         )
 
+    def selects_file(self, name: str) -> bool:
+        files, exclude, prefix = self.options.files, self.options.exclude, self.options.prefix
+        return matches(files, name, prefix) and not matches(exclude, name, prefix)
+
     def for_model(self, name: str) -> ModelOptions:
         """The same object for all models that match the same globs."""
         globs = tuple(g for g in self._overrides if matches([g], name, self.options.prefix))

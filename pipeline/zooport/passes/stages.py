@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from zooport.options import ModelOptions
@@ -46,13 +46,16 @@ def pass_sets(format: str, stage: str) -> list[PassSet]:
     return [plugins("passes")[name].load() for name in _points(format, stage)]
 
 
-def rules_of(format: str) -> Iterator[RuleInfo]:
-    for stage in STAGES:
+def rules_of(format: str, stages: Iterable[str] = STAGES) -> Iterator[RuleInfo]:
+    for stage in stages:
         rules = [rule for pass_set in pass_sets(format, stage) for rule in pass_set.rules]
         summaries = {rule.name: rule.summary for rule in reversed(rules)}
         for name in dict.fromkeys(rule.name for rule in rules):
             yield RuleInfo(format, stage, name, summaries[name])
 
 
-def all_rules() -> list[RuleInfo]:
-    return [rule for format in plugins("formats") for rule in rules_of(format)]
+def all_rules() -> Iterator[RuleInfo]:
+    """Those of the default stage first, since each set is imported only when it is reached."""
+    for stage in sorted(STAGES, key="default".__ne__):
+        for format in plugins("formats"):
+            yield from rules_of(format, [stage])

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from zooport.passes import stages
 from zooport.run import publish
 from zooport.run.effective import Effective
-from zooport.run.origins import FileOrigin, Origin, StoredOrigin
+from zooport.run.origins import FileOrigin, Origin, StoredOrigin, named_dims
 from zooport.run.tasks import Context, Means, Outcome, Stopwatch, Task, describe
 from zooport.run.transform import Transformer
 from zooport_codecs import __version__
@@ -18,7 +19,7 @@ from zooport_codecs.graph import Net
 from zooport_codecs.store import Store, Version
 
 NEW = "new"
-NEW_CONVERTER = "zooport has changed"
+DAMAGED = "its stored graph is damaged"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +28,7 @@ class ConvertTask(Task):
     stored: Version | None = None  # the version to read instead, if the source is a store
     effective: Effective
     adopt: bool = False
+    adopted: str | None = None  # the digest of the content that an earlier run adopted
 
     @property
     def runs_the_model(self) -> bool:
@@ -66,18 +68,8 @@ def reason_to_redo(
     if header.settings_digest != settings_digest:
         return "its settings have changed"
     if header.converter != __version__ and current.kind == "convert":
-        return NEW_CONVERTER
+        return "zooport has changed"
     return None
-
-
-def named_dims(net: Net) -> list[str]:
-    """The names of the interface's dimensions, and those inside formulas such as `past+seq`."""
-    ends = (*net.graph.inputs, *net.graph.outputs)
-    dims = {dim for value in ends for dim in value.shape or () if isinstance(dim, str)}
-    formulas = [dim for dim in dims if re.search(r"[+*/(]| - ", dim)]
-    return sorted(
-        dims.union(*(re.findall(r"[A-Za-z_]\w*\b(?!\()", f) for f in formulas)) - {"", "?"}
-    )
 
 
 class _Conversion:
@@ -105,8 +97,10 @@ class _Conversion:
         elif not self.context.dry_run:
             self._convert(net)
         self.memo["source_digest"] = self.origin.digest()
-        same = reason is None or (reason == NEW_CONVERTER and not self.result.published)
-        self.result.status = "unchanged" if same else "converted"
+        asked = self.context.force or self.context.dry_run
+        self.result.status = (
+            "converted" if self.result.published or (reason and asked) else "unchanged"
+        )
 
     def _read_previous(self) -> None:
         if self.task.parent is None:
@@ -119,85 +113,98 @@ class _Conversion:
         except NotFoundError:  # removed since the run was planned
             pass
 
+    @property
+    def _adopts(self) -> bool:
+        task, previous = self.task, self.previous
+        return task.adopt or previous is None or previous.source_digest == task.adopted
+
     def _reason(self) -> str | None:
         task, previous = self.task, self.previous
         if task.parent is None or previous is None:
-            return "its stored graph is damaged" if self.previous_is_damaged else NEW
+            return DAMAGED if self.previous_is_damaged else NEW
         digest = self.origin.digest()
         if (
             previous.source != self.origin.url
             and previous.source_digest != digest
-            and not task.adopt
+            and not self._adopts
         ):
             raise ZooportError(
                 f"the store's model of this name came from {previous.source}, and this one is "
                 "different; use --prefix to keep both, or --adopt to replace it"
             )
-        reason = reason_to_redo(task.parent, previous, digest, task.effective.digest)
         if self.previous_is_damaged:
-            return "its stored graph is damaged"
-        return "--force" if self.context.force and reason in (None, NEW_CONVERTER) else reason
+            return DAMAGED
+        reason = reason_to_redo(task.parent, previous, digest, task.effective.digest)
+        return reason or ("--force was given" if self.context.force else None)
 
     def _convert(self, net: Net) -> None:
         task, origin = self.task, self.origin
-        nodes_before = publish.count_nodes(net)
+        header = origin.past(net)
         trial = origin.trial(task.effective.options, self.means, self.context.timeout)
         result = Transformer(trial, task.format, self.stopwatch).run(net)
-        header = Header(
-            format=task.format,
-            nodes_before=nodes_before,
-            source_bytes=origin.size,
-            dims=self.memo["dims"],
-            rules=dict(sorted(result.journal.rules.items())),
-            dropped_rules=result.dropped_rules,
-            warnings=origin.warnings(),
-            settings=task.effective.record,
-            source=self.previous.source if self.previous and not task.adopt else origin.url,
-            settings_digest=task.effective.digest,
-        )
         with self.stopwatch("write"):
             header, body, self.result.bytes_written = publish.draft(
                 self.store, task.name, result, header, self.context, self.means
             )
-            header = replace(header, source_files=origin.digests(), source_digest=origin.digest())
+            header = replace(
+                header,
+                source=self.previous.source if self.previous and not self._adopts else origin.url,
+                source_files=origin.digests(),
+                source_digest=origin.digest(),
+                settings=task.effective.record,
+                settings_digest=task.effective.digest,
+                converted_digest=header.graph_digest,
+            )
             origin.check_unchanged()
+            if not self._is_news(header, body):
+                assert self.previous is not None
+                describe(self.result, self.previous)
+                return
             self._publish(header, body)
         describe(self.result, header)
-        self.result.steps = header.steps
-        self.result.warnings = [*header.warnings, *self._undone_migration(header)]
+        self.result.steps = result.journal.steps
+        self.result.warnings = [*header.warnings, *self._displaced(header)]
+
+    def _is_news(self, header: Header, body: bytes) -> bool:
+        """Whether the result needs a version of its own. If it can mend the last one, it does."""
+        parent, previous = self.task.parent, self.previous
+        if parent is None or previous is None:
+            return True
+        if self.previous_is_damaged and previous.graph_digest == header.graph_digest:
+            self.store.restore(parent, previous, body)
+            self.previous_is_damaged = False
+        same = ("source_digest", "converted_digest")
+        if self.previous_is_damaged or any(
+            getattr(header, k) != getattr(previous, k) for k in same
+        ):
+            return True
+        # Someone rolled back or migrated this very result, and another way to it changes nothing.
+        return parent.kind == "convert" and header.settings_digest != previous.settings_digest
 
     def _publish(self, header: Header, body: bytes) -> None:
-        parent, previous = self.task.parent, self.previous
-        lost = self.previous_is_damaged
-        if parent and previous and previous.graph_digest == header.graph_digest:
-            if lost:
-                self.store.restore(parent, previous, body)
-                lost = False
-            basis = (header.source_digest, header.settings_digest)
-            if basis == (previous.source_digest, previous.settings_digest):
-                return
+        parent = self.task.parent
         version = self.store.publish(
             self.task.name, parent, "convert", header, body, self.context.lease
         )
         self.result.version, self.result.published = version.id, True
-        if parent and lost:
+        if parent and self.previous_is_damaged:
             self.store.set_aside(parent)
 
-    def _undone_migration(self, header: Header) -> list[str]:
+    def _displaced(self, header: Header) -> Iterator[str]:
         previous = self.previous
         if previous is None:
-            return []
+            return
+        if previous.restores and previous.source_digest == header.source_digest:
+            yield f"this undoes its rollback, because {self.result.reason}"
         wanted = self.task.effective.options.target.get(header.format, ())
-        lost = [target for target in previous.migrated_to if target not in wanted]
-        overtaken = _numbers(header.format_version) > _numbers(previous.format_version)
-        if not lost or overtaken:
-            return []
-        targets = ", ".join(f'"{target}"' for target in previous.migrated_to)
-        targets = f"[{targets}]" if len(previous.migrated_to) > 1 else targets
-        return [
-            f"it had been migrated to {', '.join(lost)}, and is now back at its source's version; "
-            f"to prevent that, put `target: {{{header.format}: {targets}}}` in the config"
-        ]
+        lost = [t for t in previous.migrated_to if t not in (*wanted, *header.migrated_to)]
+        if lost and _numbers(header.format_version) <= _numbers(previous.format_version):
+            targets = ", ".join(f'"{target}"' for target in previous.migrated_to)
+            targets = f"[{targets}]" if len(previous.migrated_to) > 1 else targets
+            yield (
+                f"it had been migrated to {', '.join(lost)}, and is now back at its source's version; "
+                f"to prevent that, put `target: {{{header.format}: {targets}}}` in the config"
+            )
 
 
 def _numbers(version: str) -> list[int]:

@@ -66,6 +66,8 @@ class Effects:
             options = replace(options, verify_dims={}, verify_inputs={}, verify_data=None)
         return replace(
             options,
+            passes=options.passes if stages.has_stage(format, "default") else "none",
+            skip_rule=_own_rules(options, format),
             target={key: value for key, value in options.target.items() if key == format},
             source_version={k: value for k, value in options.source_version.items() if k == format},
         )
@@ -91,14 +93,22 @@ def _content(url: str) -> str:
         raise UsageError(f"verify_data: cannot read {redact(url)}") from None
 
 
-def check_names(all_options: Iterable[ModelOptions]) -> None:
-    """Refuse unknown rules and targets. This imports them all, so it waits until there is work."""
-    all_options = list({id(options): options for options in all_options}.values())
-    if skipped := {name for options in all_options for name in options.skip_rule}:
-        known = {rule.name for rule in stages.all_rules()}
-        for name in sorted(skipped - known):
+def _own_rules(options: ModelOptions, format: str) -> tuple[str, ...]:
+    """The skipped rules that could have applied. Names that no format has are refused."""
+    if not options.skip_rule:
+        return ()
+    enabled = [stage for stage in stages.STAGES if stages.is_enabled(stage, options)]
+    own = {rule.name for rule in stages.rules_of(format, enabled)}
+    for name in sorted(set(options.skip_rule) - own):
+        if not any(rule.name == name for rule in stages.all_rules()):
+            known = {rule.name for rule in stages.all_rules()}
             raise UsageError(f"there is no rule {name!r}{did_you_mean(name, known, cutoff=0)}")
-    for options in all_options:
+    return tuple(name for name in options.skip_rule if name in own)
+
+
+def check_versions(all_options: Iterable[ModelOptions]) -> None:
+    """Refuse unknown targets. This imports the migrations, so it waits until there is work."""
+    for options in {id(options): options for options in all_options}.values():
         targets = [
             (format, target) for format in options.target for target in options.target[format]
         ]

@@ -51,7 +51,13 @@ class Exporter:
                 self._report(
                     version, header, ModelResult(version.model, header.format, "unchanged")
                 )
-        tasks = self._without_clashes(tasks, headers)
+        tasks = self._without_clashes(self._sparing_sources(tasks, headers), headers)
+        options = session.options
+        if not (references or options.include or options.exclude or options.prefix):
+            stale = self.manifest.keys() - {model.name for model in session.result.models}
+            for name in sorted(stale - {task.name for task in tasks}):
+                if self.dest.stat(name):
+                    session.warn(f"{name} is no longer among the models, but stays in DEST")
         if session.options.dry_run:
             for task in tasks:
                 assert task.parent is not None
@@ -89,6 +95,26 @@ class Exporter:
         result.version = version.id
         self.session.result.models.append(result)
 
+    def _sparing_sources(
+        self, tasks: list[ExportTask], headers: dict[Version, Header]
+    ) -> list[ExportTask]:
+        """The store does not hold the original of a model that passes have changed."""
+        sources = {version.model: header.source_files for version, header in headers.items()}
+        error = "this would overwrite its source; choose another DEST, or give --force"
+        return self._without(
+            tasks,
+            {
+                task.name: error
+                for task in ([] if self.session.options.force else tasks)
+                if self.dest.url_of(task.name) in sources[task.name] and self.dest.stat(task.name)
+            },
+        )
+
+    def _without(self, tasks: list[ExportTask], errors: dict[str, str]) -> list[ExportTask]:
+        failed = [task.outcome(errors[task.name]).result for task in tasks if task.name in errors]
+        self.session.result.models += failed
+        return [task for task in tasks if task.name not in errors]
+
     def _without_clashes(
         self, tasks: list[ExportTask], headers: dict[Version, Header]
     ) -> list[ExportTask]:
@@ -108,10 +134,7 @@ class Exporter:
                 for name in users if len(contents) > 1 else ():
                     others = ", ".join(sorted(users.keys() - {name}))
                     errors[name] = f"{others} has a different file at {key}; export them apart"
-        self.session.result.models += [
-            t.outcome(errors[t.name]).result for t in tasks if t.name in errors
-        ]
-        return [task for task in tasks if task.name not in errors]
+        return self._without(tasks, errors)
 
     def _content(self, key: str, version: Version | None) -> str | None:
         if version is None:

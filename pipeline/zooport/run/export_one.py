@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from zooport.run.tasks import Context, Means, Outcome, Stopwatch, Task, describe
-from zooport_codecs.errors import StorageError
+from zooport_codecs.errors import StorageError, ZooportError
 from zooport_codecs.formats import EncodeOptions, Files, get_format
 from zooport_codecs.formats.output import write_file
 from zooport_codecs.formats.source import contained
@@ -57,6 +57,9 @@ class ExportTask(Task):
 
     def _put_in_place(self, dest: Folder, staged: dict[str, Path]) -> None:
         *side_files, main = staged
+        for path in filter(None, map(dest.path_of, staged)):
+            if path.is_dir() or any(parent.is_file() for parent in path.parents):
+                raise ZooportError(f"a file or folder of another kind is in the way of {path}")
         # Files cannot change together, so for a moment there is no model rather than a mixed one.
         if any(dest.stat(key) for key in side_files):
             dest.delete(main)

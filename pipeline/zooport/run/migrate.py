@@ -24,7 +24,7 @@ def migrate(session: Session) -> None:
     given = {version.model: session.settings.for_model(version.model) for version in versions}
     if not any(settings.target for settings in given.values()):
         raise UsageError("migrate needs a target, such as --target onnx=21")
-    effective.check_names(given.values())
+    effective.check_versions(given.values())
     memory = Memory(store.folder, "migrate", options.prefix)
 
     tasks = []

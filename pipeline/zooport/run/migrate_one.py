@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from zooport.options import ModelOptions
 from zooport.run import publish
-from zooport.run.origins import StoredOrigin
+from zooport.run.origins import StoredOrigin, count_nodes
 from zooport.run.tasks import Context, Means, Outcome, Stopwatch, Task, describe
 from zooport.run.transform import Transformer
 from zooport_codecs.formats import get_format
@@ -45,8 +45,10 @@ class MigrateTask(Task):
                 )
             describe(report, header)
             report.version, report.published = version.id, True
+            if old.restores:
+                report.warnings = [*report.warnings, "this follows a rollback, and may undo it"]
         report.format_version = get_format(self.format).version(result.net)
-        report.nodes_before, report.nodes_after = old.nodes, publish.count_nodes(result.net)
+        report.nodes_before, report.nodes_after = old.nodes, count_nodes(result.net)
         report.bytes_before, report.rules = old.stored_bytes, {}
         report.status = "converted" if report.steps else "unchanged"
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from abc import ABC, abstractmethod
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path, PurePosixPath
@@ -12,7 +13,7 @@ from zooport.options import ModelOptions
 from zooport.run.tasks import Means
 from zooport.verify import Trial
 from zooport_codecs import formats
-from zooport_codecs.document.header import sha256
+from zooport_codecs.document.header import Header, sha256
 from zooport_codecs.formats import Source
 from zooport_codecs.graph import Net
 from zooport_codecs.storage import Place
@@ -21,9 +22,22 @@ from zooport_codecs.store import Store, Version
 _HASHING_THREADS = 4
 
 
+def named_dims(net: Net) -> list[str]:
+    """The names of the interface's dimensions, and those inside formulas such as `past+seq`."""
+    ends = (*net.graph.inputs, *net.graph.outputs)
+    dims = {dim for value in ends for dim in value.shape or () if isinstance(dim, str)}
+    formulas = [dim for dim in dims if re.search(r"[+*/(]| - ", dim)]
+    return sorted(
+        dims.union(*(re.findall(r"[A-Za-z_]\w*\b(?!\()", f) for f in formulas)) - {"", "?"}
+    )
+
+
+def count_nodes(net: Net) -> int:
+    return sum(1 for _ in formats.get_format(net.format).operators(net))
+
+
 class Origin(ABC):
     url: str  # the same for every version of the model
-    size: int  # known once the net has been read
 
     @abstractmethod
     def net(self) -> Net:
@@ -32,6 +46,10 @@ class Origin(ABC):
     @abstractmethod
     def path(self) -> Path:
         """The model in its own format, on the local disk."""
+
+    @abstractmethod
+    def past(self, net: Net) -> Header:
+        """What is to be said of `net` before anything is done to it."""
 
     @abstractmethod
     def digests(self) -> dict[str, str]:
@@ -45,9 +63,6 @@ class Origin(ABC):
         """Of the content alone, so that it survives a move."""
         digests = list(self.digests().values())
         return digests[0] if len(digests) == 1 else sha256(json.dumps(digests).encode())
-
-    def warnings(self) -> list[str]:
-        return []
 
     def check_unchanged(self) -> None:  # noqa: B027 - stored versions cannot change
         """Raise if what was read may be a mix of two states."""
@@ -70,11 +85,12 @@ class FileOrigin(Origin):
         self._hashes: dict[str, Future[str]] = {}
         self.url = self._folder.url_of(key)
 
+    def decode(self) -> Net:
+        return formats.decode(self._source, self._format, self._version)
+
     def net(self) -> Net:
-        source = self._source
-        net = formats.decode(source, self._format, self._version)
+        source, net = self._source, self.decode()
         if not self._hashes:  # they are worked out while the passes run
-            self.size = sum(file.size for file in source.files.values())
             pool = ThreadPoolExecutor(_HASHING_THREADS)
             for name in sorted(source.files, key=lambda name: (name != source.name, name)):
                 self._hashes[source.key_of(name)] = pool.submit(source.files[name].sha256)
@@ -90,8 +106,14 @@ class FileOrigin(Origin):
     def inputs(self) -> dict[str, Any]:
         return self._source.inputs()
 
-    def warnings(self) -> list[str]:
-        return list(dict.fromkeys(self._source.warnings))
+    def past(self, net: Net) -> Header:
+        return Header(
+            format=net.format,
+            nodes_before=count_nodes(net),
+            source_bytes=sum(file.size for file in self._source.files.values()),
+            dims=named_dims(net),
+            warnings=list(dict.fromkeys(self._source.warnings)),
+        )
 
     def check_unchanged(self) -> None:
         self._source.check_unchanged()
@@ -105,8 +127,10 @@ class StoredOrigin(Origin):
 
     def net(self) -> Net:
         self.header, net, _ = self._store.load(self._version)
-        self.size = self.header.source_bytes
         return net
+
+    def past(self, net: Net) -> Header:
+        return self.header
 
     def path(self) -> Path:
         if not self._path.exists():

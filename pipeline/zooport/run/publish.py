@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from zooport.run.origins import count_nodes
 from zooport.run.tasks import Context, Means
 from zooport.run.transform import Transformed
 from zooport_codecs import __version__
 from zooport_codecs.document.header import Header, sha256
 from zooport_codecs.document.write import write_body
 from zooport_codecs.formats import get_format
-from zooport_codecs.graph import Net, Tensor
+from zooport_codecs.graph import Tensor
 from zooport_codecs.store import Store, leases
 from zooport_codecs.store.array_writer import ArrayWriter
 
@@ -25,14 +27,10 @@ class Draft(NamedTuple):
     written_bytes: int
 
 
-def count_nodes(net: Net) -> int:
-    return sum(1 for _ in get_format(net.format).operators(net))
-
-
 def draft(
     store: Store, name: str, result: Transformed, header: Header, context: Context, means: Means
 ) -> Draft:
-    """Write the net's arrays, and complete `header` with what follows from the net and the run."""
+    """Write the net's arrays, and add to `header`, its past, what this run has done to it."""
     net, tensors = result.net, set[Tensor]()
     writer = ArrayWriter(store.folder, means.threads, means.scratch, recheck=context.force)
     body = write_body(net, writer.write, tensors)
@@ -48,10 +46,12 @@ def draft(
         tensor_bytes=sum(tensor.nbytes for tensor in tensors),
         stored_bytes=writer.stored_bytes + len(body),
         side_files=sorted(format.side_files(net, PurePosixPath(name).name)),
-        steps=result.journal.steps,
+        rules=dict(sorted((Counter(header.rules) + result.journal.rules).items())),
+        dropped_rules=header.dropped_rules | result.dropped_rules,
+        steps=[*header.steps, *result.journal.steps],
         warnings=[*header.warnings, *result.journal.warnings],
         details=header.details | result.journal.details,
-        verification=result.verification,
+        verification=_verification(header, result),
         converter=__version__,
         run=context.run,
         time=context.started,
@@ -59,3 +59,18 @@ def draft(
         graph_digest=sha256(body),
     )
     return Draft(header, body, writer.written_bytes)
+
+
+def _verification(past: Header, result: Transformed) -> dict[str, Any]:
+    """Checking one more change to a stored net says nothing about the earlier ones."""
+    old, new = past.verification, result.verification
+    if not (past.rules or past.steps):
+        return new
+    if not result.journal.changed:
+        return old
+    if past.is_unverified:
+        return {**new, "earlier": old.get("earlier", old["outcome"])}
+    if new["outcome"] != "passed":
+        return new
+    worse = max(old, new, key=lambda verdict: verdict.get("max_error", 0))
+    return old if "budget" in old and "budget" not in new else worse

@@ -16,16 +16,24 @@ def select(
     session: Session, references: Sequence[str] = (), tag: str | None = None
 ) -> dict[Version, Header]:
     """The versions with their headers. One that cannot be read is a failed model of the run."""
-    store = session.store
-    among = store.select(session.options.prefix, tag)
-    versions = resolve_all(store, references, among) if references else list(among.values())
-    versions = [version for version in versions if session.settings.selects(version.model)]
+    store, options = session.store, session.options
+    selects, selects_file = session.settings.selects, session.settings.selects_file
+    among = store.select(options.prefix, tag)
+    versions = (
+        resolve_all(store, references, among, options.prefix)
+        if references
+        else list(among.values())
+    )
+    versions = [
+        version for version in versions if selects(version.model) or selects_file(version.model)
+    ]
     if not versions:
         raise NotFoundError(f"no model of {store.folder.url} is selected")
     readable = {}
     for version, header in zip(versions, store.headers(versions), strict=True):
         if isinstance(header, Header):
-            readable[version] = header
+            if header.format == "file" or selects(version.model):
+                readable[version] = header
         else:
             error = f"{version.model}: {header}"
             failure = ModelResult(version.model, "unknown", "failed", error, version=version.id)

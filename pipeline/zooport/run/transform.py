@@ -120,7 +120,7 @@ class Transformer:
     def _drop_culprit(self, fired: Collection[str], mismatch: Verdict) -> None:
         """Bisect for the first rule that, joining those before it, makes the result wrong."""
         # `--dim` is a demand, not an optimisation, so its rules are never dropped.
-        fixed = {rule.name for rule in stages.rules_of(self._format) if rule.stage == "dims"}
+        fixed = {rule.name for rule in stages.rules_of(self._format, ["dims"])}
         suspects = [name for name in fired if name not in fixed]  # as they first fired
         # A rule that had nothing to do might step in for one that is held back.
         idle = {rule.name for rule in stages.rules_of(self._format)} - set(fired) - fixed

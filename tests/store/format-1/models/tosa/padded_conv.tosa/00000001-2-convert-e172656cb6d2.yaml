@@ -1,12 +1,12 @@
 zooport: 1
-checksum: "697791fb49eeb1504cbab05a32e1d72ed700f40c1a6550acddbd329d308abdd5"
+checksum: "e172656cb6d2def4c60f8cb27d712fbef939f8280006c2e1c46fe7c7d268037b"
 format: tosa
 format_version: "0.23..0.25"
 nodes_before: 2
 nodes: 2
 source_bytes: 1984
 tensor_bytes: 1216
-stored_bytes: 2081
+stored_bytes: 2070
 verification: {outcome: skipped, reason: "nothing changed"}
 source_files:
   "memory://zoo/tosa/padded_conv.tosa": "7e77cf4e42e1d35ee9c563cb88d2511efb615c9f6433ad6520d8a8bd92619ea9"
@@ -14,19 +14,17 @@ settings: {passes: none, verify: auto}
 source: "memory://zoo/tosa/padded_conv.tosa"
 source_digest: "7e77cf4e42e1d35ee9c563cb88d2511efb615c9f6433ad6520d8a8bd92619ea9"
 settings_digest: "77a48ce27bcb07a6230569dc6f6898099d2c514360c0ad28c8a806df1800d383"
+converted_digest: "0e1ed2c975d4f4771c17be22fafc879bf39ade8757726271816e78190a553da1"
 converter: "0.1.0"
-run: "20261225T123455.974Z-convert-5fecc7"
-time: "2026-12-25T12:34:55Z"
-graph_digest: ba7343621d40feabba933ec22519235079b6b25db9090e4957286359cf678710
+run: "20261225T124627.175Z-convert-c7f165"
+time: "2026-12-25T12:46:27Z"
+graph_digest: "0e1ed2c975d4f4771c17be22fafc879bf39ade8757726271816e78190a553da1"
 net:
   format: tosa
-  extras:
-    layouts: ["0.23", "0.24", "0.25"]
+  extras: {layouts: ["0.23", "0.24", "0.25"]}
   graphs:
   - id: main
-    extras:
-      operator_order: [2, 0, 1, 3]
-      tensor_order: [0, 3, 1, 2, 4]
+    extras: {operator_order: [2, 0, 1, 3], tensor_order: [0, 3, 1, 2, 4]}
     inputs:
     - {id: x, dtype: int8, shape: [1, 6, 6, 8]}
     values:

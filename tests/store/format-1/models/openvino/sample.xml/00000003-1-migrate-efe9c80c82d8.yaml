@@ -1,14 +1,16 @@
 zooport: 1
-checksum: "458ff8ce3fdf0a208f63d6b8a84a96bfbdea76b856d9ab6ff129dbdd5a414191"
+checksum: "efe9c80c82d8780c9d67f01da3fb1dc7bd07dd9f5d2a34dcbe9315af3fc35ece"
 format: openvino
-format_version: "10"
+format_version: "11"
 nodes_before: 6
 nodes: 6
 source_bytes: 11558
 tensor_bytes: 2308
-stored_bytes: 4258
+stored_bytes: 4305
 side_files: [sample.bin]
 rules: {compress_fake_quantize: 1, fold_multiply_into_convolution: 1}
+steps: ["IR 10 -> 11"]
+migrated_to: ["11"]
 verification: {outcome: passed, max_error: 0.00390625, runs: 2}
 source_files:
   "memory://zoo/openvino/sample.xml": e04a6bb90ee9bd1217f52c3970845cb5c54f40f8f0e1fe055d0e2ae34ef7a8b2
@@ -17,21 +19,20 @@ settings: {passes: default, verify: auto}
 source: "memory://zoo/openvino/sample.xml"
 source_digest: "67be5ea7d7850bdc4a2ad7ae6f422567ad492b28e32873475978700441dfa05b"
 settings_digest: d75402ff58b63fd6a6422ce778927bdd6843bad738987f17bb0fec5f361cbc57
+converted_digest: "7d1d72aac219beb383dc85a3a6b4478a3d4355814dd32f8b6b6b6a2166f4c020"
 converter: "0.1.0"
-run: "20261225T123456.934Z-convert-5f0353"
-time: "2026-12-25T12:34:56Z"
-parent: "00000001-2-convert-14d4688b0d81"
-graph_digest: "0029ad426922bd7ac30de290d3498932c4daeedd3340c3ea3faa4fe2167d567c"
+run: "20261225T124628.538Z-migrate-4c5a19"
+time: "2026-12-25T12:46:28Z"
+parent: "00000002-2-convert-ef9b4c84fa5a"
+graph_digest: d15989e42168ca8c4f928c156ff0503df76f3cc659a0b0dedc8230284c50db27
 net:
   format: openvino
-  extras:
-    version: 10
+  extras: {version: 11}
   graphs:
   - id: test
-    extras:
-      results: [{name: Result_12}]
+    extras: {results: [{name: Result_12}]}
     inputs:
-    - {id: image, dtype: float32, shape: [1, 16, 10, 10]}
+    - {id: image, dtype: float32, shape: [1, 16, 10, 10], extras: {names: [image]}}
     values:
     - {id: FakeQuantize_4/quantized, const: {$tensor: {dtype: int8, shape: [8, 16, 3, 3], array: "93062db40ed48a7043a8fe864040d64d977523b8025149b0dcaa8df771e7e635"}}}
     - {id: FakeQuantize_4/scale, const: {$tensor: {dtype: float32, shape: [], data: [0.01968504]}}}
@@ -42,5 +43,5 @@ net:
     - {op: Convolution, version: opset1, name: Convolution_5, in: [image, FakeQuantize_4], out: [{id: Convolution_5, dtype: float32, shape: [1, 8, 8, 8]}], attrs: {strides: "1, 1", dilations: "1, 1", pads_begin: "0, 0", pads_end: "0, 0", auto_pad: explicit}}
     - {op: ReLU, version: opset1, name: ReLU_6, in: [Convolution_5], out: [{id: ReLU_6, dtype: float32, shape: [1, 8, 8, 8]}]}
     - {op: Convolution, version: opset1, name: Multiply_10, in: [ReLU_6, Const_7], out: [{id: Multiply_10, dtype: float32, shape: [1, 4, 6, 6]}], attrs: {strides: "1, 1", dilations: "1, 1", pads_begin: "0, 0", pads_end: "0, 0", auto_pad: explicit}}
-    - {op: MaxPool, version: opset1, name: pooled, in: [Multiply_10], out: [{id: pooled, dtype: float32, shape: [1, 4, 3, 3]}], attrs: {strides: "2, 2", pads_begin: "0, 0", pads_end: "0, 0", kernel: "2, 2"}}
+    - {op: MaxPool, version: opset1, name: pooled, in: [Multiply_10], out: [{id: pooled, dtype: float32, shape: [1, 4, 3, 3], extras: {names: [pooled]}}], attrs: {strides: "2, 2", pads_begin: "0, 0", pads_end: "0, 0", kernel: "2, 2"}}
     outputs: [pooled]

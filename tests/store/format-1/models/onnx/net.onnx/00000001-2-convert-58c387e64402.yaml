@@ -1,12 +1,12 @@
 zooport: 1
-checksum: "30ad61d8f27f32e19ad471cd2933b44b057a206aa72b2bed9fa3141b916f3392"
+checksum: "58c387e644021dc9e2257fe886deec55a8893724f7d7fc474278b1eabbfc1576"
 format: onnx
 format_version: "17"
 nodes_before: 5
 nodes: 5
 source_bytes: 5064
 tensor_bytes: 4736
-stored_bytes: 6031
+stored_bytes: 6026
 dims: [batch]
 verification: {outcome: skipped, reason: "nothing changed"}
 source_files:
@@ -15,15 +15,14 @@ settings: {passes: none, verify: auto}
 source: "memory://zoo/onnx/net.onnx"
 source_digest: "72fcfdbdf3cde666accb6411dd4b64846517b95fc4fe517f0d6d8bed4683a39c"
 settings_digest: "77a48ce27bcb07a6230569dc6f6898099d2c514360c0ad28c8a806df1800d383"
+converted_digest: aba2ae17c8cc7e77d1e24826ac0a04e97a6b4ab3fa7c99621aea0712539571d0
 converter: "0.1.0"
-run: "20261225T123455.974Z-convert-5fecc7"
-time: "2026-12-25T12:34:55Z"
-graph_digest: "63bf2fe55b04b30981ab74de0f4d8e9365b1b0999e30ef4246a653e82d19a80a"
+run: "20261225T124627.175Z-convert-c7f165"
+time: "2026-12-25T12:46:27Z"
+graph_digest: aba2ae17c8cc7e77d1e24826ac0a04e97a6b4ab3fa7c99621aea0712539571d0
 net:
   format: onnx
-  extras:
-    ir_version: 10
-    opset_import: [{domain: "", version: 17}]
+  extras: {ir_version: 10, opset_import: [{domain: "", version: 17}]}
   graphs:
   - id: net
     inputs:

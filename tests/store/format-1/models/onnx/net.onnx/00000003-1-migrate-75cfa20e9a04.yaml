@@ -1,19 +1,19 @@
 zooport: 1
-checksum: "1630ec2837e3084df624b057fbd17fe67ea919097a14095117f83ed0a2ad1c90"
+checksum: "75cfa20e9a04749171d8570d1486766d5389643fcbb30e6efab68bc0cd059f0e"
 format: onnx
 format_version: "21"
 nodes_before: 5
 nodes: 2
 source_bytes: 5064
 tensor_bytes: 4640
-stored_bytes: 5790
+stored_bytes: 5785
 dims: [batch]
 rules: {conv_add_activation: 1, fold_batch_norm: 1, remove_identity: 1}
 steps: ["17 -> 21"]
 migrated_to: ["21"]
 verification:
   outcome: passed
-  max_error: 0.0
+  max_error: 2.384185791015625e-07
   input_sets: [{batch: 1}, {batch: 2}]
   compared: outputs
 source_files:
@@ -22,16 +22,15 @@ settings: {passes: kernels, verify: auto}
 source: "memory://zoo/onnx/net.onnx"
 source_digest: "72fcfdbdf3cde666accb6411dd4b64846517b95fc4fe517f0d6d8bed4683a39c"
 settings_digest: "120f26c15fbf3c09b2dd574e9e6ebc65ca0ea08d06e5660ba54f841f9256dc62"
+converted_digest: "1fa4b0f096e5313eecd6aa8fe1dc45ba633d269a879dc821ec9a2b8880911f21"
 converter: "0.1.0"
-run: "20261225T123459.646Z-migrate-4c0c8f"
-time: "2026-12-25T12:34:59Z"
-parent: "00000002-2-convert-e7fe1c503123"
-graph_digest: "1d0087d5bb448f93377101774be5ade5c9b47d30e437ecd8eac74dd36c4678ff"
+run: "20261225T124628.538Z-migrate-4c5a19"
+time: "2026-12-25T12:46:28Z"
+parent: "00000002-2-convert-47a145ac1dc1"
+graph_digest: "8d876d227a3e22ec4eef4205cb1d8ac385ac554151adcd6a00bff0ba14e452d4"
 net:
   format: onnx
-  extras:
-    ir_version: 10
-    opset_import: [{domain: "", version: 21}]
+  extras: {ir_version: 10, opset_import: [{domain: "", version: 21}]}
   graphs:
   - id: net
     inputs:

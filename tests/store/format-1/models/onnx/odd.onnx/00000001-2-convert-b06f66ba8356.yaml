@@ -1,12 +1,12 @@
 zooport: 1
-checksum: "f2855f9a73ec88edb2bbb0165bea7238f37d783a1313c71c6af9e54cf48bc2e2"
+checksum: "b06f66ba8356a6b10f20ab1ad50b5cbc1f4c3102ea9db9c505141399ef6600ad"
 format: onnx
 format_version: "21"
 nodes_before: 3
 nodes: 3
 source_bytes: 4410152
 tensor_bytes: 4422692
-stored_bytes: 5262
+stored_bytes: 5257
 verification: {outcome: skipped, reason: "nothing changed"}
 source_files:
   "memory://zoo/onnx/odd.onnx": "82d53c40f49f00a2997b81be8b228da166787798322d333b93a1725070c312cb"
@@ -14,15 +14,14 @@ settings: {passes: none, verify: auto}
 source: "memory://zoo/onnx/odd.onnx"
 source_digest: "82d53c40f49f00a2997b81be8b228da166787798322d333b93a1725070c312cb"
 settings_digest: "77a48ce27bcb07a6230569dc6f6898099d2c514360c0ad28c8a806df1800d383"
+converted_digest: "195247862fefdb4bfaa470082d7634aae92f71a2abd2b8c29d139ab6f7c2360d"
 converter: "0.1.0"
-run: "20261225T123455.974Z-convert-5fecc7"
-time: "2026-12-25T12:34:55Z"
-graph_digest: e7a9861dc0a4cf2955a018224706737fff76bb4f8e42969e1e6c2d2627f49907
+run: "20261225T124627.175Z-convert-c7f165"
+time: "2026-12-25T12:46:27Z"
+graph_digest: "195247862fefdb4bfaa470082d7634aae92f71a2abd2b8c29d139ab6f7c2360d"
 net:
   format: onnx
-  extras:
-    ir_version: 10
-    opset_import: [{domain: "", version: 21}]
+  extras: {ir_version: 10, opset_import: [{domain: "", version: 21}]}
   graphs:
   - id: g
     inputs:

@@ -1,15 +1,13 @@
 zooport: 1
-checksum: "ee65a9a58099084f5ff50615d284ed2e7b153729f9c8898c5ecbef81c5d65af6"
+checksum: "851c9d9ebb39f65057f4ef0b697a1156ea92cce42f01820e87cac259a5b8e948"
 format: tosa
-format_version: "1.0"
+format_version: "0.23..0.25"
 nodes_before: 2
 nodes: 1
 source_bytes: 1984
-tensor_bytes: 1218
-stored_bytes: 2054
+tensor_bytes: 1216
+stored_bytes: 1847
 rules: {fold_pad: 1}
-steps: ["0.23..0.25 -> 0.30", "0.30 -> 0.40", "0.40 -> 0.50", "0.50 -> 0.60", "0.60 -> 0.70", "0.70 -> 0.80.0", "0.80.0 -> 0.80.1", "0.80.1 -> 0.90", "0.90 -> 1.0"]
-migrated_to: ["1.0"]
 verification:
   outcome: skipped
   reason: "the runtime cannot run the source"
@@ -20,16 +18,15 @@ settings: {passes: default, verify: auto}
 source: "memory://zoo/tosa/padded_conv.tosa"
 source_digest: "7e77cf4e42e1d35ee9c563cb88d2511efb615c9f6433ad6520d8a8bd92619ea9"
 settings_digest: d75402ff58b63fd6a6422ce778927bdd6843bad738987f17bb0fec5f361cbc57
+converted_digest: "25f1767d701dc6fac1884dc64a78745001142e113188b19a7dd055ad80ce40af"
 converter: "0.1.0"
-run: "20261225T123459.646Z-migrate-4c0c8f"
-time: "2026-12-25T12:34:59Z"
-parent: "00000002-2-convert-f595f062e28d"
-graph_digest: "37140bc68b123f5f7c5d2db217f7a992cf64ee6aa35684be9b364d59d768f7eb"
+run: "20261225T124627.504Z-convert-04d410"
+time: "2026-12-25T12:46:27Z"
+parent: "00000001-2-convert-e172656cb6d2"
+graph_digest: "25f1767d701dc6fac1884dc64a78745001142e113188b19a7dd055ad80ce40af"
 net:
   format: tosa
-  extras:
-    layouts: ["1.0"]
-    version: {major: 1, minor: 0, patch: 0, draft: false}
+  extras: {layouts: ["0.23", "0.24", "0.25"]}
   graphs:
   - id: main
     inputs:
@@ -37,8 +34,6 @@ net:
     values:
     - {id: t2, const: {$tensor: {dtype: int8, shape: [16, 3, 3, 8], array: "996835fbe73c920f68246b16573ccef5aeca666f0b54675ce9f6d8db2261f53f"}}}
     - {id: t3, const: {$tensor: {dtype: int32, shape: [16], data: [86, -62, -101, -52, -23, 80, -13, -105, -43, 25, 80, 58, 126, -80, 97, -114]}}}
-    - {id: t4_input_zp, const: {$tensor: {dtype: int8, shape: [1], data: [-5]}}}
-    - {id: t4_weight_zp, const: {$tensor: {dtype: int8, shape: [1], data: [3]}}}
     nodes:
-    - {op: CONV2D, in: [x, t2, t3, t4_input_zp, t4_weight_zp], out: [{id: t4, dtype: int32, shape: [1, 6, 6, 16]}], attrs: {pad: [1, 1, 1, 1], stride: [1, 1], dilation: [1, 1], acc_type: INT32}}
+    - {op: CONV2D, in: [x, t2, t3], out: [{id: t4, dtype: int32, shape: [1, 6, 6, 16]}], attrs: {pad: [1, 1, 1, 1], stride: [1, 1], dilation: [1, 1], quant_info: {input_zp: -5, weight_zp: 3}}}
     outputs: [t4]

@@ -1,11 +1,11 @@
 zooport: 1
-checksum: "43bb7bbe070f0cbb11989fc1977b4e1ffbd7cf9790aa52164b2fefa98038b9f2"
+checksum: "97c32e0f8f54ad965eae01ec41988ff3f873b6311d5185a221295ee99301e240"
 format: tflite
 nodes_before: 2
 nodes: 1
 source_bytes: 4896
 tensor_bytes: 4160
-stored_bytes: 5014
+stored_bytes: 5010
 rules: {fuse_activation: 1}
 verification: {outcome: passed, max_error: 0.0, kernels: default, runs: 2}
 source_files:
@@ -14,11 +14,12 @@ settings: {passes: default, verify: auto}
 source: "memory://zoo/tflite/dense.tflite"
 source_digest: bcb9f12a7d086a12902b255afb15be5fbcd4075c8b8d14da9a6ea1b99b6a86e8
 settings_digest: d75402ff58b63fd6a6422ce778927bdd6843bad738987f17bb0fec5f361cbc57
+converted_digest: "6d9c513b20d790451ee0aae49a5e4cb6846038fa344b086f241c1df46b98e2b1"
 converter: "0.1.0"
-run: "20261225T123456.934Z-convert-5f0353"
-time: "2026-12-25T12:34:56Z"
-parent: "00000001-2-convert-d75885af3919"
-graph_digest: "8a8a280fe86e08c9f79f5f14583807a399b9e7b26f52f108775dbc1b0f717f4f"
+run: "20261225T124627.504Z-convert-04d410"
+time: "2026-12-25T12:46:27Z"
+parent: "00000001-2-convert-615dbb085961"
+graph_digest: "6d9c513b20d790451ee0aae49a5e4cb6846038fa344b086f241c1df46b98e2b1"
 net:
   format: tflite
   extras:
@@ -27,8 +28,7 @@ net:
     buffer_count: 3
   graphs:
   - id: main
-    extras:
-      usual: [buffer_zero]
+    extras: {usual: [buffer_zero]}
     inputs:
     - {id: features, dtype: float32, shape: [null, 64], pinned: true, extras: {index: 0}}
     values:

@@ -1,5 +1,5 @@
 zooport: 1
-checksum: "6e90309e666ba167bf545c48ae1bf126c02d28b1f67569f12e6b8256a9a3f679"
+checksum: "261bf458ef825ea01b6ea2a7e8ea03c9181144419625a8044fa0e9342fabaf2f"
 format: tinyengine
 nodes_before: 28
 nodes: 28
@@ -16,9 +16,10 @@ settings: {passes: none, verify: auto}
 source: "memory://zoo/tinyengine/tiny-graph.json"
 source_digest: "6672e84bab24d019aa4eac0193c3f4bcd632a1b50da848f0f6d89c9f59b5a9d1"
 settings_digest: "77a48ce27bcb07a6230569dc6f6898099d2c514360c0ad28c8a806df1800d383"
+converted_digest: f1816455c220b1ac06a13f8fe47c0ba84c5de7a17220765593e040cdc40d65eb
 converter: "0.1.0"
-run: "20261225T123455.974Z-convert-5fecc7"
-time: "2026-12-25T12:34:55Z"
+run: "20261225T124627.175Z-convert-c7f165"
+time: "2026-12-25T12:46:27Z"
 graph_digest: f1816455c220b1ac06a13f8fe47c0ba84c5de7a17220765593e040cdc40d65eb
 net:
   format: tinyengine

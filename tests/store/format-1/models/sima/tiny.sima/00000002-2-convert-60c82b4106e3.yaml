@@ -1,13 +1,16 @@
 zooport: 1
-checksum: "95c4f7b626815367ad626838786da60b5c25050c3aad89569d54ff19f66c1be4"
+checksum: "60c82b4106e3fba913f6059e522a92fd3658d0ce4199a527f7171cefd83c54d8"
 format: sima
 format_version: "1"
 nodes_before: 7
 nodes: 4
 source_bytes: 7167
 tensor_bytes: 1600
-stored_bytes: 4227
-rules: {fuse_activation_into_add: 1, fuse_activation_into_conv: 1, fuse_tuple_into_concat: 1}
+stored_bytes: 4222
+rules:
+  fuse_activation_into_add: 1
+  fuse_activation_into_conv: 1
+  fuse_tuple_into_concat: 1
 verification: {outcome: skipped, reason: "the format has no runtime"}
 source_files:
   "memory://zoo/sima/tiny.sima": "8dde3afc6cc2eb5f50b0646f9f2700edb5960e57ea0937e6a80f9bb4766b3fea"
@@ -15,16 +18,15 @@ settings: {passes: default, verify: auto}
 source: "memory://zoo/sima/tiny.sima"
 source_digest: "8dde3afc6cc2eb5f50b0646f9f2700edb5960e57ea0937e6a80f9bb4766b3fea"
 settings_digest: d75402ff58b63fd6a6422ce778927bdd6843bad738987f17bb0fec5f361cbc57
+converted_digest: c3e1d349ba7410cc454e6612fba28ab09c0a7281c2837df4fffc5fa92b2699e9
 converter: "0.1.0"
-run: "20261225T123456.934Z-convert-5f0353"
-time: "2026-12-25T12:34:56Z"
-parent: "00000001-2-convert-34075d514351"
-graph_digest: dbfcdb1d362f26f5c34bfce7626a664512d18891cf327a91dd6cd347be202878
+run: "20261225T124627.504Z-convert-04d410"
+time: "2026-12-25T12:46:27Z"
+parent: "00000001-2-convert-d481782adc78"
+graph_digest: c3e1d349ba7410cc454e6612fba28ab09c0a7281c2837df4fffc5fa92b2699e9
 net:
   format: sima
-  extras:
-    label: Network
-    build: {commit_id: null}
+  extras: {label: Network, build: {commit_id: null}}
   graphs:
   - id: net
     extras:

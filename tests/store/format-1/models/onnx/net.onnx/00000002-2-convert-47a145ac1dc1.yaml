@@ -1,12 +1,12 @@
 zooport: 1
-checksum: "8f9ba24962d7b2691d18d21659cf66f842e8ffa8bfdea1443eaeed306cdb405c"
+checksum: "47a145ac1dc1ffb19bfb4b2136ed0992b36578ba964a557601cd4609ee29598b"
 format: onnx
 format_version: "17"
 nodes_before: 5
 nodes: 2
 source_bytes: 5064
 tensor_bytes: 4640
-stored_bytes: 5790
+stored_bytes: 5785
 dims: [batch]
 rules: {conv_add_activation: 1, fold_batch_norm: 1, remove_identity: 1}
 verification:
@@ -20,17 +20,15 @@ settings: {passes: kernels, verify: auto}
 source: "memory://zoo/onnx/net.onnx"
 source_digest: "72fcfdbdf3cde666accb6411dd4b64846517b95fc4fe517f0d6d8bed4683a39c"
 settings_digest: "120f26c15fbf3c09b2dd574e9e6ebc65ca0ea08d06e5660ba54f841f9256dc62"
+converted_digest: "1fa4b0f096e5313eecd6aa8fe1dc45ba633d269a879dc821ec9a2b8880911f21"
 converter: "0.1.0"
-run: "20261225T123500.368Z-rollback-624d12"
-time: "2026-12-25T12:35:00Z"
-parent: "00000003-1-migrate-1630ec2837e3"
-restores: "00000002-2-convert-e7fe1c503123"
-graph_digest: "716a5417f9c28bd5f0fdc398767b2dc89240b4b3da8baab50ad7fac35246ae82"
+run: "20261225T124627.504Z-convert-04d410"
+time: "2026-12-25T12:46:27Z"
+parent: "00000001-2-convert-58c387e64402"
+graph_digest: "1fa4b0f096e5313eecd6aa8fe1dc45ba633d269a879dc821ec9a2b8880911f21"
 net:
   format: onnx
-  extras:
-    ir_version: 10
-    opset_import: [{domain: "", version: 17}]
+  extras: {ir_version: 10, opset_import: [{domain: "", version: 17}]}
   graphs:
   - id: net
     inputs:

@@ -1,11 +1,11 @@
 zooport: 1
-checksum: "d75885af3919abe1f3f748bf87992d62f28047a471b2e6da07c3ffa4b2a481f5"
+checksum: "615dbb085961cd09f2871dd67966b119716eabd5cca80bc2d29ad00718037245"
 format: tflite
 nodes_before: 2
 nodes: 2
 source_bytes: 4896
 tensor_bytes: 4160
-stored_bytes: 5021
+stored_bytes: 5017
 verification: {outcome: skipped, reason: "nothing changed"}
 source_files:
   "memory://zoo/tflite/dense.tflite": bcb9f12a7d086a12902b255afb15be5fbcd4075c8b8d14da9a6ea1b99b6a86e8
@@ -13,10 +13,11 @@ settings: {passes: none, verify: auto}
 source: "memory://zoo/tflite/dense.tflite"
 source_digest: bcb9f12a7d086a12902b255afb15be5fbcd4075c8b8d14da9a6ea1b99b6a86e8
 settings_digest: "77a48ce27bcb07a6230569dc6f6898099d2c514360c0ad28c8a806df1800d383"
+converted_digest: "480bc4456c621f8c75b94d6d4ec2fa828e7a76cd63e98f1514716c36ec74f5ce"
 converter: "0.1.0"
-run: "20261225T123455.974Z-convert-5fecc7"
-time: "2026-12-25T12:34:55Z"
-graph_digest: "7f57f52f670392ae78923ebe6cd6563d9d81c7e7426695fed83f3d8b1c7da51e"
+run: "20261225T124627.175Z-convert-c7f165"
+time: "2026-12-25T12:46:27Z"
+graph_digest: "480bc4456c621f8c75b94d6d4ec2fa828e7a76cd63e98f1514716c36ec74f5ce"
 net:
   format: tflite
   extras:
@@ -25,8 +26,7 @@ net:
     buffer_count: 3
   graphs:
   - id: main
-    extras:
-      usual: [buffer_zero]
+    extras: {usual: [buffer_zero]}
     inputs:
     - {id: features, dtype: float32, shape: [null, 64], pinned: true, extras: {index: 0}}
     values:

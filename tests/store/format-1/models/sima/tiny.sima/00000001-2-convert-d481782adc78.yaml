@@ -1,12 +1,12 @@
 zooport: 1
-checksum: "34075d514351f431b09c042c1a52430cdca5999677aa3ac26557ced9b6294e53"
+checksum: "d481782adc7877b7883564c02f25917e871616e9e454eab71ec5bb17e92863b8"
 format: sima
 format_version: "1"
 nodes_before: 7
 nodes: 7
 source_bytes: 7167
 tensor_bytes: 1600
-stored_bytes: 4834
+stored_bytes: 4863
 verification: {outcome: skipped, reason: "nothing changed"}
 source_files:
   "memory://zoo/sima/tiny.sima": "8dde3afc6cc2eb5f50b0646f9f2700edb5960e57ea0937e6a80f9bb4766b3fea"
@@ -14,15 +14,14 @@ settings: {passes: none, verify: auto}
 source: "memory://zoo/sima/tiny.sima"
 source_digest: "8dde3afc6cc2eb5f50b0646f9f2700edb5960e57ea0937e6a80f9bb4766b3fea"
 settings_digest: "77a48ce27bcb07a6230569dc6f6898099d2c514360c0ad28c8a806df1800d383"
+converted_digest: "71bdc88b95db452ac2e4fb26656e183d35bd197885cd204ac81c4efecb7bcb08"
 converter: "0.1.0"
-run: "20261225T123455.974Z-convert-5fecc7"
-time: "2026-12-25T12:34:55Z"
-graph_digest: "82acbf3c7c1bf30544b6556bf50c40db2874cb493f31337253be8d029bbb5004"
+run: "20261225T124627.175Z-convert-c7f165"
+time: "2026-12-25T12:46:27Z"
+graph_digest: "71bdc88b95db452ac2e4fb26656e183d35bd197885cd204ac81c4efecb7bcb08"
 net:
   format: sima
-  extras:
-    label: Network
-    build: {commit_id: null}
+  extras: {label: Network, build: {commit_id: null}}
   graphs:
   - id: net
     extras:
@@ -44,7 +43,12 @@ net:
     extras:
       status: relay
       execution_order: [MLA_0/x, MLA_0/conv, MLA_0/relu, MLA_0/add, MLA_0/clip]
-      prune_dict: {MLA_0/x: [], MLA_0/conv: [], MLA_0/relu: [MLA_0/conv], MLA_0/add: [MLA_0/x, MLA_0/relu], MLA_0/clip: [MLA_0/add]}
+      prune_dict:
+        MLA_0/x: []
+        MLA_0/conv: []
+        MLA_0/relu: [MLA_0/conv]
+        MLA_0/add: [MLA_0/x, MLA_0/relu]
+        MLA_0/clip: [MLA_0/add]
       float_node_list: []
       is_subgraph: true
       _target: gen1

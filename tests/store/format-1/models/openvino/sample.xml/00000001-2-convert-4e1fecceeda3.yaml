@@ -1,12 +1,12 @@
 zooport: 1
-checksum: "14d4688b0d816cfc17064df4fb8883dd72a7b85a46c42b5db4d1219059491ba4"
+checksum: "4e1fecceeda32878a4ad55a2f6420c417e10164e9b78c6f554b231208e16615b"
 format: openvino
 format_version: "10"
 nodes_before: 6
 nodes: 6
 source_bytes: 11558
 tensor_bytes: 5784
-stored_bytes: 7590
+stored_bytes: 7585
 side_files: [sample.bin]
 verification: {outcome: skipped, reason: "nothing changed"}
 source_files:
@@ -16,15 +16,14 @@ settings: {passes: none, verify: auto}
 source: "memory://zoo/openvino/sample.xml"
 source_digest: "67be5ea7d7850bdc4a2ad7ae6f422567ad492b28e32873475978700441dfa05b"
 settings_digest: "77a48ce27bcb07a6230569dc6f6898099d2c514360c0ad28c8a806df1800d383"
+converted_digest: ca27b0dd80bafb0bb5d552fa126e3a2b22243217de8509360f876ed5c904fb28
 converter: "0.1.0"
-run: "20261225T123455.974Z-convert-5fecc7"
-time: "2026-12-25T12:34:55Z"
-graph_digest: d391e85eff70fec13a348e6a4137b5ba7d6140dcc55b8468052902b10e58866b
+run: "20261225T124627.175Z-convert-c7f165"
+time: "2026-12-25T12:46:27Z"
+graph_digest: ca27b0dd80bafb0bb5d552fa126e3a2b22243217de8509360f876ed5c904fb28
 net:
   format: openvino
-  extras:
-    version: 10
-    bin: {size: 5784}
+  extras: {version: 10, bin: {size: 5784}}
   graphs:
   - id: test
     extras:

@@ -1,5 +1,5 @@
 zooport: 1
-checksum: "5783a0d34ea23e59a41d3d7917d2d01328c0eacd6ab392d5be35fd42f385b59c"
+checksum: "26139cf1969205100aa663ebde2a74a07150aabbc2b88b4e18abfb3b24bc5267"
 format: tinyengine
 nodes_before: 28
 nodes: 9
@@ -24,10 +24,11 @@ settings: {passes: default, verify: auto}
 source: "memory://zoo/tinyengine/tiny-graph.json"
 source_digest: "6672e84bab24d019aa4eac0193c3f4bcd632a1b50da848f0f6d89c9f59b5a9d1"
 settings_digest: d75402ff58b63fd6a6422ce778927bdd6843bad738987f17bb0fec5f361cbc57
+converted_digest: b69a6fcb5b79ebab25e6936af5d8c843e0680a7db984d1ee6f4726d4d689515a
 converter: "0.1.0"
-run: "20261225T123456.934Z-convert-5f0353"
-time: "2026-12-25T12:34:56Z"
-parent: "00000001-2-convert-6e90309e666b"
+run: "20261225T124627.504Z-convert-04d410"
+time: "2026-12-25T12:46:27Z"
+parent: "00000001-2-convert-261bf458ef82"
 graph_digest: b69a6fcb5b79ebab25e6936af5d8c843e0680a7db984d1ee6f4726d4d689515a
 net:
   format: tinyengine
