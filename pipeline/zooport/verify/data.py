@@ -3,15 +3,29 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Iterable
 
 import numpy as np
 
+from zooport.options import ModelOptions
+from zooport.verify import Verdict
 from zooport_codecs.errors import UsageError
 from zooport_codecs.graph import Array
 from zooport_codecs.storage import Place
 
 
-def load_arrays(url: str) -> dict[str, Array]:
+def given_inputs(options: ModelOptions, names: Iterable[str]) -> dict[str, Array] | Verdict:
+    """The arrays of `verify_data`, if it is set, or a skip if none has one of the inputs' names."""
+    if not options.verify_data:
+        return {}
+    data = _load_arrays(options.verify_data)
+    if data.keys().isdisjoint(names):
+        detail = f"it holds {sorted(data)}"
+        return Verdict("skipped", "verify_data has none of the model's inputs", detail)
+    return data
+
+
+def _load_arrays(url: str) -> dict[str, Array]:
     """The arrays of the `.npz` at a path or URL."""
     place, name = Place.of(url).split()
     folder = place.open()

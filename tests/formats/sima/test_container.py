@@ -44,6 +44,8 @@ def test_members_follow_the_name_and_others_are_kept(tmp_path):
         assert file.read("notes.txt") == b"hello"
     [again] = write_net(read_net(out), tmp_path / "again" / out.name)
     assert again.read_bytes() == out.read_bytes()
+    with pytest.raises(ModelError, match="a loose pair has no place for"):
+        write_net(read_net(out), tmp_path / "loose.sima.yaml")
 
 
 @pytest.mark.parametrize("name", ["m.sima", "m.sima.yaml"])

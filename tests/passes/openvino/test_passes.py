@@ -137,6 +137,25 @@ def test_an_integer_matmul_gets_no_fractional_zero_point(apply, tmp_path):
         assert apply(ir)[1].rules["compress_fake_quantize"] == 1
 
 
+@pytest.mark.parametrize("levels", [15, 16])
+def test_int4_weights_move_a_quantised_activation_only_at_a_tie(levels, tmp_path):
+    def snapped(x, low, high, count):
+        step = (high - low) / (count - 1)
+        return np.rint((np.clip(x.astype(float), low, high) - low) / step) * step + low
+
+    def fake(value, low, high, count):
+        low, high = ir.const(low, np.float32), ir.const(high, np.float32)
+        return ir.op("FakeQuantize", value, low, high, low, high, levels=count)
+
+    ir, x, w = Ir(), normal(1, 32, 16, 16, seed=3), normal(32, 32, 1, 1)
+    y = ir.conv(fake(ir.input("x", x.shape), 0, 2.55, 256), fake(ir.const(w), -1.3, 2.1, levels))
+    net = read_net(ir.output(fake(y, 0, 5.1, 256)).write(tmp_path))
+    assert PASSES.apply(net).rules["compress_fake_quantize"] == 1
+    (got,) = infer(write_net(net, tmp_path / "out.xml")[0], x)
+    exact = np.einsum("nihw,oiab->nohw", snapped(x, 0, 2.55, 256), snapped(w, -1.3, 2.1, levels))
+    assert abs(got - exact.clip(0, 5.1)).max() < 0.501 * 5.1 / 255  # half a level is a tie
+
+
 def test_activations_narrowed_constants_and_extensions_are_left(tmp_path):
     ir = Ir()
     low, high, w = (ir.const(x, np.float32) for x in (-1, 1, [0.3]))

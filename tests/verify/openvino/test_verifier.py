@@ -125,7 +125,7 @@ def test_given_data_is_used(check, tmp_path):
     assert check(ir, unclamp).outcome == "passed"
     assert check(ir, unclamp, verify_data=str(tmp_path / "x.npz")).outcome == "mismatch"
     assert check(ir, unclamp, verify_inputs={"x": InputSpec(value=2000)}).outcome == "mismatch"
-    assert "none of the model's inputs" in check(ir, verify_data=str(tmp_path / "y.npz")).detail
+    assert "none of the model's inputs" in check(ir, verify_data=str(tmp_path / "y.npz")).reason
 
 
 def first_feed(ir, tmp_path, layout="[...]", **options):

@@ -103,11 +103,15 @@ def test_a_source_that_cannot_be_run_is_skipped(tmp_path, block, reason):
 
 @needs_reference
 def test_an_endless_loop_is_stopped(tmp_path):
-    block, same = Block("1.0"), Block("1.0", "same")
+    """The reference model gives up on one loop soon enough, so this has one inside another."""
+    block, inner, same = Block("1.0"), Block("1.0", "inner"), Block("1.0", "same")
     same.returns(same.op("IDENTITY", [same.input("BOOL", [])], "BOOL", []))
-    x = block.const(np.array(True))
-    block.returns(block.op("WHILE_LOOP", [x], "BOOL", [], cond_graph="same", body_graph="same"))
-    verdict = check(block.write(tmp_path, same), timeout=0.2)
+    for outer, x, body in (
+        (block, block.const(np.array(True)), "inner"),
+        (inner, inner.input("BOOL", []), "same"),
+    ):
+        outer.returns(outer.op("WHILE_LOOP", [x], "BOOL", [], cond_graph="same", body_graph=body))
+    verdict = check(block.write(tmp_path, inner, same), timeout=0.2)
     assert (verdict.outcome, verdict.reason) == ("skipped", "the runtime hit a limit")
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from zooport.isolation import CrashError, MemoryLimitError, TimeLimitError, isolated
 from zooport.verify import Trial, Verdict
-from zooport.verify.data import load_arrays
+from zooport.verify.data import given_inputs
 from zooport.verify.onnx import chance, pieces, runtime
 from zooport.verify.onnx.inputs import Inputs
 from zooport.verify.onnx.runtime import Case, LoadError, RunError
@@ -74,11 +74,9 @@ class Reference:
     def cases(self) -> list[Case] | Verdict:
         """The sets of inputs that the source accepts, or the reason why there are none."""
         graph = self.net.graph
-        url = self.trial.options.verify_data
-        data = load_arrays(url) if url else {}
-        if url and not any(value.name in data for value in graph.inputs):
-            detail = f"it holds {sorted(data)}"
-            return Verdict("skipped", "verify_data has none of the model's inputs", detail)
+        data = given_inputs(self.trial.options, (value.name for value in graph.inputs))
+        if isinstance(data, Verdict):
+            return data
         sets = Inputs(self.net, self.trial.options, data).candidates()
         paths = [self.trial.scratch / f"outputs-{index}.pickle" for index in range(len(sets))]
         failure = None

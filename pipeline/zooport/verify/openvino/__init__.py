@@ -8,19 +8,20 @@ from functools import cached_property
 from importlib.util import find_spec
 from typing import Any, TypeVar
 
-from zooport.isolation import CrashError, MemoryLimitError, TimeLimitError, isolated
+from zooport.isolation import CrashError, isolated
 from zooport.verify import Verdict, Verifier
 from zooport.verify.compare import compare
-from zooport.verify.data import load_arrays
+from zooport.verify.data import given_inputs
+from zooport.verify.made_up import NoInputError
 from zooport.verify.openvino import inputs, runtime
 from zooport.verify.openvino.runtime import Interface, Port
+from zooport.verify.verdicts import LIMITS, over_limit, overall
 from zooport_codecs.errors import missing_extra
 from zooport_codecs.formats import write_net
 from zooport_codecs.graph import Array, Net
 
 T = TypeVar("T")
 
-_LIMITS = (TimeLimitError, MemoryLimitError)
 _REFUSALS = (CrashError, RuntimeError, TypeError, ValueError)
 
 
@@ -41,8 +42,8 @@ class OpenVinoVerifier(Verifier):
             if change := _change(baseline.interface, self._call(runtime.describe, str(files[0]))):
                 return Verdict("mismatch", "the interface changed", change)
             results = self._call(runtime.run, str(files[0]), [[feed] for feed in baseline.feeds])
-        except _LIMITS as error:
-            return Verdict("skipped", "the runtime hit a limit", _explain(error))
+        except LIMITS as error:
+            return over_limit(error)
         except _REFUSALS as error:
             return Verdict("mismatch", "the result does not run", _explain(error))
         finally:
@@ -59,16 +60,18 @@ class OpenVinoVerifier(Verifier):
             advice = missing_extra("verifying an OpenVINO model", "openvino", "openvino")
             return Verdict("skipped", "the runtime is not installed", str(advice))
         options, path = self.trial.options, str(self.trial.path())
-        data = load_arrays(options.verify_data) if options.verify_data else {}
         values = self.trial.net().graph.inputs
         try:
             interface = self._call(runtime.describe, path)
+            names = (name for port in interface.inputs for name in (*port.names, port.layer))
+            if isinstance(data := given_inputs(options, names), Verdict):
+                return data
             runs = inputs.feeds(list(zip(interface.inputs, values, strict=True)), options, data)
             results = self._call(runtime.run, path, runs)
-        except inputs.NoInputError as error:
-            return Verdict("skipped", "no valid input could be made", str(error))
-        except _LIMITS as error:
-            return Verdict("skipped", "the runtime hit a limit", _explain(error))
+        except NoInputError as error:
+            return error.verdict
+        except LIMITS as error:
+            return over_limit(error)
         except _REFUSALS as error:
             return Verdict("skipped", "the runtime cannot run the source", _explain(error))
         done = [(run[at], out) for run, (at, out) in zip(runs, results, strict=True) if at >= 0]
@@ -76,15 +79,13 @@ class OpenVinoVerifier(Verifier):
 
 
 def _judge(baseline: _Baseline, results: list[tuple[int, list[Array]]]) -> Verdict:
-    labels, largest = [port.label for port in baseline.interface.outputs], 0.0
-    for want, (place, got) in zip(baseline.outputs, results, strict=True):
-        if place < 0:
-            return Verdict("mismatch", "the result does not run", "it refuses one set of inputs")
-        verdict = compare([*zip(labels, want, strict=True)], [*zip(labels, got, strict=True)])
-        if verdict.outcome != "passed":
-            return verdict
-        largest = max(largest, verdict.max_error or 0.0)
-    return Verdict("passed", max_error=largest)
+    labels = [port.label for port in baseline.interface.outputs]
+    return overall(
+        compare([*zip(labels, want, strict=True)], [*zip(labels, got, strict=True)])
+        if place >= 0
+        else Verdict("mismatch", "the result does not run", "it refuses one set of inputs")
+        for want, (place, got) in zip(baseline.outputs, results, strict=True)
+    )
 
 
 def _change(before: Interface, after: Interface) -> str:

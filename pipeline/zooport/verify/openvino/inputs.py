@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from zooport.options import InputSpec, ModelOptions
+from zooport.verify.made_up import WORDS, NoInputError, filled, integers
 from zooport.verify.openvino.runtime import Port
 from zooport_codecs.formats.openvino import types
 from zooport_codecs.graph import Array, Value, dtypes
@@ -17,11 +18,6 @@ T = TypeVar("T")
 
 MAX_INPUT_ELEMENTS = 1 << 25
 _KEEP_ELEMENTS = ("Convert", "Reshape", "Squeeze", "Unsqueeze")
-_WORDS = ("the", "net", "is", "not", "very", "good")
-
-
-class NoInputError(Exception):
-    """An input cannot be made up."""
 
 
 class Guess(NamedTuple):
@@ -41,8 +37,6 @@ def feeds(
     inputs: Sequence[tuple[Port, Value]], options: ModelOptions, data: Mapping[str, Array]
 ) -> list[list[list[Array]]]:
     """For each run, the feeds to try in turn."""
-    if data and all(_named(port, data) is None for port, _ in inputs):
-        raise NoInputError(f"verify_data has none of the model's inputs, only {sorted(data)}")
     runs = []
     for turn, guesses in enumerate(GUESSES):
         choices, seen, refusals = [], set(), []
@@ -109,20 +103,16 @@ def _array(
         return given
     name, spec = types.dtype_of(port.type), _named(port, options.verify_inputs) or InputSpec()
     if name == dtypes.STRING:
-        return np.asarray(rng.choice(_WORDS, shape))
-    dtype = np.dtype(name if name in dtypes.NATIVE else "float32")
+        return np.asarray(rng.choice(WORDS, shape))
+    dtype = name if name in dtypes.NATIVE else "float32"
     if spec.value is not None:
-        try:
-            return np.array(np.broadcast_to(spec.value, shape), dtype)
-        except ValueError:
-            raise NoInputError(f"the value for {port.label!r} does not fit {list(shape)}") from None
+        return filled(port.label, dtype, shape, spec.value)
     rows = _fewest_rows(value)
     if name is None or (dtypes.is_float(name) and not rows):
         usual = (-guess.amplitude, guess.amplitude) if guess.amplitude else (0.1, 1)
         least, most = spec.range or usual
         return np.asarray(rng.uniform(least, most, shape), dtype)
-    low, high = spec.range or _integer_range(name, rows, guess)
-    return np.asarray(rng.integers(math.ceil(low), math.ceil(high), shape), dtype)
+    return integers(port.label, dtype, shape, spec.range or _integer_range(name, rows, guess), rng)
 
 
 def _integer_range(dtype: str, rows: int | None, guess: Guess) -> tuple[int, int]:

@@ -8,13 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from zooport.isolation import CrashError, MemoryLimitError, TimeLimitError, isolated
+from zooport.isolation import CrashError, isolated
 from zooport.verify import Verdict, Verifier
 from zooport.verify.compare import compare
-from zooport.verify.data import load_arrays
+from zooport.verify.data import given_inputs
+from zooport.verify.made_up import NoInputError
 from zooport.verify.tflite import inputs, runtime
-from zooport.verify.tflite.inputs import Entry, NoInputError
+from zooport.verify.tflite.inputs import Entry
 from zooport.verify.tflite.runtime import Call, Result
+from zooport.verify.verdicts import LIMITS, over_limit, overall
 from zooport_codecs.formats import write_net
 from zooport_codecs.graph import Array, Net, Value, dtypes
 
@@ -41,8 +43,8 @@ class TfliteVerifier(Verifier):
             verdict = _judge(baseline, self._run(path, baseline.kernels, baseline.calls))
             if verdict.outcome == "mismatch" and not self._is_repeatable:
                 return Verdict("skipped", "the source's outputs are random")
-        except (TimeLimitError, MemoryLimitError) as error:
-            return Verdict("skipped", "the runtime hit a limit", f"the process {error}")
+        except LIMITS as error:
+            return over_limit(error)
         except _REFUSALS as error:
             return Verdict("mismatch", "the result does not run", _explain(error))
         if verdict.outcome == "passed" and baseline.gap:
@@ -63,18 +65,16 @@ class TfliteVerifier(Verifier):
     @cached_property
     def _baseline(self) -> _Baseline | Verdict:
         entries, faults = inputs.entries(self.trial.net()), []
-        data = load_arrays(url) if (url := self.trial.options.verify_data) else {}
         names = {n for entry in entries for name, value in entry.inputs for n in (name, value.name)}
-        if data and names.isdisjoint(data):
-            detail = f"it holds {sorted(data)}"
-            return Verdict("skipped", "verify_data has none of the model's inputs", detail)
+        if isinstance(data := given_inputs(self.trial.options, names), Verdict):
+            return data
         for kernels in runtime.KERNELS:
             try:
                 baseline = self._explore(entries, data, kernels)
             except NoInputError as error:
-                return Verdict("skipped", "no valid input could be made", str(error))
-            except (TimeLimitError, MemoryLimitError) as error:
-                return Verdict("skipped", "the runtime hit a limit", f"the process {error}")
+                return error.verdict
+            except LIMITS as error:
+                return over_limit(error)
             except _REFUSALS as error:
                 faults.append(_explain(error))
             else:
@@ -119,13 +119,9 @@ def _fault(result: Result) -> str:
 
 
 def _judge(baseline: _Baseline, results: list[Result]) -> Verdict:
-    largest = 0.0
-    for entry, want, got in zip(baseline.entries, baseline.results, results, strict=True):
-        verdict = _compare(entry, want, got)
-        if verdict.outcome != "passed":
-            return replace(verdict, detail=_about(entry.signature, verdict.detail))
-        largest = max(largest, verdict.max_error or 0.0)
-    return Verdict("passed", max_error=largest)
+    runs = zip(baseline.entries, baseline.results, results, strict=True)
+    verdicts = ((entry, _compare(entry, want, got)) for entry, want, got in runs)
+    return overall(replace(v, detail=_about(entry.signature, v.detail)) for entry, v in verdicts)
 
 
 def _compare(entry: Entry, want: Result, got: Result) -> Verdict:

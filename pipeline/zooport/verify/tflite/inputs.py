@@ -10,16 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from zooport.options import InputSpec, ModelOptions
+from zooport.verify.made_up import WORDS, NoInputError, filled, integers
 from zooport.verify.tflite.runtime import Call
 from zooport_codecs.graph import Array, Graph, Net, Node, Value, dtypes
 
 MAX_INPUT_ELEMENTS = 1 << 26
 _KEEP_ELEMENTS = ("CAST", "EXPAND_DIMS", "RESHAPE", "SLICE", "SQUEEZE", "STRIDED_SLICE")
-_WORDS = (b"the", b"net", b"is", b"not", b"very", b"good")
-
-
-class NoInputError(Exception):
-    """An input cannot be made up."""
 
 
 @dataclass(frozen=True)
@@ -86,20 +82,16 @@ def _made_up(value: Value, spec: InputSpec, guess: Guess, rng: np.random.Generat
     if min(shape, default=0) < 0 or math.prod(shape) > MAX_INPUT_ELEMENTS:
         raise NoInputError(f"{value.name!r} would have the shape {list(shape)}")
     if value.dtype == dtypes.STRING:
-        return np.asarray(rng.choice(_WORDS, shape))
+        return np.asarray(rng.choice(WORDS, shape), bytes)
     if value.dtype not in dtypes.NATIVE:
         raise NoInputError(f"the interpreter cannot be given {value.dtype} for {value.name!r}")
     dtype = np.dtype(value.dtype)
     if spec.value is not None:
-        try:
-            return np.array(np.broadcast_to(spec.value, shape), dtype)
-        except ValueError:
-            raise NoInputError(f"the value for {value.name!r} does not fit {list(shape)}") from None
+        return filled(value.name, dtype.name, shape, spec.value)
     if dtype.kind in "fc":
         low, high = spec.range or (0.1 if guess.tame else -1, 1)
         return np.asarray(rng.uniform(low, high, shape), dtype)
-    low, high = spec.range or _integer_range(value, guess)
-    return np.asarray(rng.integers(math.ceil(low), math.ceil(high), shape), dtype)
+    return integers(value.name, dtype.name, shape, spec.range or _integer_range(value, guess), rng)
 
 
 def _shape(value: Value, guess: Guess) -> tuple[int, ...]:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from zooport.isolation import CrashError, MemoryLimitError, TimeLimitError
+from zooport.isolation import CrashError
 from zooport.verify import Verdict, Verifier
 from zooport.verify.compare import Outputs, compare
-from zooport.verify.data import load_arrays
+from zooport.verify.data import given_inputs
+from zooport.verify.made_up import NoInputError
 from zooport.verify.tosa import inputs, reference
+from zooport.verify.verdicts import LIMITS, over_limit, overall
 from zooport_codecs.formats import write_net
 from zooport_codecs.formats.tosa.versions import describe, since
 from zooport_codecs.graph import Array, Graph, Net
@@ -29,8 +31,8 @@ class TosaVerifier(Verifier):
         try:
             baseline = self._baseline
             return baseline if isinstance(baseline, Verdict) else self._judge(baseline, net)
-        except (TimeLimitError, MemoryLimitError) as error:
-            return Verdict("skipped", "the runtime hit a limit", f"the reference model {error}")
+        except LIMITS as error:
+            return over_limit(error)
         except CrashError as error:
             return Verdict("mismatch", "the result does not run", f"the reference model {error}")
 
@@ -38,13 +40,12 @@ class TosaVerifier(Verifier):
         before, after = _interface(baseline.main), _interface(net.graph)
         if before != after:
             return Verdict("mismatch", "the interface changed", f"{before} became {after}")
-        path, largest = write_net(net, self.trial.scratch / "changed.tosa")[0], 0.0
-        for arrays, expected in baseline.runs:
-            verdict = compare(expected, self._run(path, baseline.main, arrays))
-            if verdict.outcome != "passed":
-                return verdict
-            largest = max(largest, verdict.max_error or 0.0)
-        return Verdict("passed", max_error=largest, facts={"runs": len(baseline.runs)})
+        path = write_net(net, self.trial.scratch / "changed.tosa")[0]
+        verdict = overall(
+            compare(expected, self._run(path, baseline.main, arrays))
+            for arrays, expected in baseline.runs
+        )
+        return replace(verdict, facts={"runs": len(baseline.runs)})
 
     def _run(self, path: Path, main: Graph, arrays: list[Array]) -> Outputs:
         trial = self.trial
@@ -62,20 +63,22 @@ class TosaVerifier(Verifier):
             return Verdict("skipped", "the TOSA reference model is not set up", str(error))
         if not net.graph.outputs:
             return Verdict("skipped", "the model has no outputs")
-        data = load_arrays(options.verify_data) if options.verify_data else {}
+        data = given_inputs(options, (value.name for value in net.graph.inputs))
+        if isinstance(data, Verdict):
+            return data
         runs, faults = [], []
         try:
             for arrays in inputs.guesses(net, options, data, self.trial.memory):
                 try:
                     runs.append((arrays, self._run(self.trial.path(), net.graph, arrays)))
-                except (TimeLimitError, MemoryLimitError):
+                except LIMITS:
                     raise
                 except CrashError as error:  # such as an overflow, which milder inputs may avoid
                     faults.append(f"the reference model {error}")
                 if len(runs) == inputs.RUNS:
                     break
-        except inputs.NoInputError as error:
-            return Verdict("skipped", "no valid input could be made", str(error))
+        except NoInputError as error:
+            return error.verdict
         return _Baseline(net.graph, runs) if runs else Verdict("skipped", _CANNOT_RUN, faults[0])
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from zooport.options import InputSpec, ModelOptions
+from zooport.verify.made_up import NoInputError, filled, integers
 from zooport_codecs.graph import Array, Net, Value, dtypes
 
 RUNS = 2  # so that each truth value is tried both ways
@@ -18,17 +19,11 @@ _FULL_RANGES = {"int4": (-7, 8), "int8": (-128, 128), "int16": (-32768, 32768)}
 _BYTES_PER_ELEMENT = 16  # a double while it is drawn, and the copies kept
 
 
-class NoInputError(Exception):
-    pass
-
-
 def guesses(
     net: Net, options: ModelOptions, data: dict[str, Array], memory: int
 ) -> Iterator[list[Array]]:
     """Sets of inputs, each milder than the last, until they no longer differ."""
     values = net.graph.inputs
-    if data and not any(value.name in data for value in values):
-        raise NoInputError(f"verify_data has none of the model's inputs, only {sorted(data)}")
     if sum(math.prod(_shape(value)) for value in values) * _BYTES_PER_ELEMENT > memory:
         raise NoInputError("the inputs would not fit in memory")
     specs = {value: options.verify_inputs.get(value.name, InputSpec()) for value in values}
@@ -46,19 +41,14 @@ def _shape(value: Value) -> list[int]:
 
 def _make(value: Value, given: object, spec: InputSpec, index: int, turn: int) -> Array:
     shape, name = _shape(value), value.dtype or ""
-    dtype = dtypes.to_numpy(name)
     if given is not None:
-        try:
-            return np.broadcast_to(np.asarray(given), shape).astype(dtype)
-        except (TypeError, ValueError):
-            raise NoInputError(f"what is given for {value.name!r} is not {name}{shape}") from None
+        return filled(value.name, name, shape, given)
     if name == "bool":
         coin = np.random.default_rng([index, turn // 2]).integers(2, size=shape)
         return np.asarray(coin != turn % 2)
     rng = np.random.default_rng([index, turn])
     if dtypes.is_float(name):  # first with both signs, then where LOG and RSQRT are defined
         start, stop = spec.range or (0.1 if turn else -1, 1)
-        return np.asarray(rng.uniform(start, stop, shape), dtype)
+        return np.asarray(rng.uniform(start, stop, shape), dtypes.to_numpy(name))
     usual = _FULL_RANGES[name] if name in _FULL_RANGES and turn < RUNS else _WIDE_RANGES[turn]
-    low, high = map(math.ceil, spec.range or usual)
-    return np.asarray(rng.integers(low, max(high, low + 1), shape)).astype(dtype)
+    return integers(value.name, name, shape, spec.range or usual, rng)
