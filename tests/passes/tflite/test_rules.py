@@ -103,6 +103,23 @@ def test_a_quantised_activation_fuses_unless_it_requantises(b, optimise, scale, 
     assert optimise(y, feed=codes(*IMAGE)) == fired
 
 
+@pytest.mark.parametrize(
+    ("activation", "dtype", "scale", "zero_point", "fires"),
+    [
+        ("RELU6", "int8", 0.8, -9, False),
+        ("RELU6", "int8", 0.79, -9, True),
+        ("RELU", "int8", 0.8, -9, True),
+        ("RELU_N1_TO_1", "uint8", 0.08, 100, False),
+        ("RELU_N1_TO_1", "uint8", 0.079, 100, True),
+    ],
+)
+def test_a_bound_between_two_steps_stays(b, optimise, activation, dtype, scale, zero_point, fires):
+    y = b.input(IMAGE, dtype, quantization=quant(scale, zero_point))
+    for op, operands in (("ADD", 2), (activation, 1)):
+        y = b.op(op, [y] * operands, IMAGE, None, dtype, quantization=quant(scale, zero_point))
+    assert bool(optimise(y, feed=codes(*IMAGE).view(dtype))) == fires
+
+
 def test_an_activation_stays_after_another_or_after_an_output(b, optimise):
     x = b.input(IMAGE)
     shown = conv(b, x, IMAGE)

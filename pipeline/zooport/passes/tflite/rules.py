@@ -25,6 +25,7 @@ _OPTIONS = {
     "MUL": "MulOptions",
     "DIV": "DivOptions",
 }
+_BOUNDS = {"RELU": (), "RELU6": (6,), "RELU_N1_TO_1": (-1, 1)}  # 0 is always a whole step
 _CONV = "CONV_2D|DEPTHWISE_CONV_2D"
 _LAYER = op(f"{_CONV}|FULLY_CONNECTED", "x", "w", optional("b"), name="layer")
 
@@ -45,16 +46,28 @@ def _activated(m: M, like: Node, activation: str | None, *inputs: Value | None) 
     return result
 
 
-@rule(op("RELU|RELU6|RELU_N1_TO_1", op("|".join(_OPTIONS), ..., name="layer")))
+@rule(op("|".join(_BOUNDS), op("|".join(_OPTIONS), ..., name="layer")))
 def fuse_activation(m: M, layer: Node) -> Replacement:
     """Move a RELU, RELU6 or RELU_N1_TO_1 into the fused activation of the operator before it."""
     m.require(ACTIVATION not in layer.attrs, "the operator has an activation already")
     m.require(_coding(layer.output) == _coding(m.root.output), "the activation requantises")
     m.require(layer.output.dtype in ("float32", "int8", "uint8", "int16"), "an unusual type")
+    m.require(not _has_tie(m.root), "a bound lies halfway between two steps")
     if layer.op in ("ADD", "SUB") and layer.output.dtype == "int16":
         # Giving it a table of options would turn this on, and with it another kernel.
         m.require("pot_scale_int16" in layer.attrs, "the int16 kernel might change")
     return _activated(m, layer, m.root.op, *layer.inputs)
+
+
+def _has_tie(activation: Node) -> bool:
+    """XNNPACK rounds such a bound one way in an activation, and another way in a fused one."""
+    value = activation.output
+    if value.dtype == "float32":
+        return False
+    match (value.quant or {}).get("scale"):
+        case [scale] if scale > 0:
+            return any(abs(bound / scale % 1 - 0.5) < 0.01 for bound in _BOUNDS[activation.op])
+    return bool(_BOUNDS[activation.op])
 
 
 @rule(op(_CONV, op("PAD", "x", const("pads"), name="pad", shared=True), "w", ...))
