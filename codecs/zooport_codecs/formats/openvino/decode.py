@@ -9,11 +9,13 @@ from typing import Any
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.openvino import bodies, markup, ports, spelling, types, weights
 from zooport_codecs.formats.openvino.markup import Element
+from zooport_codecs.formats.openvino.strays import strays
 from zooport_codecs.formats.source import Source
 from zooport_codecs.graph import Graph, Net, Node, Value
 from zooport_codecs.graph.tensor import MAX_RANK
 
 VERSIONS = (10, 11)
+MAX_STRAYS_NAMED = 5
 
 _PORT_COUNTS = {"Parameter": (0, 1), "Const": (0, 1), "Result": (1, 0)}
 EDGE_KEYS = ("from-layer", "from-port", "to-layer", "to-port")
@@ -32,6 +34,8 @@ def read_model(source: Source, weights_name: str) -> Net:
     decoder = _Decoder(weights.Reader(source, weights_name))
     del root.attrs["version"]
     graph, _ = decoder.graph(root)
+    if lost := sorted(decoder.strays)[:MAX_STRAYS_NAMED]:
+        source.warnings.append(f"an IR has no place for {', '.join(lost)}; exports leave that out")
     means = []
     for mean in weights.mean_images(root):
         offset, size = (_natural(mean.attrs[key], f"a mean's {key}") for key in ("offset", "size"))
@@ -116,6 +120,7 @@ class _Decoder:
     def __init__(self, reader: weights.Reader) -> None:
         self.weights = reader
         self.habits = spelling.Habits()
+        self.strays: set[str] = set()
         self.optional: list[tuple[dict[str, Any], str]] = []  # to delete if they stay empty
 
     def graph(self, element: Element) -> tuple[Graph, bodies.Ids]:
@@ -124,6 +129,7 @@ class _Decoder:
             raise ModelError(f"<{element.tag}> has no <layers>")
         layers = [_Layer(child) for child in _only(listed, "layer")]
         edges = _connect(layers, _only(wired, "edge"))
+        self.strays.update(strays(element))
         attrs = dict(element.attrs)
         graph = Graph(attrs.pop("name") if attrs.get("name") else "")
         for layer in layers:
