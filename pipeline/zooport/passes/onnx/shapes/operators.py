@@ -239,6 +239,16 @@ def _range(c: Call) -> Sizes:
     return unknown_shape(1)
 
 
+@for_ops(SHAPES, "STFT")
+def _stft(c: Call) -> Sizes:
+    (batch, length, _), [step] = c.input(0).shape or unknown_shape(3), c.items(1)
+    [width] = c.items(3) or c.shape(2)
+    fits = isinstance(step, int) and step > 0
+    frames = as_length(sizes.floor_divide(length - width, step) + 1) if fits else sizes.unknown()
+    bins = sizes.floor_divide(width, 2) + 1 if c.attrs.get("onesided", 1) else width
+    return (batch, frames, as_length(bins), 2)
+
+
 @for_ops(SHAPES, "LSTM GRU RNN")
 def recurrent(c: Call) -> list[Sizes]:
     first, second, _ = c.input(0).shape or unknown_shape(3)
