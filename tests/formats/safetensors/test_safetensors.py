@@ -130,7 +130,7 @@ def test_files_are_told_by_content(tmp_path):
         ({"a": 1}, b"", "needs a dtype"),
         ({"a": entry(0, 4, "Q4")}, b"abcd", "unknown dtype 'Q4'"),
         ({"a": entry(0, 4, shape=[-4, -1])}, b"abcd", "needs a shape"),
-        ({"a": entry(0, 0, shape=[0, 1 << 62, 8])}, b"", "needs a shape"),
+        ({"a": entry(0, 0, shape=[0, 1 << 62, 8])}, b"", "has impossible sizes"),
         ({"a": entry(0, 4, "F32")}, b"abcd", "does not fill"),
         ({"a": entry(0, 4)}, b"abc", "truncated"),
         ({"a": entry(0, 4)}, b"abcde", "1 bytes after its last tensor"),

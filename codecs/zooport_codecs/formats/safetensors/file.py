@@ -8,6 +8,7 @@ from typing import Any
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.base import Piece
 from zooport_codecs.formats.safetensors import spelling
+from zooport_codecs.formats.sizes import check_sizes
 from zooport_codecs.formats.source import SourceFile
 from zooport_codecs.graph import Graph, Value, dtypes, packing
 from zooport_codecs.graph.tensor import MAX_RANK
@@ -32,7 +33,6 @@ _CODES = {dtype: code for code, dtype in _DTYPES.items()}
 _METADATA = "__metadata__"
 _FIELDS = ("dtype", "shape", "data_offsets")
 _PREFIX = 8  # bytes that hold the header's length, which is padded to a multiple of the same
-_MAX_SIZE = 1 << 56  # of an empty tensor's other axes together; NumPy refuses much more
 
 
 def decode(file: SourceFile, name: str = "") -> Graph:
@@ -78,8 +78,9 @@ def _checked(name: str, entry: Any) -> dict[str, Any]:
     code, shape, offsets = (entry[field] for field in _FIELDS)
     if not isinstance(code, str) or code not in _DTYPES:
         raise fault(f"has the unknown dtype {code!r}")
-    if not _are_sizes(shape) or len(shape) > MAX_RANK or math.prod(filter(None, shape)) > _MAX_SIZE:
+    if not _are_sizes(shape) or len(shape) > MAX_RANK:
         raise fault(f"needs a shape of up to {MAX_RANK} possible sizes")
+    check_sizes(shape, f"the tensor {name!r}")
     if not _are_sizes(offsets) or len(offsets) != 2:
         raise fault("needs two data_offsets")
     if math.prod(shape) * dtypes.lookup(_DTYPES[code]).bits != 8 * (offsets[1] - offsets[0]):
