@@ -5,11 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks import files, generate, measure
+from benchmarks import generate, measure
 from benchmarks.bench import Bench, convert, require_versions
 from benchmarks.report import Target, number
 from zooport_codecs.document.header import read_header, write_header
-from zooport_codecs.store import Version
+from zooport_codecs.storage import Place
+from zooport_codecs.store import Store, Version
 
 MODELS = 1_000
 VERSIONS = 3
@@ -18,9 +19,8 @@ LINEAR = 12  # ten times the work may take this many times as long
 
 def add_history(store: Path) -> None:
     """Repeat each model's document as later versions, which is cheaper than more conversions."""
-    for path in files.files_in(store / "models"):
-        version, data = Version.of_key(path.relative_to(store).as_posix()), path.read_bytes()
-        assert version is not None
+    for version in Store.open(Place.of(store)).current().values():
+        data = (store / version.key).read_bytes()
         header, _, body_start = read_header(data)
         for _ in range(VERSIONS - 1):
             text, checksum = write_header(replace(header, parent=version.id))

@@ -34,6 +34,13 @@ NO_TELEMETRY = {
     "OPENVINO_TELEMETRY_OPTOUT": "1",
     "ORT_DISABLE_TELEMETRY": "1",
 }
+_TUNING = {
+    "OPENBLAS_NUM_THREADS": "1",  # each process has a core's worth of work
+    # With these, glibc reuses the buffers of chunks, which halves the page faults of a conversion.
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(96 << 20),
+}
 
 
 class CrashError(Exception):
@@ -59,8 +66,7 @@ def _describe_exit(status: int) -> str:
 def _spawn(preload: Sequence[str]) -> subprocess.Popen[bytes]:
     """A process that imports as this one does. In its own session, Ctrl-C does not reach it."""
     path = os.pathsep.join(entry or os.getcwd() for entry in sys.path)
-    # Each process has a core's worth of work, so a pool of BLAS threads would only cost time.
-    environment = {"OPENBLAS_NUM_THREADS": "1", **os.environ, **NO_TELEMETRY, "PYTHONPATH": path}
+    environment = {**_TUNING, **os.environ, **NO_TELEMETRY, "PYTHONPATH": path}
     return subprocess.Popen(
         [sys.executable, "-P", "-c", f"import {__name__}; {__name__}.serve()", *preload],
         stdin=subprocess.PIPE,

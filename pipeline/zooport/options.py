@@ -90,7 +90,7 @@ class Options(ModelOptions):
     prefix: str = field(default="", metadata=_about("The folder of the store's models to work in."))
 
     workers: int | None = field(
-        default=None, metadata=_about("How many models at once; one per core by default.", ge=1)
+        default=None, metadata=_about("How many models to work on at once.", ge=1)
     )
     scheduler: str | None = field(
         default=None, metadata=_about("The address of a running Dask scheduler.")

@@ -39,6 +39,7 @@ class Folder(ABC):
     """
 
     concurrency: int  # how many requests are worth having under way at once
+    threaded_from = 2  # fewer requests than this take less time than starting threads
 
     def __init__(self, url: str, scrub: Callable[[str], str]) -> None:
         self.url = url  # without credentials
@@ -95,7 +96,7 @@ class Folder(ABC):
     def each(self, function: Callable[[T], R], items: Iterable[T]) -> tuple[R, ...]:
         """`map`, with as many calls under way as suits this filesystem."""
         items = tuple(items)
-        if len(items) < 2:
+        if len(items) < self.threaded_from:
             return tuple(map(function, items))
         with ThreadPoolExecutor(self.concurrency) as pool:
             return tuple(pool.map(function, items))

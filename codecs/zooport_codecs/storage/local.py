@@ -29,6 +29,7 @@ def _entry(status: os.stat_result) -> Entry:
 
 class LocalFolder(Folder):
     concurrency = 6  # beyond the cores, to cover the waits for the disk to flush
+    threaded_from = 12
 
     def __init__(self, root: str) -> None:
         super().__init__(root, scrub=str)

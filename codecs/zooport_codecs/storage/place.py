@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from zooport_codecs.errors import UsageError
 from zooport_codecs.storage.folder import Folder
 from zooport_codecs.storage.local import LocalFolder
 from zooport_codecs.storage.secrets import redact, split_query
@@ -23,6 +24,8 @@ class Place:
     @classmethod
     def of(cls, where: str | os.PathLike[str], options: Mapping[str, Any] | None = None) -> Place:
         url = os.fspath(where).removeprefix("file://").removeprefix("local://")
+        if not url:  # most likely a shell variable that is not set
+            raise UsageError("a path is empty; write . for the current folder")
         if "://" not in url:
             return cls(os.path.abspath(os.path.expanduser(url)).replace(os.sep, "/"))
         url, query = split_query(url)

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
@@ -28,12 +27,9 @@ _SPOOLING_BYTES = 4 * CHUNK_BYTES
 class ArrayWriter:
     """Writes the arrays of one model. Until `commit`, no reader or writer takes them as there."""
 
-    def __init__(
-        self, folder: Folder, threads: int = 2, scratch: Path | None = None, recheck: bool = False
-    ) -> None:
+    def __init__(self, folder: Folder, threads: int = 2, recheck: bool = False) -> None:
         self._folder = folder
         self._threads = max(threads, folder.concurrency)
-        self._scratch = scratch
         self._recheck = recheck  # read the arrays that are there already, and rewrite bad ones
         self._memory = Budget(HOLD_BYTES + _SPOOLING_BYTES)
         self._lock = threading.Lock()
@@ -52,7 +48,9 @@ class ArrayWriter:
     def write(self, tensors: Sequence[Tensor]) -> list[str]:
         """Write the chunks that the store lacks, and return each tensor's address."""
         distinct = sorted(dict.fromkeys(tensors), key=lambda tensor: -tensor.nbytes)
-        with ThreadPoolExecutor(self._threads) as helpers, Crew(self._threads) as crew:
+        few = len(distinct) < self._folder.threaded_from
+        threads = 0 if few and sum(t.nbytes for t in distinct) < CHUNK_BYTES else self._threads
+        with ThreadPoolExecutor(self._threads) as helpers, Crew(threads) as crew:
             for tensor in distinct:
                 crew.submit(self._write, tensor, helpers)
         return [self._addresses[tensor] for tensor in tensors]
@@ -129,7 +127,7 @@ class ArrayWriter:
                 held.clear()
             return
         lock = threading.Lock()
-        with self._memory.hold(_SPOOLING_BYTES), tempfile.TemporaryFile(dir=self._scratch) as spool:
+        with self._memory.hold(_SPOOLING_BYTES), tempfile.TemporaryFile() as spool:
 
             def unspool(index: int) -> Array:
                 start, stop = (edge * grid.carrier.itemsize for edge in grid.span(index))

@@ -58,7 +58,9 @@ def require_store_or_room(folder: Folder) -> bool:
     if is_store(folder):
         return True
     others = {name for name in folder.children() if not name.startswith(TEMPORARY_PREFIX)}
-    if not others - {"lost+found", ".DS_Store"}:
+    others -= {"lost+found", ".DS_Store"}
+    # Some object stores keep the folders of a store that was deleted.
+    if others <= {MODELS, WEIGHTS, TAGS, RUNS, LEASES, CACHE} and not any(map(folder.list, others)):
         return False
     if is_store(folder):  # another run has just made it
         return True

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Generic, TypeAlias
 
 from zooport.options import ModelOptions
@@ -66,19 +67,17 @@ class Rewriter(Generic[D]):
     def run_once(self, rules: Iterable[Rule | Sweep]) -> int:
         """Run the sweeps, then try the rules on every node and around every change."""
         changes = 0
-        index: _Index = {None: []}
+        rules = [rule for rule in rules if rule.name not in self.options.skip_rule]
         for rule in rules:
-            if rule.name in self.options.skip_rule:
-                continue
             if isinstance(rule, Rule):
-                _add_to_index(index, rule)
                 continue
             with _blame(rule, "the net"):
                 count = rule.function(self.dialect)
             if count:
                 self.journal.rules[rule.name] += count
                 changes += count
-        return changes + (self._work(index) if any(index.values()) else 0)
+        patterns = tuple(rule for rule in rules if isinstance(rule, Rule))
+        return changes + (self._work(_index(patterns)) if patterns else 0)
 
     def _work(self, index: _Index) -> int:
         nodes = [node for graph in editable_graphs(self.dialect) for node in graph.nodes]
@@ -138,11 +137,15 @@ def _is_editable(node: Node) -> bool:
     return graph is not None and (graph.parent is None or graph.parent.domain != COMPOSITE)
 
 
-def _add_to_index(index: _Index, rule: Rule) -> None:
+@lru_cache(maxsize=64)
+def _index(rules: tuple[Rule, ...]) -> _Index:
     """Rules for any operator are under None, and also in order among those of each operator."""
-    for root in rule.pattern.roots():
-        for name in list(index) if root.ops is None else root.ops:
-            index.setdefault(name, list(index[None])).append((rule, root))
+    index: _Index = {None: []}
+    for rule in rules:
+        for root in rule.pattern.roots():
+            for name in list(index) if root.ops is None else root.ops:
+                index.setdefault(name, list(index[None])).append((rule, root))
+    return index
 
 
 def _check_inner_nodes(match: Match[Any], found: Bindings) -> None:

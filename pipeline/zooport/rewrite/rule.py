@@ -13,7 +13,7 @@ from zooport.rewrite.pattern import Pattern
 from zooport_codecs.graph import COMPOSITE, Graph
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rule:
     name: str
     summary: str

@@ -202,7 +202,7 @@ class _Conversion:
             targets = ", ".join(f'"{target}"' for target in previous.migrated_to)
             targets = f"[{targets}]" if len(previous.migrated_to) > 1 else targets
             yield (
-                f"it had been migrated to {', '.join(lost)}, and is now back at its source's version; "
+                f"it had been migrated to {', '.join(lost)}, and is back at its source's version; "
                 f"to prevent that, put `target: {{{header.format}: {targets}}}` in the config"
             )
 

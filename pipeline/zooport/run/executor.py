@@ -21,6 +21,7 @@ BASE_BYTES = 512 << 20  # a task streams its weights, so it needs little whateve
 RUNTIME_FACTOR = 3  # a runtime holds the weights, a packed copy of them, and its activations
 TINY_TASKS, TINY_BYTES = 8, 16 << 20  # no more than this is done sooner than Dask starts
 BATCH_TASKS, BATCH_BYTES = 32, 8 << 20  # Dask costs milliseconds a task, as a small model does
+MANY_TASKS = 200  # enough to pay for starting more processes
 MAX_THREADS = 12
 
 
@@ -77,17 +78,24 @@ class Executor:
             return cluster.Direct(context.run, 1)
         if existing := self._client or options.scheduler or cluster.configured_scheduler():
             return cluster.Existing(context.run, existing, paths)
-        slots = options.workers or min(resources.cores(), max(1, self._budget // BASE_BYTES))
-        slots = min(slots, len(tasks))
+        slots = min(options.workers or self._usual_slots(context, tasks), len(tasks))
         small = len(tasks) <= TINY_TASKS and sum(task.size for task in tasks) <= TINY_BYTES
         if (small or slots == 1) and not options.workers:
             return cluster.Direct(context.run, 1)
         worker.warm_up(context.run, slots, max(tasks, key=lambda task: task.size).modules)
+        if not context.lease:  # an export or a dry run, which Dask would make a fifth slower
+            return cluster.Direct(context.run, slots)
         try:
             return cluster.Local(context.run, slots)
         except BaseException:
             worker.end_run(context.run)
             raise
+
+    def _usual_slots(self, context: Context, tasks: Sequence[Task]) -> int:
+        """One for each core, or two where tasks spend much of their time waiting for storage."""
+        many_small = sum(task.size <= BATCH_BYTES for task in tasks) > MANY_TASKS
+        per_core = 2 if many_small or not context.store.is_local else 1
+        return max(1, min(per_core * resources.cores(), self._budget // BASE_BYTES))
 
     def _fan_out(
         self, context: Context, tasks: Sequence[T], alone: bool

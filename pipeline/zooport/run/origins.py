@@ -5,7 +5,9 @@ from __future__ import annotations
 import json
 import re
 from abc import ABC, abstractmethod
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -20,6 +22,7 @@ from zooport_codecs.storage import Place
 from zooport_codecs.store import Store, Version
 
 _HASHING_THREADS = 4
+_SMALL_BYTES = 1 << 20  # hashed in less time than a thread takes to start
 
 
 def named_dims(net: Net) -> list[str]:
@@ -70,7 +73,7 @@ class Origin(ABC):
     def trial(self, options: ModelOptions, means: Means, timeout: float) -> Trial:
         scratch = means.scratch / "verify"
         if options.verify != "off":
-            scratch.mkdir()
+            scratch.mkdir(parents=True)
         # The runtime gets less than the task, so that a slow model is skipped rather than failed.
         return Trial(self.net, self.path, options, scratch, means.memory, timeout / 4)
 
@@ -82,7 +85,7 @@ class FileOrigin(Origin):
         self._folder = place.open()
         self._source = Source(self._folder, key, scratch / "source")
         self._format, self._version = formats.get_format(format), version
-        self._hashes: dict[str, Future[str]] = {}
+        self._hashes: dict[str, Callable[[], str]] = {}
         self.url = self._folder.url_of(key)
 
     def decode(self) -> Net:
@@ -90,10 +93,14 @@ class FileOrigin(Origin):
 
     def net(self) -> Net:
         source, net = self._source, self.decode()
-        if not self._hashes:  # they are worked out while the passes run
+        if not self._hashes:  # large files are hashed while the passes run
             pool = ThreadPoolExecutor(_HASHING_THREADS)
             for name in sorted(source.files, key=lambda name: (name != source.name, name)):
-                self._hashes[source.key_of(name)] = pool.submit(source.files[name].sha256)
+                file = source.files[name]
+                digest = (
+                    file.sha256 if file.size < _SMALL_BYTES else pool.submit(file.sha256).result
+                )
+                self._hashes[source.key_of(name)] = cache(digest)
             pool.shutdown(wait=False)
         return net
 
@@ -101,7 +108,7 @@ class FileOrigin(Origin):
         return self._source.main.path
 
     def digests(self) -> dict[str, str]:
-        return {self._folder.url_of(key): done.result() for key, done in self._hashes.items()}
+        return {self._folder.url_of(key): digest() for key, digest in self._hashes.items()}
 
     def inputs(self) -> dict[str, Any]:
         return self._source.inputs()

@@ -32,7 +32,7 @@ def draft(
 ) -> Draft:
     """Write the net's arrays, and add to `header`, its past, what this run has done to it."""
     net, tensors = result.net, set[Tensor]()
-    writer = ArrayWriter(store.folder, means.threads, means.scratch, recheck=context.force)
+    writer = ArrayWriter(store.folder, means.threads, recheck=context.force)
     body = write_body(net, writer.write, tensors)
     if writer.written_bytes:
         # Without the lease, a collector may have removed chunks that we are about to vouch for.

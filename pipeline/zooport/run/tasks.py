@@ -34,7 +34,7 @@ class Context:
 class Means:
     """What one task may use."""
 
-    scratch: Path
+    scratch: Path  # a folder with a name of its own, to be made if it is needed
     memory: int
     threads: int
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -12,7 +13,7 @@ from zooport.passes import stages
 from zooport.rewrite import Journal, RuleError
 from zooport.run.tasks import Stopwatch
 from zooport.verify import Trial, Verdict, Verifier
-from zooport_codecs.errors import ModelError
+from zooport_codecs.errors import ModelError, ZooportError
 from zooport_codecs.graph import Net
 from zooport_codecs.graph.clone import clone
 from zooport_codecs.plugins import plugins
@@ -20,6 +21,8 @@ from zooport_codecs.plugins import plugins
 NOTHING_CHANGED = "nothing changed"
 MAX_DROPPED_RULES = 8
 _WORST_LAYERS = 5
+# Reasons to skip a check that may be gone tomorrow, and so are not remembered as failures.
+_OF_THIS_MACHINE = re.compile("in memory|too long|a limit|not installed|not set up")
 
 
 @dataclass
@@ -63,7 +66,8 @@ class Transformer:
         assert result.verdict is not None
         excused = result.verdict.reason == NOTHING_CHANGED
         if options.verify == "require" and result.verdict.outcome != "passed" and not excused:
-            raise ModelError(f"verification is required, but {_explain(result.verdict)}")
+            kind = ZooportError if _OF_THIS_MACHINE.search(result.verdict.reason) else ModelError
+            raise kind(f"verification is required, but {_explain(result.verdict)}")
         return result
 
     def _build(

@@ -7,6 +7,7 @@ is pinned on exactly one model, and never takes down a Dask worker or its other 
 from __future__ import annotations
 
 import gc
+import shutil
 import threading
 import traceback
 from collections import defaultdict
@@ -44,28 +45,27 @@ class Crash:
 def run_batch(batch: Batch) -> list[Outcome | Crash]:
     if batch.version != __version__:
         raise ZooportError(f"a worker has zooport {__version__}, but the driver {batch.version}")
-    context, outcomes = batch.context, list[Outcome | Crash]()
-    with _pool.lend(context.run) as sandbox:
-        for task in batch.tasks:
-            if _pool.has_ended(context.run):
+    outcomes: list[Outcome | Crash] = []
+    with _pool.lend(batch.context.run) as sandbox, scratch_folder() as scratch:
+        for index, task in enumerate(batch.tasks):
+            if _pool.has_ended(batch.context.run):
                 break
-            with scratch_folder() as scratch:
-                arguments = (task, context, Means(scratch, batch.memory, batch.threads))
-                if not batch.isolated:
-                    outcomes.append(run_task(*arguments))
-                    continue
-                try:
-                    outcomes.append(
-                        sandbox.call(
-                            _run_without_gc,
-                            *arguments,
-                            timeout=context.timeout,
-                            memory=batch.memory,
-                        )
-                    )
-                except CrashError as error:
-                    outcomes.append(Crash(f"its process {error}"))
+            means = Means(scratch / f"{scratch.name}-{index}", batch.memory, batch.threads)
+            outcomes.append(_attempt(task, batch, means, sandbox))
+            shutil.rmtree(means.scratch, ignore_errors=True)
     return outcomes
+
+
+def _attempt(task: Task, batch: Batch, means: Means, sandbox: Sandbox) -> Outcome | Crash:
+    context = batch.context
+    if not batch.isolated:
+        return run_task(task, context, means)
+    try:
+        return sandbox.call(
+            _run_without_gc, task, context, means, timeout=context.timeout, memory=means.memory
+        )
+    except CrashError as error:
+        return Crash(f"its process {error}")
 
 
 def _run_without_gc(task: Task, context: Context, means: Means) -> Outcome:
