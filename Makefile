@@ -32,6 +32,7 @@ format: $(VENV)/.dev
 
 bench: $(BENCH)/.ready
 	$(if $(ZOO),,$(error give a folder of ONNX models: make bench ZOO=path))
+	$(BENCH)/bin/python -m compileall -q codecs pipeline
 	$(BENCH)/bin/python -m benchmarks $(ZOO) $(ARGS)
 
 schema: $(VENV)/.base

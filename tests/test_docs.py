@@ -48,6 +48,8 @@ def test_examples_run(page, tmp_path, monkeypatch, in_process):
                 exec(code, variables)
         if language == "yaml" and not needs:
             Path("config.yaml").write_text(text)
+            for variable in re.findall(r"\$\{(\w+)\}", text):
+                monkeypatch.setenv(variable, "dummy")
             Settings.load("config.yaml")
 
 

@@ -10,9 +10,17 @@ from tests.support.nets import through_document
 from tests.support.openvino_models import Ir
 from tests.support.tflite_models import Builder
 from tests.support.tosa_models import Block
+from tests.support.zoos import convnet
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats import read_net
 from zooport_codecs.formats.ndarray import npy_header
+
+
+def onnx(folder, shape):
+    model = convnet()
+    model.graph.initializer.add(name="empty", data_type=7, dims=shape)
+    (folder / "m.onnx").write_bytes(model.SerializeToString())
+    return folder / "m.onnx"
 
 
 def openvino(folder, shape):
@@ -44,7 +52,7 @@ def safetensors(folder, shape):
     return path
 
 
-@pytest.mark.parametrize("write", [openvino, tosa, tflite, sima, safetensors])
+@pytest.mark.parametrize("write", [onnx, openvino, tosa, tflite, sima, safetensors])
 def test_vast_empty_tensors_are_refused(write, tmp_path):
     through_document(read_net(write(tmp_path, [0, 1 << 20, 1 << 20])))
     with pytest.raises(ModelError, match="has impossible sizes"):

@@ -11,7 +11,6 @@ import numpy as np
 from numpy.lib import format as npy
 
 from zooport_codecs.errors import ModelError
-from zooport_codecs.formats.sizes import check_sizes
 from zooport_codecs.graph import Array, Tensor, derived
 from zooport_codecs.graph.tensor import canonical
 
@@ -49,7 +48,6 @@ class _Elements(Tensor):
 
     def __init__(self, data: Tensor, dtype: str, shape: Sequence[int], big_endian: bool) -> None:
         super().__init__(dtype, shape)
-        check_sizes(self.shape)
         if data.size != self.nbytes:
             raise ModelError(f"{data.size:,} bytes do not fill a {dtype} array of {list(shape)}")
         self._data = data

@@ -23,7 +23,7 @@ from zooport_codecs.storage.folder import join
 
 RANGE_BYTES = 8 << 20
 RANGES_AT_ONCE = 6
-_LFS_POINTER = b"version https://git-lfs"
+LFS_POINTER = "version https://git-lfs"  # how such a file starts
 
 
 class SourceChangedError(ZooportError):
@@ -73,7 +73,7 @@ class SourceFile:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
     def refuse_pointer(self) -> None:
-        if self.size < 1024 and self.head(len(_LFS_POINTER)) == _LFS_POINTER:
+        if self.size < 1024 and self.head(len(LFS_POINTER)) == LFS_POINTER.encode():
             raise ModelError(
                 f"{self.name} is a Git LFS pointer; run `git lfs pull` to get the file"
             )

@@ -17,6 +17,7 @@ Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 
 BLOCK_BYTES = 4 << 20
 MAX_RANK = 64  # NumPy's own limit
+MAX_ELEMENTS = 1 << 56  # NumPy refuses much more, even where another axis is empty
 
 
 class Tensor(ABC):
@@ -32,6 +33,10 @@ class Tensor(ABC):
         if self.shape and min(self.shape) < 0:
             raise ModelError(f"a tensor has a negative size: {list(self.shape)}")
         self.size = math.prod(self.shape)
+        if (self.size or math.prod(filter(None, self.shape))) > MAX_ELEMENTS:
+            raise ModelError(
+                f"a tensor has impossible sizes; the limit is {MAX_ELEMENTS:,} elements"
+            )
         self._digest: str | None = None
 
     @abstractmethod
@@ -142,6 +147,8 @@ class StringTensor(Tensor):
         return np.array(list(map(len, self.items)), "<i8").tobytes() + b"".join(self.items)
 
     def digest(self) -> str:
-        hasher = self.hasher()
-        hasher.update(self.tobytes())
-        return hasher.hexdigest()
+        if self._digest is None:
+            hasher = self.hasher()
+            hasher.update(self.tobytes())
+            self._digest = hasher.hexdigest()
+        return self._digest

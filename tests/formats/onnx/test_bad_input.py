@@ -7,6 +7,7 @@ from tests.support.onnx_models import parse
 from tests.support.zoos import assert_sound, cli, convnet, numbers, save_convnet
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats import detect, read_net, write_net
+from zooport_codecs.formats.onnx.wire import head
 
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:abc\nsize 12345\n"
 
@@ -74,14 +75,13 @@ def test_a_model_is_told_by_content_but_a_tensor_file_is_not():
     assert detect("input_0.pb", model.graph.initializer[0].SerializeToString()) is None
 
 
-def test_deep_nesting_is_refused(tmp_path):
-    from zooport_codecs.formats.onnx.wire import head
-
-    data = head(2, 2000) + b"g" * 2000
+@pytest.mark.parametrize("size", [1, 50_000])
+def test_deep_nesting_is_refused(size, tmp_path):
+    data = head(2, size) + b"g" * size
     for number in [6, 5, 1] * 1000 + [7]:
         data = head(number, len(data)) + data
     (tmp_path / "deep.onnx").write_bytes(data)
-    with pytest.raises(ModelError, match="nested more than 100 deep"):
+    with pytest.raises(ModelError, match=r"nested (more than 100 deep|too deeply)"):
         read_net(tmp_path / "deep.onnx")
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.onnx import wire
 from zooport_codecs.formats.onnx.protos import TensorProto
-from zooport_codecs.graph import ArrayTensor, StringTensor, Tensor, dtypes, packing
+from zooport_codecs.graph import ArrayTensor, StringTensor, Tensor, derived, dtypes, packing
 
 DTYPES = dict(
     enumerate(
@@ -67,7 +67,7 @@ def read_embedded(proto: TensorProto, dtype: str, shape: Sequence[int]) -> Tenso
         raise ModelError(f"{numbers.size} elements do not fill the shape {list(shape)}")
     if dtype == "bool":
         numbers = numbers != 0
-    return ArrayTensor(numbers.astype(f"u{carrier.itemsize}").reshape(shape), dtype)
+    return derived.reshaped(ArrayTensor(numbers.astype(f"u{carrier.itemsize}"), dtype), shape)
 
 
 def _payload(proto: TensorProto, field: str) -> bytes:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 
 from zooport_codecs.formats.base import HEAD_BYTES, EncodeOptions, Files, Format
-from zooport_codecs.formats.source import Source
+from zooport_codecs.formats.source import LFS_POINTER, Source
 from zooport_codecs.graph import Net
 from zooport_codecs.text import decode_text
 
@@ -42,7 +42,7 @@ class OpenVino(Format):
         if not self.has_suffix(name):
             return False
         cut_short = len(head) < HEAD_BYTES and _UNFINISHED.fullmatch(_after_prolog(head))
-        return bool(cut_short) or head.startswith(b"version https://git-lfs")
+        return bool(cut_short) or head.startswith(LFS_POINTER.encode())
 
     def decode(self, source: Source, version: str | None = None) -> Net:
         from zooport_codecs.formats.openvino.decode import read_model

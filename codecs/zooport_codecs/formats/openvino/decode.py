@@ -10,7 +10,6 @@ from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.openvino import bodies, markup, ports, spelling, types, weights
 from zooport_codecs.formats.openvino.markup import Element
 from zooport_codecs.formats.openvino.strays import strays
-from zooport_codecs.formats.sizes import check_sizes
 from zooport_codecs.formats.source import Source
 from zooport_codecs.graph import Graph, Net, Node, Value
 from zooport_codecs.graph.tensor import MAX_RANK
@@ -234,7 +233,6 @@ class _Decoder:
                 raise ModelError("its type or its shape is dynamic")
             if len(sizes) > MAX_RANK:
                 raise ModelError(f"it has {len(sizes)} axes; the limit is {MAX_RANK}")
-            check_sizes(sizes, "it")
             offset, size = (types.integer(data.need(key), key) for key in ("offset", "size"))
             value.const = self.weights.constant(value.dtype, sizes, offset, size)
             del layer.data["offset"], layer.data["size"]

@@ -8,7 +8,6 @@ from typing import Any
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.base import Piece
 from zooport_codecs.formats.safetensors import spelling
-from zooport_codecs.formats.sizes import check_sizes
 from zooport_codecs.formats.source import SourceFile
 from zooport_codecs.graph import Graph, Value, dtypes, packing
 from zooport_codecs.graph.tensor import MAX_RANK
@@ -80,7 +79,6 @@ def _checked(name: str, entry: Any) -> dict[str, Any]:
         raise fault(f"has the unknown dtype {code!r}")
     if not _are_sizes(shape) or len(shape) > MAX_RANK:
         raise fault(f"needs a shape of up to {MAX_RANK} possible sizes")
-    check_sizes(shape, f"the tensor {name!r}")
     if not _are_sizes(offsets) or len(offsets) != 2:
         raise fault("needs two data_offsets")
     if math.prod(shape) * dtypes.lookup(_DTYPES[code]).bits != 8 * (offsets[1] - offsets[0]):

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 
 from zooport_codecs.formats.base import EncodeOptions, Files, Format
-from zooport_codecs.formats.source import Source
+from zooport_codecs.formats.source import LFS_POINTER, Source
 from zooport_codecs.graph import Net
 from zooport_codecs.text import decode_text
 
@@ -40,7 +40,7 @@ class Sima(Format):
         if not self.has_suffix(name):
             return False
         text = decode_text(head, "replace")
-        is_wreck = _ZIP.startswith(head) or text.startswith("version https://git-lfs")
+        is_wreck = _ZIP.startswith(head) or text.startswith(LFS_POINTER)
         return is_loose(name) or is_wreck or "\0" in text
 
     def decode(self, source: Source, version: str | None = None) -> Net:

@@ -14,7 +14,6 @@ from typing import TypeVar
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.output import sha256
 from zooport_codecs.formats.overlap import Overlap
-from zooport_codecs.formats.sizes import check_sizes
 from zooport_codecs.formats.source import SourceFile
 from zooport_codecs.formats.tflite.schema import Fields
 from zooport_codecs.formats.tflite.writer import Outside
@@ -112,7 +111,6 @@ def _read_strings(data: Tensor, shape: Sequence[int], count: int) -> StringTenso
         return None
     if offsets != sorted(offsets):
         return None
-    check_sizes(shape)
     return StringTensor([raw[start:stop] for start, stop in pairwise(offsets)], shape)
 
 

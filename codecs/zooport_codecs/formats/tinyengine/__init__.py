@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from zooport_codecs.formats.base import HEAD_BYTES, EncodeOptions, Files, Format
-from zooport_codecs.formats.source import Source
+from zooport_codecs.formats.source import LFS_POINTER, Source
 from zooport_codecs.graph import Net
 from zooport_codecs.text import decode_text
 
@@ -30,7 +30,7 @@ class TinyEngine(Format):
         if not self.has_suffix(name):
             return False
         text = decode_text(head, "replace").strip()
-        if not text or text.startswith("version https://git-lfs") or _FIRST_OP.search(text):
+        if not text or text.startswith(LFS_POINTER) or _FIRST_OP.search(text):
             return True
         return text.startswith("[") and len(head) < HEAD_BYTES and not _is_json(text)
 

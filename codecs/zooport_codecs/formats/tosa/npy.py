@@ -15,7 +15,6 @@ from zooport_codecs.formats.ndarray import (
     npy_header,
     read_npy_header,
 )
-from zooport_codecs.formats.sizes import check_sizes
 from zooport_codecs.formats.source import SourceFile, contained
 from zooport_codecs.formats.tosa.types import converted, static_shape
 from zooport_codecs.formats.tosa.versions import since
@@ -29,7 +28,6 @@ def load(file: SourceFile, value: Value) -> Tensor:
     if (header := read_npy_header(file.head(MAX_NPY_HEADER_BYTES))) is None:
         raise ModelError(f"{file.name} is not a .npy file, or its header is damaged")
     (saved_shape, is_fortran, saved, start), shape = header, static_shape(value)
-    check_sizes(shape, repr(value.name))
     assert value.dtype is not None
     usual = np.dtype(_SAVED_AS.get(value.dtype, value.dtype))
     is_integer = usual.kind == "i" and saved.kind in "iu" and saved.isnative and saved != np.uint64

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from zooport_codecs.errors import ModelError
-from zooport_codecs.formats.sizes import check_sizes
 from zooport_codecs.formats.tosa.versions import since
 from zooport_codecs.graph import Array, Tensor, Value, dtypes, packing
 
@@ -112,7 +111,6 @@ def static_shape(value: Value) -> list[int]:
 
 def from_bytes(data: Tensor, value: Value, layout: str) -> Tensor:
     assert value.dtype is not None
-    check_sizes(static_shape(value), repr(value.name))
     stored = packing.unpacked(data, stored_dtype(value, layout), static_shape(value))
     return converted(stored, value.dtype, value.name)
 
