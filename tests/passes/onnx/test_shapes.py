@@ -91,6 +91,18 @@ def test_a_default_does_not_fix_the_shape_of_its_input():
     assert output_shapes(text, x=np.ones(3, np.float32)) == [(a,)]
 
 
+@pytest.mark.parametrize("onesided", [0, 1])
+@pytest.mark.parametrize("frame", ["window", '"", width', "window, width"])
+def test_short_time_fourier_transform(frame, onesided):
+    body = f"y = STFT<onesided={onesided}>(x, step, {frame})"
+    weights = {"step": np.int64(3), "width": np.int64(8), "window": np.ones(8, np.float32)}
+    text = f"g (float[2,a,1] x) => (float[] y) {{ {body} }}"
+    [shape] = output_shapes(text, **weights)
+    for n in (8, 10, 11, 40):
+        actual = run(parse(text, **weights), {"x": np.zeros((2, n, 1), np.float32)})["y"].shape
+        assert tuple(evaluate(size, n) for size in shape) == actual
+
+
 def test_rare_operators_keep_symbols():
     text = 'g (float[a,b] x) => (float[] y) { y = Einsum<equation="ij->ji">(x) }'
     assert output_shapes(text) == [(b, a)]

@@ -9,6 +9,7 @@ from tests.support.nets import through_document
 from tests.support.onnx_models import parse, run, to_model
 from tests.support.onnx_verify import saved, verifier_for
 from zooport.options import ModelOptions
+from zooport.passes.onnx import default
 from zooport.passes.onnx.weights import PASSES
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats import read_net, write_net
@@ -210,6 +211,29 @@ def test_layers_are_excluded_by_node_or_weight_name(pattern, count):
     assert journal.rules["narrow_weights"] == count
     left_alone = {} if count else {"w": f"excluded by {pattern!r}"}
     assert journal.details["weights"]["left_alone"] == left_alone
+
+
+def test_a_glob_that_matches_nothing_is_reported():
+    model = parse(MATMUL, w=normal(64, 48))
+    _, journal = narrowed(model, "int8", weights_exclude=("lay*", "w", "head*"))
+    reported = [warning for warning in journal.warnings if "weights_exclude" in warning]
+    assert reported == ["weights_exclude: 'head*' matches no large weight or layer"]
+
+
+@pytest.mark.parametrize("pattern", ["key", "wk", "wv", "value", "copy"])
+def test_names_in_the_source_exclude_what_the_passes_would_merge(pattern):
+    text = """g (float[N,128] x) => (float[N,16] a, float[N,16] b, float[N,16] c, float[N,16] d) {
+        [query] a = MatMul(x, wq) [key] b = MatMul(x, wk)
+        t = Transpose(wv) [value] c = MatMul(x, t)
+        n = Neg(x) d = MatMul(n, copy) }"""
+    first = normal(128, 16)
+    net = from_proto(parse(text, wq=first, wk=first * 2, wv=normal(16, 128), copy=first))
+    options = ModelOptions(weights="int8", weights_exclude=(pattern,))
+    default.PASSES.apply(net, options)
+    journal = PASSES.apply(net, options)
+    [name] = journal.details["weights"]["left_alone"]
+    assert [value.const.size for value in net.graph.declared if value.name == name] == [first.size]
+    assert not journal.warnings
 
 
 def test_a_node_without_a_name_goes_by_that_of_its_result():

@@ -60,6 +60,7 @@ LAST: _Rules = [*splits.RULES, *absorb.RULES]
 
 
 def _drive(rewriter: Rewriter[Onnx]) -> None:
+    rewriter.dialect.weights_exclude = rewriter.options.weights_exclude
     rewriter.run_once(FIRST)
     _sweep(rewriter)
     _settle(rewriter, SIMPLIFY, again=REVEALING)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TypeAlias
 
+from zooport.passes.onnx.exclusion import excluding, is_large_weight
 from zooport.passes.onnx.shapes.annotations import is_stale
 from zooport.passes.onnx.shapes.facts import Call, Facts
 from zooport.passes.onnx.shapes.inference import Inference
@@ -27,6 +29,7 @@ class Onnx(Dialect):
         self.defaults_are_fixed = net.extras.get("ir_version", 0) < 4
         # A function has its own opset, and attributes that are only known where it is called.
         self._functions = {graph for function in net.others for graph in function.walk()}
+        self.weights_exclude: Sequence[str] = ()
         self.inference = Inference(self.opset, self.domain, self.constant)
 
     def domain(self, node: Node) -> str:
@@ -40,6 +43,12 @@ class Onnx(Dialect):
             return literal(node) if node.op == "Constant" and not self.domain(node) else None
         fixed = self.defaults_are_fixed and value.graph is self.net.graph
         return None if value.pinned or (value.is_input and not fixed) else value.const
+
+    def is_excluded(self, value: Value | None) -> bool:
+        """Whether `value` is a weight that `--weights` must spare, and so must find by its name."""
+        if not (self.weights_exclude and value and (tensor := self.constant(value))):
+            return False
+        return is_large_weight(tensor) and bool(excluding(self.weights_exclude, value))
 
     def facts(self, value: Value) -> Facts:
         return self.inference.facts(value)

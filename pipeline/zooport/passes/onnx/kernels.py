@@ -9,6 +9,7 @@ from typing import Any
 
 from zooport.passes import PassSet
 from zooport.passes.onnx.dialect import Onnx, OnnxMatch
+from zooport.passes.onnx.simplify.spelling import maker, only_reader
 from zooport.rewrite import Replacement, Rewriter, const, either, op, rule
 from zooport_codecs.graph import Node, Tensor, Value, dtypes
 
@@ -25,12 +26,7 @@ class _Chain:
         self.attrs = _settings(m.root)
 
     def next(self, *ops: str) -> Node | None:
-        result = self.nodes[-1].output
-        if result.is_exposed or len(result.uses) != 1:
-            return None
-        [reader] = result.consumers
-        fits = reader.op in ops and not self.m.dialect.domain(reader)
-        return reader if fits and reader.graph is self.m.root.graph else None
+        return only_reader(self.m, self.nodes[-1].output, *ops)
 
     def add(self) -> _Chain:
         if add := self.next("Add"):
@@ -78,11 +74,6 @@ def _constants(m: OnnxMatch, node: Node, *names: str) -> dict[str, Any] | None:
     return known if len(known) == len(tensors) else None
 
 
-def _source(m: OnnxMatch, value: Value | None, *ops: str) -> Node | None:
-    node = value.producer if value else None
-    return node if node and node.op in ops and not m.dialect.domain(node) else None
-
-
 def _serves_only(node: Node, reader: Node) -> bool:
     results = [value for value in node.outputs if value is not None]
     private = all(not x.is_exposed and all(user is reader for user, _ in x.uses) for x in results)
@@ -100,7 +91,7 @@ def _quantisation(m: OnnxMatch, node: Node) -> dict[str, Any]:
 def quantized_operator(m: OnnxMatch) -> Replacement:
     """Group an operator with the DequantizeLinear nodes before it and the QuantizeLinear after."""
     node = m.root
-    sources = [_source(m, value, "DequantizeLinear") for value in node.inputs]
+    sources = [maker(m, value, "DequantizeLinear") for value in node.inputs]
     is_border = node.op in ("QuantizeLinear", "DequantizeLinear")
     if not any(sources) or is_border or node.graphs or len(node.outputs) != 1:
         return None
@@ -170,7 +161,7 @@ def swish(m: OnnxMatch, alpha: Tensor | None) -> Replacement:
 @rule(op("Concat", ...))
 def slice_concat(m: OnnxMatch) -> Replacement:
     """Group a Concat with the Slice or Split nodes that make all of its inputs."""
-    cuts = [cut for value in m.root.inputs if (cut := _source(m, value, "Slice", "Split"))]
+    cuts = [cut for value in m.root.inputs if (cut := maker(m, value, "Slice", "Split"))]
     if not cuts or len(cuts) < len(m.root.inputs):
         return None
     m.require(all(_serves_only(cut, m.root) for cut in set(cuts)), "a part has another consumer")

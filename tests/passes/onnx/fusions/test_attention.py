@@ -44,13 +44,50 @@ def test_masked_rows_keep_their_result(rest, shape, row):
     assert "Attention" in optimised(inputs, f"{SCORES} {rest}", 23, feeds={"mask": mask}).ops
 
 
+PROJECTED = "q = MatMul(x, wq) k = MatMul(x, wk) v = MatMul(x, wv)"
+PROJECTIONS = {f"w{name}": normal(8, 8, seed=seed) for seed, name in enumerate("qkv")}
+FILLED = "u = Where(hidden, fill, s) p = Softmax(u) y = MatMul(p, v)"
+
+
+def spoilt(number, *shape):
+    array = normal(*shape)
+    array.flat[9] = number
+    return array
+
+
+@pytest.mark.parametrize("number", [1, np.nan])
 @pytest.mark.parametrize(("fill", "fires"), [(LOWEST, 1), (-10, 0)])
-def test_a_fill_is_a_mask_if_it_would_absorb_the_scores(fill, fires):
-    hidden = np.array([[1] * 5, [1, 1, 0, 0, 0], [0] * 5], bool)
-    body = f"{SCORES} u = Where(hidden, fill, s) p = Softmax(u) y = MatMul(p, v)"
-    inputs, feeds = f"{QKV}, bool[3, 5] hidden", {"hidden": hidden}
-    outcome = optimised(inputs, body, 23, feeds=feeds, fill=np.float32(fill))
-    assert outcome.journal.rules["fuse_attention"] == fires
+def test_a_fill_is_a_mask_if_it_would_absorb_the_scores(fill, fires, number):
+    hidden = np.array([[1, 1, 1], [1, 1, 0], [0, 0, 0]], bool)
+    inputs = "float[2, 4, 3, 8] x, bool[3, 3] hidden"
+    feeds = {"hidden": hidden, "x": spoilt(number, 2, 4, 3, 8)}
+    body, weights = f"{PROJECTED} {SCORES} {FILLED}", {"fill": np.float32(fill), **PROJECTIONS}
+    assert optimised(inputs, body, 23, feeds=feeds, **weights).ops.count("Attention") == fires
+
+
+def test_a_fill_that_may_hide_a_nan_stays():
+    feeds = {"hidden": np.arange(5) == 1, "k": spoilt(np.nan, 2, 4, 5, 8)}
+    outcome = optimised(
+        f"{QKV}, bool[5] hidden", f"{SCORES} {FILLED}", 23, feeds=feeds, fill=LOWEST
+    )
+    assert outcome.declined("fuse_attention", "the fill could hide a NaN in the scores")
+
+
+@pytest.mark.parametrize("number", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("names", ["q", "k", "v", "mask", "q v"])
+def test_the_guard_hides_the_same_nans(names, number):
+    shapes = {"q": (2, 4, 3, 8), "k": (2, 4, 5, 8), "v": (2, 4, 5, 6), "mask": (3, 5)}
+    feeds = {name: spoilt(number, *shapes[name]) for name in names.split()}
+    outcome = optimised(f"{QKV}, float[3, 5] mask", f"{SCORES} {GUARDED}", 23, feeds=feeds)
+    assert "Attention" in outcome.ops
+
+
+@pytest.mark.parametrize("number", [np.nan, np.inf])
+@pytest.mark.parametrize(("name", "shape"), [("x", (2, 4, 4, 8)), ("mask", (4, 4))])
+def test_self_attention_needs_no_guard(name, shape, number):
+    inputs, body = "float[2, 4, 4, 8] x, float[4, 4] mask", f"{PROJECTED} {SCORES} {GUARDED}"
+    outcome = optimised(inputs, body, 23, feeds={name: spoilt(number, *shape)}, **PROJECTIONS)
+    assert outcome.ops[-1] == "Attention"
 
 
 def test_attention_with_its_heads_in_the_batch():

@@ -13,12 +13,12 @@ from zooport.passes.onnx.fusions.spelling import (
     formula,
     is_close,
     keep_rank,
-    maker,
     mul,
     number,
     scalar,
     scalar_of,
 )
+from zooport.passes.onnx.simplify.spelling import maker
 from zooport.rewrite import Pattern, Replacement, either, op, rule
 from zooport_codecs.graph import Array, Node, Tensor, Value
 

@@ -13,17 +13,17 @@ from zooport.passes.onnx.fusions.spelling import (
     fits_into,
     formula,
     keep_rank,
-    maker,
     scalar_of,
-    shape_of,
     size_of,
 )
 from zooport.passes.onnx.shapes.sizes import Sizes
-from zooport.passes.onnx.simplify.spelling import has_one_reader, int64
+from zooport.passes.onnx.simplify.spelling import has_one_reader, int64, maker, shape_of
 from zooport.rewrite import Replacement, either, op, rule
 from zooport_codecs.graph import Node, Value
 
 _MAX_STEPS = 6  # between the product of queries and keys, and the Softmax
+_MAX_STEPS_TO_LAYER = 12
+_ON_HEADS = ("Expand", "Reshape", "RotaryEmbedding", "Split", "Transpose", "Unsqueeze")
 _ABSORBING = -1e30  # adding a score to a number below this leaves it as it is, in float32
 _ONE_ULP = 2.0**-24
 
@@ -36,6 +36,7 @@ class _Scores:
     terms: list[Value] = field(default_factory=list)
     operands: list[Value] = field(default_factory=list)  # what each term takes its shape from
     nodes: list[Node] = field(default_factory=list)
+    is_filled: bool = False  # whether a Where overwrites some of them
 
 
 _SOFTMAX = op("Softmax", "scores", name="softmax")
@@ -65,18 +66,53 @@ def fuse_attention(
     for operand in found.operands:
         _check_term(m, operand, (*q[:-1], k[-1]))
     key = _transposed(m, flipped)
+    spreads_nan = _share_their_input(m, query, flipped, value)
+    m.require(spreads_nan or not found.is_filled, "the fill could hide a NaN in the scores")
     inputs = [query, key, value]
     if found.terms:
         mask = _kept_visible(m, reduce(lambda a, b: m.node("Add", a, b), found.terms), guard)
         inputs.append(_in_full(m, mask, found.operands, query, value))
     heads = {"q_num_heads": 1, "kv_num_heads": 1} if rank == 3 else {}
-    return m.node("Attention", *inputs, attrs={"scale": found.scale, **heads})
+    result = m.node("Attention", *inputs, attrs={"scale": found.scale, **heads})
+    if spreads_nan or not guard:
+        return result
+    # Where the scores were NaN, the guard left zeros to be multiplied by V.
+    zeros = m.node("ReduceSum", m.node("Mul", value, np.float32(0)), int64([-2]))
+    return m.node("Where", m.node("IsNaN", result), zeros, result)
+
+
+def _share_their_input(m: OnnxMatch, *operands: Value) -> bool:
+    """Whether all are projections of one tensor.
+
+    A NaN in the queries or keys then comes with one in V, which reaches the result in any case.
+    """
+    sources = {_projected(m, operand) for operand in operands}
+    return len(sources) == 1 and None not in sources
+
+
+def _projected(m: OnnxMatch, value: Value | None) -> Value | None:
+    """The input of the linear layer that `value` comes from."""
+    for _ in range(_MAX_STEPS_TO_LAYER):
+        node = maker(m, value, "MatMul", "Gemm", "Add", "Mul", "Div", *_ON_HEADS)
+        if node is None:
+            return None
+        varying = [x for x in node.inputs if x and m.dialect.constant(x) is None]
+        if node.op not in _ON_HEADS and len(varying) != 1:
+            return None
+        value = node.input(0) if node.op in _ON_HEADS else varying[0]
+        if node.op in ("MatMul", "Gemm"):
+            return value if value is node.input(0) else None
+        if node.op == "Split" and node.attrs.get("axis") not in (-1, len(shape_of(m, value)) - 1):
+            return None
+    return None
 
 
 def _inner(m: OnnxMatch, value: Value | None, *ops: str) -> Node | None:
     """The producer of a value that only the attention reads."""
     private = value and has_one_reader(value) and value.graph is m.root.graph
-    return maker(m, value, *ops) if private else None
+    node = maker(m, value, *ops) if private else None
+    is_whole = node and all(node.inputs) and len(node.inputs) == (3 if node.op == "Where" else 2)
+    return node if is_whole else None
 
 
 def _leads_to_product(m: OnnxMatch, value: Value | None, steps: int = _MAX_STEPS) -> bool:
@@ -98,7 +134,8 @@ def _read_scores(m: OnnxMatch, value: Value, found: _Scores) -> Node:
         if conditions:
             fill = scalar_of(m, other)
             m.require(fill is not None and fill < _ABSORBING, "adding the fill would differ")
-            m.require(not any(n.op == "Where" for n in found.nodes[:-1]), "there are two fills")
+            m.require(not found.is_filled, "there are two fills")
+            found.is_filled = True
             # The terms that come before the fill would be overwritten by it, not added to it.
             m.require(not _inner(m, value, "Add"), "a term is added before the fill")
             choices = (np.float32(0), other) if value is first else (other, np.float32(0))
@@ -160,7 +197,11 @@ def _kept_visible(m: OnnxMatch, mask: Value, guard: Node | None) -> Value:
     gives NaN, unless a `guard` turns that into zeros.
     """
     if guard:
-        return m.node("Mul", mask, np.float32(1 - _ONE_ULP))
+        # It also gave zeros for a row with NaN or +inf in it.
+        excess = m.node("ReduceSum", m.node("Relu", mask), int64([-1]))
+        raised = m.node("Mul", mask, np.float32(1 - _ONE_ULP))
+        is_sound = m.node("Less", excess, np.float32(np.inf))
+        return m.node("Where", is_sound, raised, np.float32(-np.inf))
     # Softmax ignores what is added to a whole row, and in a row of -inf this makes NaN.
     peaks = m.node("ReduceMax", mask, int64([-1]))
     return m.node("Sub", mask, m.node("Mul", peaks, np.float32(_ONE_ULP)))

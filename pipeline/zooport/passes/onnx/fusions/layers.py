@@ -53,6 +53,8 @@ class Layer:
         m.require(weight.dtype in FLOATS and weight.size, "the weights are not floating-point")
         rank = len(weight.shape)
         m.require(rank > 2 if "Conv" in node.op else rank == 2, "the weights have another rank")
+        groups = node.attrs.get("group", 1)
+        m.require(groups > 0 and weight.shape[0] % groups == 0, "the groups are malformed")
         if node.op != "MatMul":
             return cls(m, node, weight, rank)
         shape = m.dialect.shape(x) if x else None
@@ -106,7 +108,9 @@ class Layer:
         value = self.node.input(2)
         if value is None:
             return np.zeros(())
-        return np.asarray(wide(own_weight(self.m, value)) * self.node.attrs.get("beta", 1.0))
+        bias, count = own_weight(self.m, value), self.channels(self.output_axis)
+        self.m.require(bias.shape[-1:] in ((), (1,), (count,)), "the bias is malformed")
+        return np.asarray(wide(bias) * self.node.attrs.get("beta", 1.0))
 
     def followed_by(self, scale: Array, shift: Array) -> Value:
         """One node for `layer(x) * scale + shift`. Both are given for each channel."""

@@ -22,10 +22,10 @@ from zooport.passes.onnx.fusions.spelling import (
     number,
     scalar,
     setting,
-    shape_of,
 )
 from zooport.passes.onnx.fusions.weights import FLOATS, narrowed, own_weight, wide
 from zooport.passes.onnx.shapes.sizes import Sizes
+from zooport.passes.onnx.simplify.spelling import shape_of
 from zooport.rewrite import Pattern, Replacement, const, either, op, optional, rule
 from zooport_codecs.graph import Node, Tensor, Value
 

@@ -6,7 +6,8 @@ import math
 from typing import Any
 
 from zooport.passes.onnx.dialect import OnnxMatch
-from zooport.passes.onnx.fusions.spelling import maker, scalar_of, setting, shape_of
+from zooport.passes.onnx.fusions.spelling import scalar_of, setting
+from zooport.passes.onnx.simplify.spelling import maker, shape_of
 from zooport.rewrite import Replacement, op, rule
 from zooport_codecs.graph import Node, Value
 

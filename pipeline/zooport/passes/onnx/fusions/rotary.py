@@ -9,15 +9,13 @@ from zooport.passes.onnx.fusions.spelling import (
     add,
     fits_into,
     formula,
-    maker,
     mul,
     scalar_of,
     setting,
-    shape_of,
     size_of,
 )
 from zooport.passes.onnx.fusions.weights import row_blocks
-from zooport.passes.onnx.simplify.spelling import int64
+from zooport.passes.onnx.simplify.spelling import int64, maker, shape_of
 from zooport.rewrite import Pattern, Replacement, either, op, rule
 from zooport_codecs.graph import Node, Tensor, Value, derived
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from zooport.passes.onnx.dialect import OnnxMatch
-from zooport.passes.onnx.fusions.spelling import add, formula, only_reader, shape_of
+from zooport.passes.onnx.fusions.spelling import add, formula
 from zooport.passes.onnx.fusions.weights import FLOATS, constant_of, is_cheap_to_copy
-from zooport.passes.onnx.simplify.spelling import split
+from zooport.passes.onnx.simplify.spelling import only_reader, shape_of, split
 from zooport.rewrite import Replacement, const, op, rule
 from zooport_codecs.graph import ArrayTensor, Node, Tensor, Value, derived
 
@@ -82,7 +82,7 @@ def _linear(m: OnnxMatch, node: Node) -> _Linear | None:
     weight = constant_of(m, w)
     if not (w and weight and weight.size and weight.dtype in FLOATS and len(weight.shape) == 2):
         return None
-    if not is_cheap_to_copy(w, weight):
+    if not is_cheap_to_copy(w, weight) or m.dialect.is_excluded(w):
         return None
     width, result = weight.shape[0 if node.attrs.get("transB") else 1], node.output
     addition = only_reader(m, result, "Add") if node.op == "MatMul" else None

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from zooport.passes.onnx.dialect import Onnx, OnnxMatch
 from zooport.passes.onnx.fusions.weights import FLOATS, constant_of
 from zooport.passes.onnx.shapes.sizes import Sizes
-from zooport.passes.onnx.simplify.spelling import has_one_reader, int64
+from zooport.passes.onnx.simplify.spelling import int64, shape_of
 from zooport.rewrite import Dialect, Pattern, const, either, op
 from zooport.rewrite.pattern import Bindings, Operator
 from zooport_codecs.graph import Node, Tensor, Value
@@ -106,12 +106,6 @@ def setting(m: OnnxMatch, node: Node, name: str, index: int) -> list[int] | None
     return [int(item) for item in tensor.numpy().flat]
 
 
-def shape_of(m: OnnxMatch, value: Value | None, rank: int | None = None) -> Sizes:
-    shape = m.known(m.dialect.shape(value) if value else None, "a rank is unknown")
-    m.require(rank in (None, len(shape)), "a tensor has another rank")
-    return shape
-
-
 def fits_into(small: Sizes, large: Sizes) -> bool:
     """Whether broadcasting with `small` provably leaves `large` as it is."""
     pairs = zip(reversed(small), reversed(large), strict=False)
@@ -124,21 +118,6 @@ def keep_rank(m: OnnxMatch, x: Value, nodes: Sequence[Node] = ()) -> None:
     tensors = [m.dialect.constant(value) for value in operands if value]
     rank = max((len(tensor.shape) for tensor in tensors if tensor), default=0)
     m.require(not rank or rank <= len(shape_of(m, x)), "a constant raises the rank")
-
-
-def maker(m: OnnxMatch, value: Value | None, *ops: str) -> Node | None:
-    """The producer of `value`, if it is one of these standard operators."""
-    node = value and value.producer
-    return node if node and node.op in ops and not m.dialect.domain(node) else None
-
-
-def only_reader(m: OnnxMatch, value: Value, *ops: str) -> Node | None:
-    """The one node that depends on `value`, if it is in the same graph and one of `ops`."""
-    if not has_one_reader(value):
-        return None
-    node, _ = next(iter(value.uses))
-    fits = node.op in ops and node.graph is value.graph and not m.dialect.domain(node)
-    return node if fits else None
 
 
 def size_of(m: OnnxMatch, value: Value, axis: int) -> Value:

@@ -168,6 +168,8 @@ _REDUCERS: dict[str, Callable[..., Any]] = {
 def _reduce(c: Call, shape: Dims, x: Array, _: Array | None = None) -> Array:
     if not x.size and c.node.op == "ReduceMean":
         raise Unknown
+    if c.node.op in ("ReduceMax", "ReduceMin") and np.isnan(x).any():
+        raise Unknown  # runtimes disagree
     wide = x.astype(np.float64) if x.dtype.kind == "f" else x
     return np.reshape(_REDUCERS[c.node.op](wide, tuple(reduced_axes(c))), shape)
 

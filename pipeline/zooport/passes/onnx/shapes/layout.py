@@ -60,9 +60,12 @@ def _reshape(c: Call) -> Sizes:
             shape.append(source[axis])
         elif isinstance(size, int):
             shape.append(None if size == -1 else as_length(size))
-        else:  # It may be -1 or 0 at run time. A length of 0 can only be copied from empty data.
-            is_fixed = c.input(0).static_shape is not None
-            shape.append(as_length(size) if sizes.is_length(size) and not is_fixed else None)
+        elif not sizes.is_length(size) or c.input(0).static_shape is not None:
+            shape.append(None)  # it may be -1, or it follows from the others
+        elif copies and source is not None and _may_copy(size, source, axis):
+            shape.append(None)
+        else:
+            shape.append(as_length(size))
     given = [size for size in shape if size is not None]
     if source is None or len(given) < len(shape) - 1:
         return tuple(sizes.unknown() if size is None else size for size in shape)
@@ -71,6 +74,13 @@ def _reshape(c: Call) -> Sizes:
     if c.input(0).static_shape is not None and product(source) != product(result):
         raise ValueError("the number of elements changes")
     return result
+
+
+def _may_copy(size: Size, source: Sizes, axis: int) -> bool:
+    """Whether a computed `size` may be 0, and so copy an axis, while there are data to reshape."""
+    if low(size) > 0 or axis >= len(source):
+        return False
+    return size not in source and sizes.divide_exactly(product(source), size) is None
 
 
 def _remainder(source: Sizes, given: Sequence[Size]) -> Size:

@@ -10,7 +10,7 @@ from zooport.passes.onnx.shapes.layout import replaced
 
 SEQUENCE_OPS = frozenset(
     {"ConcatFromSequence", "SequenceAt", "SequenceConstruct", "SequenceEmpty", "SequenceErase"}
-    | {"SequenceInsert", "SequenceLength"}
+    | {"SequenceInsert", "SequenceLength", "SplitToSequence"}
 )
 
 
@@ -29,6 +29,11 @@ def _like(tensor: Facts | None) -> Members | None:
     return Members(tensor.dtype, tuple(n if isinstance(n, int) else None for n in tensor.shape))
 
 
+def keeps_axis(c: Call) -> bool:
+    """The standard ignores keepdims beside a split; ONNX Runtime heeds it for a scalar."""
+    return bool(c.attrs.get("keepdims", 1) or (c.has(1) and c.shape(1)))
+
+
 def infer(c: Call) -> Facts:
     op = c.node.op
     if op == "SequenceLength":
@@ -36,6 +41,10 @@ def infer(c: Call) -> Facts:
     if op in ("SequenceEmpty", "SequenceConstruct"):
         start: Members | None = NO_MEMBERS
         return Facts(members=reduce(common, map(_like, c.inputs), start))
+    if op == "SplitToSequence":
+        lengths = (sizes.unknown(),) if keeps_axis(c) else ()
+        part = Facts(c.input(0).dtype, replaced(c.shape(), c.axis(), *lengths))
+        return Facts(members=_like(part))
     members = c.input(0).members
     if op == "SequenceInsert":
         return Facts(members=common(members, _like(c.input(1))))

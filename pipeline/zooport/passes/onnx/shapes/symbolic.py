@@ -105,7 +105,8 @@ def items(c: Call, result: Facts) -> list[Sizes]:
             computed = combine.reduce(computed, axis, keepdims=True)
     else:
         computed = np.frompyfunc(_ELEMENTWISE[op], len(arrays), 1)(*arrays)
-    return [tuple(_checked(item, result.dtype) for item in np.asarray(computed, object).flat)]
+    found = np.asarray(computed, object).flat
+    return [tuple(_checked(item, result.dtype, op in ("Mul", "ReduceProd")) for item in found)]
 
 
 def _cast(item: Size, source: str | None, target: str | None) -> Size:
@@ -114,9 +115,10 @@ def _cast(item: Size, source: str | None, target: str | None) -> Size:
     return item if source == target else _checked(item, target)
 
 
-def _checked(item: Size, dtype: str | None) -> Size:
+def _checked(item: Size, dtype: str | None, is_product: bool = False) -> Size:
     """`item`, unless it may have wrapped round. What is made of sizes alone is taken to fit."""
     limit = 2**31 if dtype == "int32" else 2**63
     numbers = [item] if isinstance(item, int) else item.terms.values()
-    is_data = dtype == "int32" and any(math.isinf(symbol.high) for symbol in sizes.symbols(item))
+    may_wrap = dtype == "int32" or is_product
+    is_data = may_wrap and any(math.isinf(symbol.high) for symbol in sizes.symbols(item))
     return unknown_item(dtype) if is_data or not all(-limit <= n < limit for n in numbers) else item

@@ -31,7 +31,7 @@ def fold_constants(onnx: Onnx) -> int:
     count = 0
     for graph in onnx.graphs():
         for node in graph.nodes:
-            if node.op == "Constant":
+            if node.op == "Constant" or _reads_excluded(onnx, node):
                 continue
             before = count
             for index, value in enumerate(node.outputs):
@@ -43,6 +43,10 @@ def fold_constants(onnx: Onnx) -> int:
             if count > before and not any(value.is_used for value in node.outputs if value):
                 graph.remove(node)  # at once, so that it no longer counts as sharing its inputs
     return count
+
+
+def _reads_excluded(onnx: Onnx, node: Node) -> bool:
+    return bool(onnx.weights_exclude) and any(map(onnx.is_excluded, node.inputs))
 
 
 def _can_hold(onnx: Onnx, value: Value) -> bool:

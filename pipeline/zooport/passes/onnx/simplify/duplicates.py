@@ -126,7 +126,7 @@ def _merge(onnx: Onnx, key: Callable[[Tensor], Hashable]) -> int:
         for value in graph.declared:
             if not value.uses or value.is_exposed or (tensor := onnx.constant(value)) is None:
                 continue
-            first = seen.setdefault(key(tensor), value)
+            first = value if onnx.is_excluded(value) else seen.setdefault(key(tensor), value)
             if first is not value:
                 _make_visible(first, graph)
                 value.redirect(first)

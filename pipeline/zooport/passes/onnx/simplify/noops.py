@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
 from zooport.passes.onnx.dialect import OnnxMatch
 from zooport.passes.onnx.shapes.facts import Call
+from zooport.passes.onnx.shapes.kernels import MOVES, RESHAPES
 from zooport.passes.onnx.shapes.layout import cuts, margins
-from zooport.passes.onnx.simplify.spelling import read
+from zooport.passes.onnx.simplify.spelling import maker, read
 from zooport.passes.onnx.simplify.uniform import is_all
 from zooport.rewrite import Replacement, op, rule
 from zooport_codecs.graph import Value
+from zooport_codecs.graph.dtypes import is_float
 
+MAX_SIGN_STEPS = 16  # how many values after x + 0 are searched for a division
+
+_KEEP_ZEROS = frozenset({*MOVES, *RESHAPES, "Cast", "Div", "Mul", "Neg", "Sqrt", "Where"})
 _NEUTRAL = {"Add": 0, "Sub": 0, "Or": 0, "Xor": 0, "Mul": 1, "Div": 1, "Pow": 1, "And": 1}
 
 
@@ -42,11 +49,25 @@ def remove_dropout(m: OnnxMatch, x: Value) -> Replacement:
 def remove_neutral_operand(m: OnnxMatch, a: Value, b: Value) -> Replacement:
     """Remove x + 0, x - 0, x * 1, x / 1, x ** 1 and their logical counterparts."""
     neutral = _NEUTRAL[m.root.op]
-    if is_all(m.dialect, b, neutral):
-        return _if_not_enlarged(m, a, b)
-    if m.root.op not in ("Sub", "Div", "Pow") and is_all(m.dialect, a, neutral):
-        return _if_not_enlarged(m, b, a)
-    return None
+    if not is_all(m.dialect, b, neutral):
+        if m.root.op in ("Sub", "Div", "Pow") or not is_all(m.dialect, a, neutral):
+            return None
+        a, b = b, a
+    if m.root.op in ("Add", "Sub") and is_float(m.dialect.dtype(b)):
+        m.require(not _is_divided_by(m.root.output), "the sign of a zero may matter")
+    return _if_not_enlarged(m, a, b)
+
+
+def _is_divided_by(value: Value) -> bool:
+    """Whether a quotient near `value` shows the sign of its zeros, which adding 0 clears."""
+    values = [value]
+    for last in islice(values, MAX_SIGN_STEPS):  # grows as it goes
+        for node, index in islice(last.uses, MAX_SIGN_STEPS):
+            if (node.op, index) in (("Div", 1), ("Reciprocal", 0), ("Pow", 0)):
+                return True
+            if node.op in _KEEP_ZEROS:
+                values += filter(None, node.outputs)
+    return False
 
 
 @rule(op("Where", "condition", "a", "b"))
@@ -85,8 +106,7 @@ def remove_whole_copy(m: OnnxMatch, x: Value) -> Replacement:
 @rule(op("Abs|Ceil|Floor|Neg|Not|Relu|Round|Sign", "x"))
 def remove_repeated_operator(m: OnnxMatch, x: Value) -> Replacement:
     """Cancel two Not or Neg, and apply Relu, Abs or a rounding once instead of twice."""
-    inner = x.producer
-    if inner is None or inner.op != m.root.op or m.dialect.domain(inner):
+    if (inner := maker(m, x, m.root.op)) is None:
         return None
     return inner.input(0) if inner.op in ("Neg", "Not") else x
 

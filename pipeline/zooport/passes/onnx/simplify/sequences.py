@@ -6,6 +6,7 @@ import numpy as np
 
 from zooport.passes.onnx.dialect import OnnxMatch
 from zooport.passes.onnx.shapes.facts import Call, Unknown
+from zooport.passes.onnx.shapes.members import keeps_axis
 from zooport.passes.onnx.simplify.slices import MAX_OPERANDS
 from zooport.passes.onnx.simplify.spelling import read, split, with_axes
 from zooport.rewrite import Replacement, op, rule
@@ -68,10 +69,13 @@ def split_without_sequence(m: OnnxMatch, x: Value) -> Replacement:
     m.require(not result.is_exposed, "it is an output")
     axis, lengths = root.attrs.get("axis", 0), read(m, root, _lengths)
     m.require(lengths, "it is empty")
-    # The standard ignores keepdims beside a split; ONNX Runtime and PyTorch heed it for a scalar.
-    if root.attrs.get("keepdims", 1) or read(m, root, lambda c: c.has(1) and c.shape(1)):
+    if read(m, root, keeps_axis):
         return m.node("SequenceConstruct", *split(m, x, axis, lengths))
     m.require(set(lengths) == {1}, "runtimes disagree on what it yields")
+    # ONNX's checker follows the standard, and would then find fault with such a declaration.
+    shapes = ((value.shape, m.dialect.shape(value)) for value in m.dialect.net.graph.outputs)
+    agree = all(a is None or b is None or len(a) == len(b) for a, b in shapes)
+    m.require(agree or not root.input(1), "an output is declared with another rank")
     parts = [m.node("Gather", x, np.int64(i), attrs={"axis": axis}) for i in range(len(lengths))]
     return m.node("SequenceConstruct", *parts)
 

@@ -23,8 +23,25 @@ def read(m: OnnxMatch, node: Node, reader: Callable[[Call], T]) -> T:
         m.decline("a parameter or a shape is unknown")
 
 
-def shape_of(m: OnnxMatch, value: Value) -> Sizes:
-    return m.known(m.dialect.shape(value), "a rank is unknown")
+def shape_of(m: OnnxMatch, value: Value | None, rank: int | None = None) -> Sizes:
+    shape = m.known(m.dialect.shape(value) if value else None, "a rank is unknown")
+    m.require(rank in (None, len(shape)), "a tensor has another rank")
+    return shape
+
+
+def maker(m: OnnxMatch, value: Value | None, *ops: str) -> Node | None:
+    """The producer of `value`, if it is one of these standard operators."""
+    node = value and value.producer
+    return node if node and node.op in ops and not m.dialect.domain(node) else None
+
+
+def only_reader(m: OnnxMatch, value: Value, *ops: str) -> Node | None:
+    """The one node that depends on `value`, if it is in the same graph and one of `ops`."""
+    if not has_one_reader(value):
+        return None
+    node, _ = next(iter(value.uses))
+    fits = node.op in ops and node.graph is value.graph and not m.dialect.domain(node)
+    return node if fits else None
 
 
 def int64(numbers: Sequence[Size]) -> Array:

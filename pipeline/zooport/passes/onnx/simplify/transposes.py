@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from zooport.passes.onnx.dialect import OnnxMatch
 from zooport.passes.onnx.shapes.layout import permutation
 from zooport.passes.onnx.shapes.operators import BROADCASTING, UNARY
-from zooport.passes.onnx.simplify.spelling import freed_with, read, shape_of
+from zooport.passes.onnx.simplify.spelling import freed_with, maker, read, shape_of
 from zooport.rewrite import Replacement, op, rule
 from zooport_codecs.graph import Node, Tensor, Value, derived
 
@@ -20,10 +20,8 @@ _ALONG_AXIS = frozenset({"Concat", "LogSoftmax", "Softmax"})
 
 def _perm(m: OnnxMatch, value: Value) -> list[int] | None:
     """The permutation that made `value`, if one did."""
-    node = value.producer
-    if node is None or node.op != "Transpose" or m.dialect.domain(node):
-        return None
-    return read(m, node, permutation)
+    node = maker(m, value, "Transpose")
+    return read(m, node, permutation) if node else None
 
 
 def _transposed(m: OnnxMatch, x: Value, perm: Sequence[int]) -> Value:

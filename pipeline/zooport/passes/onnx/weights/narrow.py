@@ -47,6 +47,12 @@ def narrow(net: Net, options: ModelOptions, journal: Journal) -> int:
         return 0
     target, onnx = TARGETS[options.weights], Onnx(net)
     weights = find_weights(onnx, options.weights_exclude)
+    matched = {pattern for weight in weights for pattern in weight.excluded_by}
+    journal.warnings += [
+        f"weights_exclude: {pattern!r} matches no large weight or layer"
+        for pattern in options.weights_exclude
+        if pattern not in matched
+    ]
     if onnx.opset < target.opset and any(_is_wanted(weight, target) for weight in weights):
         _raise_opset(onnx, options, target, journal)
         weights = find_weights(Onnx(net), options.weights_exclude)

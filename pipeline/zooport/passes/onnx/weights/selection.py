@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from zooport.passes.onnx.dialect import Onnx
+from zooport.passes.onnx.exclusion import excluding, is_large_weight
 from zooport.rewrite.rule import editable_graphs
 from zooport_codecs.formats.onnx.opsets import standard
 from zooport_codecs.graph import Graph, Node, Tensor, Value
-
-MIN_ELEMENTS = 1024
-_FLOATS = ("float16", "bfloat16", "float32", "float64")
 
 
 class Weight(NamedTuple):
@@ -20,6 +17,7 @@ class Weight(NamedTuple):
     tensor: Tensor
     channel: int  # the axis that the first reader does not sum over
     objection: str  # why it must stay as it is, if it must
+    excluded_by: list[str]
 
 
 def find_weights(onnx: Onnx, exclude: Sequence[str]) -> list[Weight]:
@@ -27,16 +25,14 @@ def find_weights(onnx: Onnx, exclude: Sequence[str]) -> list[Weight]:
     weights = []
     for value in (value for graph in editable_graphs(onnx) for value in graph.values()):
         tensor = _tensor(value)
-        if tensor is None or tensor.dtype not in _FLOATS:
-            continue
-        if tensor.size < MIN_ELEMENTS or len(tensor.shape) < 2:
+        if tensor is None or not is_large_weight(tensor):
             continue
         readers = dict(_readers(functions, value, len(tensor.shape)))
         channel = next((axis for axis in readers.values() if axis is not None), None)
         if channel is not None:
-            weights.append(
-                Weight(value, tensor, channel, _objection(onnx, value, readers, exclude))
-            )
+            globs = excluding(exclude, value, (node for node, _ in readers))
+            objection = f"excluded by {globs[0]!r}" if globs else _objection(onnx, value, readers)
+            weights.append(Weight(value, tensor, channel, objection, globs))
     return weights
 
 
@@ -46,14 +42,7 @@ def _tensor(value: Value) -> Tensor | None:
     return tensor if isinstance(tensor, Tensor) else None
 
 
-def _objection(
-    onnx: Onnx, value: Value, readers: dict[tuple[Node, int], int | None], exclude: Sequence[str]
-) -> str:
-    nodes = [node for node, _ in (*value.uses, *readers)]
-    names = [value.name, *(node.name or node.output.name for node in nodes if node.outputs)]
-    for pattern in exclude:
-        if any(fnmatchcase(name, pattern) for name in names):
-            return f"excluded by {pattern!r}"
+def _objection(onnx: Onnx, value: Value, readers: dict[tuple[Node, int], int | None]) -> str:
     if value.is_exposed:
         return "it is an output, or the model's metadata refers to it"
     if value.const is not None and onnx.constant(value) is None:
