@@ -46,6 +46,7 @@ constraints:
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "zooport needs Python 3.11 or later")'
 	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q 'pip>=25'  # older ones trip over names such as backports.strenum
 
 $(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install -q -c constraints.txt -e .
