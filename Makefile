@@ -38,15 +38,14 @@ bench: $(BENCH)/.ready
 schema: $(VENV)/.base
 	$(BIN)/python -m zooport.config.schema > configs/schema.json
 
-# Needs uv. One file serves every supported Python.
+# Needs uv. One file serves every supported Python. uv overlooks that backports.strenum 1.3 ends at 3.10.
 constraints:
-	uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 \
+	echo 'backports.strenum<1.3' | uv pip compile -q pyproject.toml -c - --extra dev --universal --python-version 3.11 \
 		--no-header --no-annotate -o constraints.txt
 
 $(BIN)/python:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "zooport needs Python 3.11 or later")'
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q 'pip>=25'  # older ones trip over names such as backports.strenum
 
 $(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install -q -c constraints.txt -e .
