@@ -83,7 +83,7 @@ class Executor:
         if (small or slots == 1) and not options.workers:
             return cluster.Direct(context.run, 1)
         worker.warm_up(context.run, slots, max(tasks, key=lambda task: task.size).modules)
-        if not context.lease:  # an export or a dry run, which Dask would make a fifth slower
+        if not context.lease:  # an export or a dry run, too short to pay for starting Dask
             return cluster.Direct(context.run, slots)
         try:
             return cluster.Local(context.run, slots)
