@@ -28,9 +28,7 @@ MAX_THREADS = 12
 class Executor:
     """Starts nothing until there is a task."""
 
-    def __init__(
-        self, options: Options, client: Client | None, check: Callable[[], None] = lambda: None
-    ) -> None:
+    def __init__(self, options: Options, client: Client | None, check: Callable[[], None]) -> None:
         self._options = options
         self._client = client
         self._check = check  # raises if the run must stop
@@ -42,8 +40,6 @@ class Executor:
         self, context: Context, tasks: Sequence[T], paths: Mapping[str, str]
     ) -> Iterator[tuple[T, Outcome]]:
         """Each task with its outcome, as they finish. Other machines must see `paths` too."""
-        if not tasks:
-            return
         if self._cluster is None:
             self._cluster = self._start(context, tasks, paths)
         crashed = []

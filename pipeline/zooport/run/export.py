@@ -54,10 +54,7 @@ class Exporter:
         tasks = self._without_clashes(self._sparing_sources(tasks, headers), headers)
         options = session.options
         if not (references or options.include or options.exclude or options.prefix):
-            stale = self.manifest.keys() - {model.name for model in session.result.models}
-            for name in sorted(stale - {task.name for task in tasks}):
-                if self.dest.stat(name):
-                    session.warn(f"{name} is no longer among the models, but stays in DEST")
+            self._warn_of_leftovers(tasks)
         if session.options.dry_run:
             for task in tasks:
                 assert task.parent is not None
@@ -65,6 +62,12 @@ class Exporter:
                 self._report(task.parent, headers[task.parent], result)
         elif tasks:
             self._export(tasks, headers)
+
+    def _warn_of_leftovers(self, tasks: list[ExportTask]) -> None:
+        wanted = {model.name for model in self.session.result.models} | {t.name for t in tasks}
+        for name in sorted(self.manifest.keys() - wanted):
+            if self.dest.stat(name):
+                self.session.warn(f"{name} is no longer among the models, but stays in DEST")
 
     def _recipe(self, header: Header) -> list[Any]:
         return [header.graph_digest, asdict(self.encoding) if header.format == "onnx" else None]
@@ -99,16 +102,14 @@ class Exporter:
         self, tasks: list[ExportTask], headers: dict[Version, Header]
     ) -> list[ExportTask]:
         """The store does not hold the original of a model that passes have changed."""
+        if self.session.options.force:
+            return tasks
         sources = {version.model: header.source_files for version, header in headers.items()}
+        in_place = [
+            task.name for task in tasks if self.dest.url_of(task.name) in sources[task.name]
+        ]
         error = "this would overwrite its source; choose another DEST, or give --force"
-        return self._without(
-            tasks,
-            {
-                task.name: error
-                for task in ([] if self.session.options.force else tasks)
-                if self.dest.url_of(task.name) in sources[task.name] and self.dest.stat(task.name)
-            },
-        )
+        return self._without(tasks, {name: error for name in in_place if self.dest.stat(name)})
 
     def _without(self, tasks: list[ExportTask], errors: dict[str, str]) -> list[ExportTask]:
         failed = [task.outcome(errors[task.name]).result for task in tasks if task.name in errors]

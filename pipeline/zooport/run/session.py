@@ -85,7 +85,7 @@ class Session:
             self.result.warnings.append(message)
             self._progress.warn(message)
 
-    def context(self, other: Place | None) -> Context:
+    def _context(self, other: Place | None) -> Context:
         options, lease = self.options, self._lease.key if self._lease else ""
         run = self.result
         return Context(
@@ -114,7 +114,7 @@ class Session:
             check = self._lease.require if self._lease else lambda: None
             self._executor = Executor(self.options, self._client, check)
             self._cleanup.callback(self._executor.close)
-        context = self.context(other)
+        context = self._context(other)
         paths = {}
         for place, key in ((self.store.place, context.lease or layout.MARKER), (other, witness)):
             if place is not None and place.is_local:
