@@ -47,13 +47,20 @@ def chromium(profile):
 
 
 class Browser:
-    """One tab. `requests` and `problems` are those since the last `open`."""
+    """One tab at a time. `requests` and `problems` are those of the last `open`."""
 
     def __init__(self, process):
         self._process, self._unread, self._calls = process, b"", 0
-        self._session, self._events = {}, []
-        tab = self.call("Target.createTarget", url="about:blank")
-        self._session = self.call("Target.attachToTarget", **tab, flatten=True)
+        self._tab, self._session, self._events = None, {}, []
+
+    def _new_tab(self):
+        """A page goes on working after its test, and must not be heard in the next one."""
+        self._session = {}
+        previous, self._tab = self._tab, self.call("Target.createTarget", url="about:blank")
+        if previous:
+            self.call("Target.closeTarget", **previous)
+        self._session = self.call("Target.attachToTarget", **self._tab, flatten=True)
+        self.call("Page.bringToFront")
         for domain in ("Page", "Runtime", "Network", "Log"):
             self.call(f"{domain}.enable")
 
@@ -79,16 +86,19 @@ class Browser:
 
     def _seen(self, method):
         self.js("0")  # collects the events that are on their way
-        return [event["params"] for event in self._events if event.get("method") == method]
+        wanted = {"method": method, **self._session}
+        return [event["params"] for event in self._events if wanted.items() <= event.items()]
 
     def open(self, url, width=1280, height=900, scheme="light"):
+        self._new_tab()
         screen = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         self.call("Emulation.setDeviceMetricsOverride", **screen)
         features = [{"name": "prefers-color-scheme", "value": scheme}]
         self.call("Emulation.setEmulatedMedia", features=features)
         self._events.clear()
-        self.call("Page.navigate", url=url)
-        while not any(event.get("method") == "Page.loadEventFired" for event in self._events):
+        self.call("Page.setLifecycleEventsEnabled", enabled=True)
+        loaded = {"name": "load", "loaderId": self.call("Page.navigate", url=url)["loaderId"]}
+        while not any(loaded.items() <= event.get("params", {}).items() for event in self._events):
             self._events.append(self._receive())
 
     @property

@@ -16,7 +16,7 @@ import pytest
 
 from tests.support import safetensors_models, sima_models
 from tests.support.onnx_models import parse
-from tests.support.zoos import cli, finish, opened, save_convnet, start
+from tests.support.zoos import cli, finish, opened, save_convnet, start, wait_for
 from zooport.viewer import drawing, open_server
 
 pytest.importorskip("netron")
@@ -150,6 +150,15 @@ def test_names_stay_text(view, source):
     page.js(EXPAND_ALL)
     assert page.js("[window.ran, document.images.length]") == [None, 0]
     assert text in page.js("document.title")
+
+
+@pytest.mark.slow
+def test_a_page_left_open_is_not_blamed_on_the_next(view, source, browser, tmp_path):
+    (tmp_path / "noisy.html").write_text("<script>setInterval(() => console.error(1), 1)</script>")
+    browser.open((tmp_path / "noisy.html").as_uri())
+    wait_for(lambda: browser.problems)
+    save_convnet(source / "a.onnx")
+    assert view("Conv").problems == []
 
 
 def test_branches_show_what_they_capture_and_constants_join_their_readers(serve, source):
