@@ -1,12 +1,12 @@
 """What a night does, and does not do."""
 
-import hashlib
 import os
 import shutil
 import unicodedata
 from types import SimpleNamespace
 
 import pytest
+from blake3 import blake3
 
 import zooport
 from tests.support import misbehaving
@@ -54,7 +54,7 @@ def test_the_main_job(zoo, store, tmp_path):
     assert_computes(tmp_path / "out" / A, seed=1)
     assert_computes(tmp_path / "out" / B, seed=2)
     header = zooport.open_store(store).load(A).info.header
-    assert header.source_digest == hashlib.sha256((zoo / A).read_bytes()).hexdigest()
+    assert header.source_digest == f"blake3:{blake3((zoo / A).read_bytes()).hexdigest()}"
 
 
 def test_equal_input_gives_equal_graph_bytes(zoo, tmp_path):
@@ -212,9 +212,9 @@ def test_a_broken_source_keeps_its_last_version(zoo, store):
 
 
 def test_a_file_that_changes_while_it_is_read_is_not_published(zoo, store, monkeypatch):
-    real = SourceFile.sha256
+    real = SourceFile.digest
     with monkeypatch.context() as patch:
-        patch.setattr(SourceFile, "sha256", lambda f: (real(f), save_convnet(zoo / A, seed=8))[0])
+        patch.setattr(SourceFile, "digest", lambda f: (real(f), save_convnet(zoo / A, seed=8))[0])
         (failure,) = convert(zoo / A, store).failed
     assert "changed while it was being read" in failure.error
     assert numbers(store) == {}

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import yaml
 import zarr
+from blake3 import blake3
 
 import zooport
 from tests.support.zoos import assert_computes, assert_sound, cli, cli_json, numbers, opened
@@ -34,10 +35,8 @@ def test_every_version_tag_and_record_opens(frozen, tmp_path):
         assert zooport.export(frozen, out, str(version)).ok
         header = opened(frozen).header(version)
         if header.format == "file":
-            assert (
-                hashlib.sha256((out / version.model).read_bytes()).hexdigest()
-                == header.source_digest
-            )
+            digest = blake3((out / version.model).read_bytes()).hexdigest()
+            assert header.source_digest == f"blake3:{digest}"
         else:
             assert read_net(out / version.model).format == header.format
         if version.model == NET:

@@ -38,7 +38,7 @@ class Header:
     warnings: list[str] = field(default_factory=list)
     verification: dict[str, Any] = field(default_factory=lambda: {"outcome": "off"})
 
-    source_files: dict[str, str] = field(default_factory=dict)  # URL to SHA-256
+    source_files: dict[str, str] = field(default_factory=dict)  # URL to digest
     settings: dict[str, Any] = field(default_factory=dict)
     # These four are of the latest `convert` among the version's ancestors, even after a rollback,
     # so that the next `convert` sees that nothing is new.

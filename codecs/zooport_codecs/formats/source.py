@@ -6,7 +6,6 @@ then seek freely at no cost in requests, and a runtime can open the very bytes t
 
 from __future__ import annotations
 
-import hashlib
 import os
 import posixpath
 from collections.abc import Iterable
@@ -15,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from blake3 import blake3
 
 from zooport_codecs.errors import ModelError, ZooportError
 from zooport_codecs.graph import Array, Tensor, dtypes, packing
@@ -23,6 +23,7 @@ from zooport_codecs.storage.folder import join
 
 RANGE_BYTES = 8 << 20
 RANGES_AT_ONCE = 6
+_HASH_BYTES = 1 << 20
 LFS_POINTER = "version https://git-lfs"  # how such a file starts
 
 
@@ -68,9 +69,13 @@ class SourceFile:
             count *= max(int(dim), 0)
         return packing.unpacked(self.span(offset, dtypes.packed_size(dtype, count)), dtype, shape)
 
-    def sha256(self) -> str:
+    def digest(self) -> str:
+        """BLAKE3 is as hard to forge as SHA-256, and takes half the time or less."""
+        hasher, buffer = blake3(), memoryview(bytearray(min(self.size + 1, _HASH_BYTES)))
         with self.path.open("rb", buffering=0) as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+            while size := file.readinto(buffer):
+                hasher.update(buffer[:size])
+        return f"blake3:{hasher.hexdigest()}"
 
     def refuse_pointer(self) -> None:
         if self.size < 1024 and self.head(len(LFS_POINTER)) == LFS_POINTER.encode():
@@ -94,6 +99,10 @@ class FileSpan(Tensor):
         super().__init__("uint8", [size])
         self.file = file
         self.offset = offset
+
+    @property
+    def is_at_hand(self) -> bool:
+        return True
 
     def read(self, start: int, stop: int) -> Array:
         return np.frombuffer(self.file.read(self.offset + start, stop - start), np.uint8)

@@ -127,7 +127,7 @@ def overview(data: dict[str, Any]) -> Iterator[str]:
     yield from _section("Warnings", [""], zip(data["warnings"], strict=True))
     keys = ("version", "time", "run", "parent", "restores", "converter", "settings")
     yield from _pairs("Provenance", {key: data[key] for key in keys})
-    yield from _pairs("Source files (SHA-256)", data["source_files"])
+    yield from _pairs("Source files", data["source_files"])
 
 
 def _lossy(tensors: dict[str, dict[str, float]]) -> Iterator[str]:

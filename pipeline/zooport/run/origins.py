@@ -56,7 +56,7 @@ class Origin(ABC):
 
     @abstractmethod
     def digests(self) -> dict[str, str]:
-        """The SHA-256 of each file that the net was read from, by URL, the main one first."""
+        """The digest of each file that the net was read from, by URL, the main one first."""
 
     @abstractmethod
     def inputs(self) -> dict[str, Any]:
@@ -98,7 +98,7 @@ class FileOrigin(Origin):
             for name in sorted(source.files, key=lambda name: (name != source.name, name)):
                 file = source.files[name]
                 digest = (
-                    file.sha256 if file.size < _SMALL_BYTES else pool.submit(file.sha256).result
+                    file.digest if file.size < _SMALL_BYTES else pool.submit(file.digest).result
                 )
                 self._hashes[source.key_of(name)] = cache(digest)
             pool.shutdown(wait=False)

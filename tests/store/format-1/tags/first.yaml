@@ -1,11 +1,11 @@
-checksum: "580f9739709aeeb7720084cf6878c2c1820c9100572c69d2246c23eebb5eb14b"
+checksum: "85011e03e8d266be88d0d7a2bd1c16797bf97207ac6b6514cb4c63f661ff90e6"
 versions:
-- [labels.txt, "00000001-2-convert-4e8752ef5961"]
-- [onnx/net.onnx, "00000001-2-convert-58c387e64402"]
-- [onnx/odd.onnx, "00000001-2-convert-b06f66ba8356"]
-- [openvino/sample.xml, "00000001-2-convert-4e1fecceeda3"]
-- [safetensors/weights.safetensors, "00000001-2-convert-5ff3bc655a16"]
-- [sima/tiny.sima, "00000001-2-convert-d481782adc78"]
-- [tflite/dense.tflite, "00000001-2-convert-615dbb085961"]
-- [tinyengine/tiny-graph.json, "00000001-2-convert-261bf458ef82"]
-- [tosa/padded_conv.tosa, "00000001-2-convert-e172656cb6d2"]
+- [labels.txt, "00000001-2-convert-7644d86cea32"]
+- [onnx/net.onnx, "00000001-2-convert-7c7d0c6093f3"]
+- [onnx/odd.onnx, "00000001-2-convert-a6948bc134dd"]
+- [openvino/sample.xml, "00000001-2-convert-406320a3cb72"]
+- [safetensors/weights.safetensors, "00000001-2-convert-5a236079f059"]
+- [sima/tiny.sima, "00000001-2-convert-d2a0b31f22d6"]
+- [tflite/dense.tflite, "00000001-2-convert-9e5a145a73d4"]
+- [tinyengine/tiny-graph.json, "00000001-2-convert-1531d12acdd2"]
+- [tosa/padded_conv.tosa, "00000001-2-convert-854bc78bb273"]

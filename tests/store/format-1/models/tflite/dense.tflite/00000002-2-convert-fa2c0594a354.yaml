@@ -1,24 +1,24 @@
 zooport: 1
-checksum: "97c32e0f8f54ad965eae01ec41988ff3f873b6311d5185a221295ee99301e240"
+checksum: "fa2c0594a3548a43595b187ed42a5ac8f24cc7cf7139bd0514f396d0e97ac3b4"
 format: tflite
 nodes_before: 2
 nodes: 1
 source_bytes: 4896
 tensor_bytes: 4160
-stored_bytes: 5010
+stored_bytes: 4651
 rules: {fuse_activation: 1}
 verification: {outcome: passed, max_error: 0.0, kernels: default, runs: 2}
 source_files:
-  "memory://zoo/tflite/dense.tflite": bcb9f12a7d086a12902b255afb15be5fbcd4075c8b8d14da9a6ea1b99b6a86e8
+  "memory://zoo/tflite/dense.tflite": blake3:e4ae8d47aa5ad7a187e0dd07df7007cccd663b79dd3b4384d033d13a6de02159
 settings: {passes: default, verify: auto}
 source: "memory://zoo/tflite/dense.tflite"
-source_digest: bcb9f12a7d086a12902b255afb15be5fbcd4075c8b8d14da9a6ea1b99b6a86e8
+source_digest: blake3:e4ae8d47aa5ad7a187e0dd07df7007cccd663b79dd3b4384d033d13a6de02159
 settings_digest: d75402ff58b63fd6a6422ce778927bdd6843bad738987f17bb0fec5f361cbc57
 converted_digest: "6d9c513b20d790451ee0aae49a5e4cb6846038fa344b086f241c1df46b98e2b1"
 converter: "0.1.0"
-run: "20261225T124627.504Z-convert-04d410"
-time: "2026-12-25T12:46:27Z"
-parent: "00000001-2-convert-615dbb085961"
+run: "20261225T151214.048Z-convert-adf0c2"
+time: "2026-12-25T15:12:14Z"
+parent: "00000001-2-convert-9e5a145a73d4"
 graph_digest: "6d9c513b20d790451ee0aae49a5e4cb6846038fa344b086f241c1df46b98e2b1"
 net:
   format: tflite

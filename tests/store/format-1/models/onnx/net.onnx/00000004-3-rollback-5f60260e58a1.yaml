@@ -1,36 +1,35 @@
 zooport: 1
-checksum: "75cfa20e9a04749171d8570d1486766d5389643fcbb30e6efab68bc0cd059f0e"
+checksum: "5f60260e58a1b5fae574c9c004457c8def180a4427b70bdd1f162728f5a3d271"
 format: onnx
-format_version: "21"
+format_version: "17"
 nodes_before: 5
 nodes: 2
 source_bytes: 5064
 tensor_bytes: 4640
-stored_bytes: 5785
+stored_bytes: 5371
 dims: [batch]
 rules: {conv_add_activation: 1, fold_batch_norm: 1, remove_identity: 1}
-steps: ["17 -> 21"]
-migrated_to: ["21"]
 verification:
   outcome: passed
   max_error: 2.384185791015625e-07
   input_sets: [{batch: 1}, {batch: 2}]
   compared: outputs
 source_files:
-  "memory://zoo/onnx/net.onnx": "72fcfdbdf3cde666accb6411dd4b64846517b95fc4fe517f0d6d8bed4683a39c"
+  "memory://zoo/onnx/net.onnx": blake3:caff0c13a36c48b490fa4c1e22e491e85ae36e58aaa63689d0dd4460a69be15d
 settings: {passes: kernels, verify: auto}
 source: "memory://zoo/onnx/net.onnx"
-source_digest: "72fcfdbdf3cde666accb6411dd4b64846517b95fc4fe517f0d6d8bed4683a39c"
+source_digest: blake3:caff0c13a36c48b490fa4c1e22e491e85ae36e58aaa63689d0dd4460a69be15d
 settings_digest: "120f26c15fbf3c09b2dd574e9e6ebc65ca0ea08d06e5660ba54f841f9256dc62"
 converted_digest: "1fa4b0f096e5313eecd6aa8fe1dc45ba633d269a879dc821ec9a2b8880911f21"
 converter: "0.1.0"
-run: "20261225T124628.538Z-migrate-4c5a19"
-time: "2026-12-25T12:46:28Z"
-parent: "00000002-2-convert-47a145ac1dc1"
-graph_digest: "8d876d227a3e22ec4eef4205cb1d8ac385ac554151adcd6a00bff0ba14e452d4"
+run: "20261225T151214.838Z-rollback-4dd5f9"
+time: "2026-12-25T15:12:14Z"
+parent: "00000003-1-migrate-7b15af660c81"
+restores: "00000002-2-convert-4450c4457f48"
+graph_digest: "1fa4b0f096e5313eecd6aa8fe1dc45ba633d269a879dc821ec9a2b8880911f21"
 net:
   format: onnx
-  extras: {ir_version: 10, opset_import: [{domain: "", version: 21}]}
+  extras: {ir_version: 10, opset_import: [{domain: "", version: 17}]}
   graphs:
   - id: net
     inputs:

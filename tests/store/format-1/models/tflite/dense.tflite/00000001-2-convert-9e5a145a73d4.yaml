@@ -1,22 +1,22 @@
 zooport: 1
-checksum: "615dbb085961cd09f2871dd67966b119716eabd5cca80bc2d29ad00718037245"
+checksum: "9e5a145a73d4622e2a2cb38d7812a2e3a02149331df681a822f0c143b28440ea"
 format: tflite
 nodes_before: 2
 nodes: 2
 source_bytes: 4896
 tensor_bytes: 4160
-stored_bytes: 5017
+stored_bytes: 4658
 verification: {outcome: skipped, reason: "nothing changed"}
 source_files:
-  "memory://zoo/tflite/dense.tflite": bcb9f12a7d086a12902b255afb15be5fbcd4075c8b8d14da9a6ea1b99b6a86e8
+  "memory://zoo/tflite/dense.tflite": blake3:e4ae8d47aa5ad7a187e0dd07df7007cccd663b79dd3b4384d033d13a6de02159
 settings: {passes: none, verify: auto}
 source: "memory://zoo/tflite/dense.tflite"
-source_digest: bcb9f12a7d086a12902b255afb15be5fbcd4075c8b8d14da9a6ea1b99b6a86e8
+source_digest: blake3:e4ae8d47aa5ad7a187e0dd07df7007cccd663b79dd3b4384d033d13a6de02159
 settings_digest: "77a48ce27bcb07a6230569dc6f6898099d2c514360c0ad28c8a806df1800d383"
 converted_digest: "480bc4456c621f8c75b94d6d4ec2fa828e7a76cd63e98f1514716c36ec74f5ce"
 converter: "0.1.0"
-run: "20261225T124627.175Z-convert-c7f165"
-time: "2026-12-25T12:46:27Z"
+run: "20261225T151213.868Z-convert-f958b8"
+time: "2026-12-25T15:12:13Z"
 graph_digest: "480bc4456c621f8c75b94d6d4ec2fa828e7a76cd63e98f1514716c36ec74f5ce"
 net:
   format: tflite

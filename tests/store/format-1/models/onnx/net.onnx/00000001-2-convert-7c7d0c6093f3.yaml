@@ -1,24 +1,24 @@
 zooport: 1
-checksum: "58c387e644021dc9e2257fe886deec55a8893724f7d7fc474278b1eabbfc1576"
+checksum: "7c7d0c6093f3b512597784be8dbbd72c934f16dbfbf51fe4cd836448897dea77"
 format: onnx
 format_version: "17"
 nodes_before: 5
 nodes: 5
 source_bytes: 5064
 tensor_bytes: 4736
-stored_bytes: 6026
+stored_bytes: 5607
 dims: [batch]
 verification: {outcome: skipped, reason: "nothing changed"}
 source_files:
-  "memory://zoo/onnx/net.onnx": "72fcfdbdf3cde666accb6411dd4b64846517b95fc4fe517f0d6d8bed4683a39c"
+  "memory://zoo/onnx/net.onnx": blake3:caff0c13a36c48b490fa4c1e22e491e85ae36e58aaa63689d0dd4460a69be15d
 settings: {passes: none, verify: auto}
 source: "memory://zoo/onnx/net.onnx"
-source_digest: "72fcfdbdf3cde666accb6411dd4b64846517b95fc4fe517f0d6d8bed4683a39c"
+source_digest: blake3:caff0c13a36c48b490fa4c1e22e491e85ae36e58aaa63689d0dd4460a69be15d
 settings_digest: "77a48ce27bcb07a6230569dc6f6898099d2c514360c0ad28c8a806df1800d383"
 converted_digest: aba2ae17c8cc7e77d1e24826ac0a04e97a6b4ab3fa7c99621aea0712539571d0
 converter: "0.1.0"
-run: "20261225T124627.175Z-convert-c7f165"
-time: "2026-12-25T12:46:27Z"
+run: "20261225T151213.868Z-convert-f958b8"
+time: "2026-12-25T15:12:13Z"
 graph_digest: aba2ae17c8cc7e77d1e24826ac0a04e97a6b4ab3fa7c99621aea0712539571d0
 net:
   format: onnx

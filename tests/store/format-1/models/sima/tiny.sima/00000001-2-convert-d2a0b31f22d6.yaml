@@ -1,23 +1,23 @@
 zooport: 1
-checksum: "d481782adc7877b7883564c02f25917e871616e9e454eab71ec5bb17e92863b8"
+checksum: "d2a0b31f22d64d24cd22360f0be447b0538962021618446525140d0c6a92e715"
 format: sima
 format_version: "1"
 nodes_before: 7
 nodes: 7
 source_bytes: 7167
 tensor_bytes: 1600
-stored_bytes: 4863
+stored_bytes: 4721
 verification: {outcome: skipped, reason: "nothing changed"}
 source_files:
-  "memory://zoo/sima/tiny.sima": "8dde3afc6cc2eb5f50b0646f9f2700edb5960e57ea0937e6a80f9bb4766b3fea"
+  "memory://zoo/sima/tiny.sima": blake3:10b89d634331fdb6901ac4c053437d0d2677f5dd86e8910dd0c37d92aab99596
 settings: {passes: none, verify: auto}
 source: "memory://zoo/sima/tiny.sima"
-source_digest: "8dde3afc6cc2eb5f50b0646f9f2700edb5960e57ea0937e6a80f9bb4766b3fea"
+source_digest: blake3:10b89d634331fdb6901ac4c053437d0d2677f5dd86e8910dd0c37d92aab99596
 settings_digest: "77a48ce27bcb07a6230569dc6f6898099d2c514360c0ad28c8a806df1800d383"
 converted_digest: "71bdc88b95db452ac2e4fb26656e183d35bd197885cd204ac81c4efecb7bcb08"
 converter: "0.1.0"
-run: "20261225T124627.175Z-convert-c7f165"
-time: "2026-12-25T12:46:27Z"
+run: "20261225T151213.868Z-convert-f958b8"
+time: "2026-12-25T15:12:13Z"
 graph_digest: "71bdc88b95db452ac2e4fb26656e183d35bd197885cd204ac81c4efecb7bcb08"
 net:
   format: sima

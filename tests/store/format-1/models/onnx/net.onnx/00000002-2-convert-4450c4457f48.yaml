@@ -1,12 +1,12 @@
 zooport: 1
-checksum: "868302526f341e16078ade2a7025ac79ab81f0e0bd738c5b0b6231d880707427"
+checksum: "4450c4457f4803cfe3f96e146fc097864f92009ccf2774df9cead17f8e7bf107"
 format: onnx
 format_version: "17"
 nodes_before: 5
 nodes: 2
 source_bytes: 5064
 tensor_bytes: 4640
-stored_bytes: 5785
+stored_bytes: 5371
 dims: [batch]
 rules: {conv_add_activation: 1, fold_batch_norm: 1, remove_identity: 1}
 verification:
@@ -15,17 +15,16 @@ verification:
   input_sets: [{batch: 1}, {batch: 2}]
   compared: outputs
 source_files:
-  "memory://zoo/onnx/net.onnx": "72fcfdbdf3cde666accb6411dd4b64846517b95fc4fe517f0d6d8bed4683a39c"
+  "memory://zoo/onnx/net.onnx": blake3:caff0c13a36c48b490fa4c1e22e491e85ae36e58aaa63689d0dd4460a69be15d
 settings: {passes: kernels, verify: auto}
 source: "memory://zoo/onnx/net.onnx"
-source_digest: "72fcfdbdf3cde666accb6411dd4b64846517b95fc4fe517f0d6d8bed4683a39c"
+source_digest: blake3:caff0c13a36c48b490fa4c1e22e491e85ae36e58aaa63689d0dd4460a69be15d
 settings_digest: "120f26c15fbf3c09b2dd574e9e6ebc65ca0ea08d06e5660ba54f841f9256dc62"
 converted_digest: "1fa4b0f096e5313eecd6aa8fe1dc45ba633d269a879dc821ec9a2b8880911f21"
 converter: "0.1.0"
-run: "20261225T124628.750Z-rollback-ec7dc8"
-time: "2026-12-25T12:46:28Z"
-parent: "00000003-1-migrate-75cfa20e9a04"
-restores: "00000002-2-convert-47a145ac1dc1"
+run: "20261225T151214.048Z-convert-adf0c2"
+time: "2026-12-25T15:12:14Z"
+parent: "00000001-2-convert-7c7d0c6093f3"
 graph_digest: "1fa4b0f096e5313eecd6aa8fe1dc45ba633d269a879dc821ec9a2b8880911f21"
 net:
   format: onnx

@@ -1,5 +1,5 @@
 zooport: 1
-checksum: "26139cf1969205100aa663ebde2a74a07150aabbc2b88b4e18abfb3b24bc5267"
+checksum: "a55836de596d9696310e58b4244266318dfc28025e35ae9b1ca3afb4104eee72"
 format: tinyengine
 nodes_before: 28
 nodes: 9
@@ -17,18 +17,18 @@ rules:
   fuse_where_zeros: 1
 verification: {outcome: passed, max_error: 0.0}
 source_files:
-  "memory://zoo/tinyengine/tiny-graph.json": f17900eec4e05840f09f6416d0b3c7b9fbc8b7f7739feac468d6c3a8e634cf03
-  "memory://zoo/tinyengine/scale.json": a9d93265d063ecce0abcd749627954cb9f0d4e85e9baa4942b0adc81b0dfcf04
-  "memory://zoo/tinyengine/tiny-params.pkl": a318d4a1afda75938ecaebc6571fa7127163af03e3c3e7bbe1c4b7a994e124f2
+  "memory://zoo/tinyengine/tiny-graph.json": blake3:316145c10f2eba8d53fb74ca74f9e9bcff57451a31ce3fe10ed0cf5c4ff7a832
+  "memory://zoo/tinyengine/scale.json": blake3:b3a3b07e6ff87ead6548fcf36cb8dc5dbb2b23a081a1f5827dbcfe5fca55baf0
+  "memory://zoo/tinyengine/tiny-params.pkl": blake3:52d58cc664bb7e082e279b857e6a6060f552e34923d10d79cb6e348423d95009
 settings: {passes: default, verify: auto}
 source: "memory://zoo/tinyengine/tiny-graph.json"
-source_digest: "6672e84bab24d019aa4eac0193c3f4bcd632a1b50da848f0f6d89c9f59b5a9d1"
+source_digest: c676a77e63fe9dc443d2d9d2b699ba805448ab3efe32235c530bc66f3a2782db
 settings_digest: d75402ff58b63fd6a6422ce778927bdd6843bad738987f17bb0fec5f361cbc57
 converted_digest: b69a6fcb5b79ebab25e6936af5d8c843e0680a7db984d1ee6f4726d4d689515a
 converter: "0.1.0"
-run: "20261225T124627.504Z-convert-04d410"
-time: "2026-12-25T12:46:27Z"
-parent: "00000001-2-convert-261bf458ef82"
+run: "20261225T151214.048Z-convert-adf0c2"
+time: "2026-12-25T15:12:14Z"
+parent: "00000001-2-convert-1531d12acdd2"
 graph_digest: b69a6fcb5b79ebab25e6936af5d8c843e0680a7db984d1ee6f4726d4d689515a
 net:
   format: tinyengine

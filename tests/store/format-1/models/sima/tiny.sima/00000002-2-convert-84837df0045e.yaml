@@ -1,28 +1,28 @@
 zooport: 1
-checksum: "60c82b4106e3fba913f6059e522a92fd3658d0ce4199a527f7171cefd83c54d8"
+checksum: "84837df0045e0deaf30991174240924ccf23efaefd31eb97710fe08026cdc26f"
 format: sima
 format_version: "1"
 nodes_before: 7
 nodes: 4
 source_bytes: 7167
 tensor_bytes: 1600
-stored_bytes: 4222
+stored_bytes: 4080
 rules:
   fuse_activation_into_add: 1
   fuse_activation_into_conv: 1
   fuse_tuple_into_concat: 1
 verification: {outcome: skipped, reason: "the format has no runtime"}
 source_files:
-  "memory://zoo/sima/tiny.sima": "8dde3afc6cc2eb5f50b0646f9f2700edb5960e57ea0937e6a80f9bb4766b3fea"
+  "memory://zoo/sima/tiny.sima": blake3:10b89d634331fdb6901ac4c053437d0d2677f5dd86e8910dd0c37d92aab99596
 settings: {passes: default, verify: auto}
 source: "memory://zoo/sima/tiny.sima"
-source_digest: "8dde3afc6cc2eb5f50b0646f9f2700edb5960e57ea0937e6a80f9bb4766b3fea"
+source_digest: blake3:10b89d634331fdb6901ac4c053437d0d2677f5dd86e8910dd0c37d92aab99596
 settings_digest: d75402ff58b63fd6a6422ce778927bdd6843bad738987f17bb0fec5f361cbc57
 converted_digest: c3e1d349ba7410cc454e6612fba28ab09c0a7281c2837df4fffc5fa92b2699e9
 converter: "0.1.0"
-run: "20261225T124627.504Z-convert-04d410"
-time: "2026-12-25T12:46:27Z"
-parent: "00000001-2-convert-d481782adc78"
+run: "20261225T151214.048Z-convert-adf0c2"
+time: "2026-12-25T15:12:14Z"
+parent: "00000001-2-convert-d2a0b31f22d6"
 graph_digest: c3e1d349ba7410cc454e6612fba28ab09c0a7281c2837df4fffc5fa92b2699e9
 net:
   format: sima

@@ -1,5 +1,5 @@
 zooport: 1
-checksum: "e172656cb6d2def4c60f8cb27d712fbef939f8280006c2e1c46fe7c7d268037b"
+checksum: "854bc78bb273a2f480753f5466bb869f0634372940246e5dc89ae6d629b26c7f"
 format: tosa
 format_version: "0.23..0.25"
 nodes_before: 2
@@ -9,15 +9,15 @@ tensor_bytes: 1216
 stored_bytes: 2070
 verification: {outcome: skipped, reason: "nothing changed"}
 source_files:
-  "memory://zoo/tosa/padded_conv.tosa": "7e77cf4e42e1d35ee9c563cb88d2511efb615c9f6433ad6520d8a8bd92619ea9"
+  "memory://zoo/tosa/padded_conv.tosa": blake3:aac05d30c88c06fb49ec2085863803e2fd76c07385ec62c55f8d8caff5a42b68
 settings: {passes: none, verify: auto}
 source: "memory://zoo/tosa/padded_conv.tosa"
-source_digest: "7e77cf4e42e1d35ee9c563cb88d2511efb615c9f6433ad6520d8a8bd92619ea9"
+source_digest: blake3:aac05d30c88c06fb49ec2085863803e2fd76c07385ec62c55f8d8caff5a42b68
 settings_digest: "77a48ce27bcb07a6230569dc6f6898099d2c514360c0ad28c8a806df1800d383"
 converted_digest: "0e1ed2c975d4f4771c17be22fafc879bf39ade8757726271816e78190a553da1"
 converter: "0.1.0"
-run: "20261225T124627.175Z-convert-c7f165"
-time: "2026-12-25T12:46:27Z"
+run: "20261225T151213.868Z-convert-f958b8"
+time: "2026-12-25T15:12:13Z"
 graph_digest: "0e1ed2c975d4f4771c17be22fafc879bf39ade8757726271816e78190a553da1"
 net:
   format: tosa

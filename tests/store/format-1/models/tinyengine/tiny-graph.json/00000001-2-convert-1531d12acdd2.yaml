@@ -1,5 +1,5 @@
 zooport: 1
-checksum: "261bf458ef825ea01b6ea2a7e8ea03c9181144419625a8044fa0e9342fabaf2f"
+checksum: "1531d12acdd21a370b3ce6e0b84083dfb66d789ce005997b9e162cf290ea7647"
 format: tinyengine
 nodes_before: 28
 nodes: 28
@@ -9,17 +9,17 @@ stored_bytes: 7696
 side_files: [scale.json, tiny-params.pkl]
 verification: {outcome: skipped, reason: "nothing changed"}
 source_files:
-  "memory://zoo/tinyengine/tiny-graph.json": f17900eec4e05840f09f6416d0b3c7b9fbc8b7f7739feac468d6c3a8e634cf03
-  "memory://zoo/tinyengine/scale.json": a9d93265d063ecce0abcd749627954cb9f0d4e85e9baa4942b0adc81b0dfcf04
-  "memory://zoo/tinyengine/tiny-params.pkl": a318d4a1afda75938ecaebc6571fa7127163af03e3c3e7bbe1c4b7a994e124f2
+  "memory://zoo/tinyengine/tiny-graph.json": blake3:316145c10f2eba8d53fb74ca74f9e9bcff57451a31ce3fe10ed0cf5c4ff7a832
+  "memory://zoo/tinyengine/scale.json": blake3:b3a3b07e6ff87ead6548fcf36cb8dc5dbb2b23a081a1f5827dbcfe5fca55baf0
+  "memory://zoo/tinyengine/tiny-params.pkl": blake3:52d58cc664bb7e082e279b857e6a6060f552e34923d10d79cb6e348423d95009
 settings: {passes: none, verify: auto}
 source: "memory://zoo/tinyengine/tiny-graph.json"
-source_digest: "6672e84bab24d019aa4eac0193c3f4bcd632a1b50da848f0f6d89c9f59b5a9d1"
+source_digest: c676a77e63fe9dc443d2d9d2b699ba805448ab3efe32235c530bc66f3a2782db
 settings_digest: "77a48ce27bcb07a6230569dc6f6898099d2c514360c0ad28c8a806df1800d383"
 converted_digest: f1816455c220b1ac06a13f8fe47c0ba84c5de7a17220765593e040cdc40d65eb
 converter: "0.1.0"
-run: "20261225T124627.175Z-convert-c7f165"
-time: "2026-12-25T12:46:27Z"
+run: "20261225T151213.868Z-convert-f958b8"
+time: "2026-12-25T15:12:13Z"
 graph_digest: f1816455c220b1ac06a13f8fe47c0ba84c5de7a17220765593e040cdc40d65eb
 net:
   format: tinyengine

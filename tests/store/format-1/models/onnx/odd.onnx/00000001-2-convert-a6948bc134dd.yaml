@@ -1,23 +1,23 @@
 zooport: 1
-checksum: "b06f66ba8356a6b10f20ab1ad50b5cbc1f4c3102ea9db9c505141399ef6600ad"
+checksum: "a6948bc134dd0bb76a80191ae9fdf1e795cfff9e406cdacd3b0eccbb57670d9a"
 format: onnx
 format_version: "21"
 nodes_before: 3
 nodes: 3
 source_bytes: 4410152
 tensor_bytes: 4422692
-stored_bytes: 5257
+stored_bytes: 5708
 verification: {outcome: skipped, reason: "nothing changed"}
 source_files:
-  "memory://zoo/onnx/odd.onnx": "82d53c40f49f00a2997b81be8b228da166787798322d333b93a1725070c312cb"
+  "memory://zoo/onnx/odd.onnx": blake3:2c50c86041338da28055fc3244c738f8bd17db831e50db7c3563bd431a1be79d
 settings: {passes: none, verify: auto}
 source: "memory://zoo/onnx/odd.onnx"
-source_digest: "82d53c40f49f00a2997b81be8b228da166787798322d333b93a1725070c312cb"
+source_digest: blake3:2c50c86041338da28055fc3244c738f8bd17db831e50db7c3563bd431a1be79d
 settings_digest: "77a48ce27bcb07a6230569dc6f6898099d2c514360c0ad28c8a806df1800d383"
 converted_digest: "195247862fefdb4bfaa470082d7634aae92f71a2abd2b8c29d139ab6f7c2360d"
 converter: "0.1.0"
-run: "20261225T124627.175Z-convert-c7f165"
-time: "2026-12-25T12:46:27Z"
+run: "20261225T151213.868Z-convert-f958b8"
+time: "2026-12-25T15:12:13Z"
 graph_digest: "195247862fefdb4bfaa470082d7634aae92f71a2abd2b8c29d139ab6f7c2360d"
 net:
   format: onnx

@@ -1,25 +1,25 @@
 zooport: 1
-checksum: "4e1fecceeda32878a4ad55a2f6420c417e10164e9b78c6f554b231208e16615b"
+checksum: "406320a3cb728fd1a95439795759a4bb17d82e44d3998534b98bea54b0c9662e"
 format: openvino
 format_version: "10"
 nodes_before: 6
 nodes: 6
 source_bytes: 11558
 tensor_bytes: 5784
-stored_bytes: 7585
+stored_bytes: 7073
 side_files: [sample.bin]
 verification: {outcome: skipped, reason: "nothing changed"}
 source_files:
-  "memory://zoo/openvino/sample.xml": e04a6bb90ee9bd1217f52c3970845cb5c54f40f8f0e1fe055d0e2ae34ef7a8b2
-  "memory://zoo/openvino/sample.bin": "3678be1264a86563ee613ff4aa1ce2e81e4b542d109d75d926762360724629df"
+  "memory://zoo/openvino/sample.xml": blake3:cd1d80bcecb96674a262c3bf46509196cf0edd5db19c948d9572b89e29b21668
+  "memory://zoo/openvino/sample.bin": blake3:21d25e80350ba2ef36d81e3c025a1929a37e4fcbb27ba8d7d13fcd6cd2fb1f0c
 settings: {passes: none, verify: auto}
 source: "memory://zoo/openvino/sample.xml"
-source_digest: "67be5ea7d7850bdc4a2ad7ae6f422567ad492b28e32873475978700441dfa05b"
+source_digest: "14396326fbf2e34c8c4ed73d3f0f87f98ffb8237be9bc8b7963e47c34e7725ec"
 settings_digest: "77a48ce27bcb07a6230569dc6f6898099d2c514360c0ad28c8a806df1800d383"
 converted_digest: ca27b0dd80bafb0bb5d552fa126e3a2b22243217de8509360f876ed5c904fb28
 converter: "0.1.0"
-run: "20261225T124627.175Z-convert-c7f165"
-time: "2026-12-25T12:46:27Z"
+run: "20261225T151213.868Z-convert-f958b8"
+time: "2026-12-25T15:12:13Z"
 graph_digest: ca27b0dd80bafb0bb5d552fa126e3a2b22243217de8509360f876ed5c904fb28
 net:
   format: openvino

@@ -1,5 +1,5 @@
 zooport: 1
-checksum: "3dbaaa6fc94aab13e86f3d2983ea87ff28b0913c3d75198cdead82c852fd136f"
+checksum: "8a9228661d7d4279d3d1764e1ed0d6967791da29de09b9f52af2a445e51d4fdc"
 format: tosa
 format_version: "1.0"
 nodes_before: 2
@@ -16,16 +16,16 @@ verification:
   detail: "the reference model runs TOSA 1.0 and later, not 0.23..0.25"
   earlier: skipped
 source_files:
-  "memory://zoo/tosa/padded_conv.tosa": "7e77cf4e42e1d35ee9c563cb88d2511efb615c9f6433ad6520d8a8bd92619ea9"
+  "memory://zoo/tosa/padded_conv.tosa": blake3:aac05d30c88c06fb49ec2085863803e2fd76c07385ec62c55f8d8caff5a42b68
 settings: {passes: default, verify: auto}
 source: "memory://zoo/tosa/padded_conv.tosa"
-source_digest: "7e77cf4e42e1d35ee9c563cb88d2511efb615c9f6433ad6520d8a8bd92619ea9"
+source_digest: blake3:aac05d30c88c06fb49ec2085863803e2fd76c07385ec62c55f8d8caff5a42b68
 settings_digest: d75402ff58b63fd6a6422ce778927bdd6843bad738987f17bb0fec5f361cbc57
 converted_digest: "25f1767d701dc6fac1884dc64a78745001142e113188b19a7dd055ad80ce40af"
 converter: "0.1.0"
-run: "20261225T124628.538Z-migrate-4c5a19"
-time: "2026-12-25T12:46:28Z"
-parent: "00000002-2-convert-851c9d9ebb39"
+run: "20261225T151214.677Z-migrate-e9b54e"
+time: "2026-12-25T15:12:14Z"
+parent: "00000002-2-convert-d613c69ba1be"
 graph_digest: "8c1f60fd8ff65b8f89e6d82d5b7c59eef34ff64403c48d87204a1dcdab78852f"
 net:
   format: tosa

@@ -1,5 +1,5 @@
 zooport: 1
-checksum: "851c9d9ebb39f65057f4ef0b697a1156ea92cce42f01820e87cac259a5b8e948"
+checksum: "d613c69ba1be779377e073af65f2dd4f11c55a4456c23a44c7b785dc5e916865"
 format: tosa
 format_version: "0.23..0.25"
 nodes_before: 2
@@ -13,16 +13,16 @@ verification:
   reason: "the runtime cannot run the source"
   detail: "the reference model runs TOSA 1.0 and later, not 0.23..0.25"
 source_files:
-  "memory://zoo/tosa/padded_conv.tosa": "7e77cf4e42e1d35ee9c563cb88d2511efb615c9f6433ad6520d8a8bd92619ea9"
+  "memory://zoo/tosa/padded_conv.tosa": blake3:aac05d30c88c06fb49ec2085863803e2fd76c07385ec62c55f8d8caff5a42b68
 settings: {passes: default, verify: auto}
 source: "memory://zoo/tosa/padded_conv.tosa"
-source_digest: "7e77cf4e42e1d35ee9c563cb88d2511efb615c9f6433ad6520d8a8bd92619ea9"
+source_digest: blake3:aac05d30c88c06fb49ec2085863803e2fd76c07385ec62c55f8d8caff5a42b68
 settings_digest: d75402ff58b63fd6a6422ce778927bdd6843bad738987f17bb0fec5f361cbc57
 converted_digest: "25f1767d701dc6fac1884dc64a78745001142e113188b19a7dd055ad80ce40af"
 converter: "0.1.0"
-run: "20261225T124627.504Z-convert-04d410"
-time: "2026-12-25T12:46:27Z"
-parent: "00000001-2-convert-e172656cb6d2"
+run: "20261225T151214.048Z-convert-adf0c2"
+time: "2026-12-25T15:12:14Z"
+parent: "00000001-2-convert-854bc78bb273"
 graph_digest: "25f1767d701dc6fac1884dc64a78745001142e113188b19a7dd055ad80ce40af"
 net:
   format: tosa
