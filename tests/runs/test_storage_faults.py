@@ -25,7 +25,7 @@ from tests.support.zoos import (
 from zooport.catalog import upkeep
 from zooport.run import publish
 from zooport_codecs.machine import this_process
-from zooport_codecs.storage import local
+from zooport_codecs.storage import flushing, local
 from zooport_codecs.storage.folder import Folder
 from zooport_codecs.store import Store, leases
 from zooport_codecs.store.gc import Retention
@@ -149,31 +149,40 @@ def test_an_export_stopped_at_any_point_shows_only_whole_models(zoo, store, tmp_
 
 
 def test_a_full_disk_stops_the_run_at_once_with_one_message(zoo, store, monkeypatch):
-    tries, real = [], local.LocalFolder._write
+    tries, real = [], local.LocalFolder._stage
 
     def write(folder, key, data):
         if "/c." in key:
             tries.append(key)
             raise OSError(errno.ENOSPC, "No space left on device")
-        real(folder, key, data)
+        return real(folder, key, data)
 
-    monkeypatch.setattr(local.LocalFolder, "_write", write)
+    monkeypatch.setattr(local.LocalFolder, "_stage", write)
     (line,) = cli("convert", zoo, store, "--verify=off", status=1).stderr.splitlines()
     assert line.endswith("No space left on device")
     assert len(tries) == len(set(tries)) <= 2
     assert "No space left" in cli("log", store).stdout
 
 
-def test_all_is_on_disk_before_what_points_to_it(zoo, store, monkeypatch):
+@pytest.mark.parametrize("at_once", [False, True])
+def test_all_is_on_disk_before_what_points_to_it(at_once, zoo, store, monkeypatch):
     events, fsync, replace = [], os.fsync, os.replace
     monkeypatch.setattr(os, "fsync", lambda fd: (fsync(fd), events.append(os.fstat(fd).st_ino)))
     monkeypatch.setattr(os, "replace", lambda a, b: (replace(a, b), events.append(str(b))))
+    if at_once:
+        monkeypatch.setattr(flushing, "MANY_PATHS", 1)
+        for condition in ("_reports_faults", "_is_whole_flusher", "_others_are_quiet"):
+            monkeypatch.setattr(flushing, condition, lambda *_: True)
+        everything = lambda _: events.extend(["all", *(p.stat().st_ino for p in store.rglob("*"))])  # noqa: E731
+        monkeypatch.setattr(flushing, "_syncfs", everything)
     convert(zoo / A, store)
+    assert events.count("all") == 4 * at_once
 
     def lasts_before(path, later):
         written, limit = events.index(str(path)), events.index(str(later))
         assert path.stat().st_ino in events[:written]
         assert path.parent.stat().st_ino in events[written:limit]
+        assert path.parent.parent.stat().st_ino in events[written:limit]
 
     (graph,) = store.glob("models/*/*.yaml")
     chunks = list(store.glob("weights.zarr/*/c.*"))

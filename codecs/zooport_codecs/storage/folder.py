@@ -6,8 +6,9 @@ import errno
 import random
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -80,6 +81,15 @@ class Folder(ABC):
         """Readers see the old file or the new one, never a part."""
         self._try("write", key, lambda: self._write(key, data))
 
+    def jot(self, key: str, data: bytes) -> None:
+        """`write`, for a file that a power cut may empty. It need not wait for a busy disk."""
+        self.write(key, data)
+
+    @contextmanager
+    def batch(self) -> Iterator[Callable[[str, bytes], None]]:
+        """A `write` for many files, from any thread. They are there, and flushed, by the end."""
+        yield self.write
+
     def move_in(self, key: str, path: Path) -> None:
         """Like `write`, with the content of a local file, which is used up."""
         self._try("write", key, lambda: self._move_in(key, path))
@@ -117,14 +127,15 @@ class Folder(ABC):
                     ) from None
                 pause = None if _lasts(error) else next(pauses, None)
                 if pause is None:
-                    cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
                     # The original error can quote credentials, so it is not chained.
-                    failure = StorageError(
-                        self._scrub(f"cannot {verb} {self.url_of(key)}: {cause}")
-                    )
-                    failure.root = self.url
-                    raise failure from None
+                    raise self._failure(verb, key, error) from None
             time.sleep(pause * random.uniform(0.5, 1.0))
+
+    def _failure(self, verb: str, key: str, error: Exception) -> StorageError:
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        failure = StorageError(self._scrub(f"cannot {verb} {self.url_of(key)}: {cause}"))
+        failure.root = self.url
+        return failure
 
     @abstractmethod
     def _list(self, prefix: str, hidden: bool) -> dict[str, Entry]: ...

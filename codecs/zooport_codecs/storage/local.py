@@ -8,10 +8,12 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
+from zooport_codecs.storage.direct import write_new
+from zooport_codecs.storage.flushing import flush_path, shortcut
 from zooport_codecs.storage.folder import Entry, Folder, R, T
 
 TEMPORARY_PREFIX = ".zooport-tmp-"
@@ -96,20 +98,38 @@ class LocalFolder(Folder):
             return file.read(-1 if stop is None else stop - start)
 
     def _write(self, key: str, data: bytes) -> None:
-        path = self.url_of(key)
-        folder = os.path.dirname(path)
+        temporary = self._stage(key, data)
+        with _removed_on_error([temporary]):
+            flush_path(temporary)
+            os.replace(temporary, self.url_of(key))
+
+    def jot(self, key: str, data: bytes) -> None:
+        self._try("write", key, lambda: os.replace(self._stage(key, data), self.url_of(key)))
+
+    def _stage(self, key: str, data: bytes) -> str:
+        """Write a temporary file beside the place of `key`."""
+        folder = os.path.dirname(self.url_of(key))
         temporary = os.path.join(folder, temporary_name())
-        os.makedirs(folder, exist_ok=True)
-        try:
-            with open(temporary, "xb") as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(temporary, path)
-        except BaseException:
-            with contextlib.suppress(OSError):
-                os.unlink(temporary)
-            raise
+        if not os.path.isdir(folder):
+            os.makedirs(folder, exist_ok=True)
+        with _removed_on_error([temporary]):
+            write_new(temporary, data)
+        return temporary
+
+    @contextlib.contextmanager
+    def batch(self) -> Iterator[Callable[[str, bytes], None]]:
+        staged: dict[str, str] = {}
+
+        def write(key: str, data: bytes) -> None:
+            staged[key] = self._try("write", key, lambda: self._stage(key, data))
+
+        with shortcut(self.url) as flush_all, _removed_on_error(staged.values()):
+            yield write
+            # Content before names: we may be replacing another writer's file that is in use.
+            self._flush_paths(staged.values(), flush_all)
+            for key, temporary in staged.items():
+                self._try("write", key, partial(_put_in_place, temporary, self.url_of(key)))
+            self._flush_paths(self._folders_above(staged), flush_all)
 
     def _move_in(self, key: str, path: Path) -> None:
         self.path_of(key).parent.mkdir(parents=True, exist_ok=True)
@@ -121,11 +141,20 @@ class LocalFolder(Folder):
 
     def flush(self, keys: Iterable[str]) -> None:
         """`write` flushes a file's content; its name lasts once the folders above are flushed."""
-        if os.name != "posix":
-            return
+        self._flush_paths(self._folders_above([*keys]))
+
+    def _folders_above(self, keys: Collection[str]) -> set[str]:
         folders = {key.rsplit("/", up)[0] for key in keys for up in range(1, key.count("/") + 1)}
-        self.each(lambda key: self._try("flush", key, partial(_flush, self.url_of(key))), folders)
-        self._try("flush", "", partial(_flush, self.url))
+        return {self.url, *map(self.url_of, folders)} if keys else set()
+
+    def _flush_paths(
+        self, paths: Collection[str], at_once: Callable[[Collection[str]], bool] | None = None
+    ) -> None:
+        try:
+            if not (at_once and at_once(paths)):
+                self.each(flush_path, paths)
+        except OSError as error:  # never retried, since a fault is reported only once
+            raise self._failure("flush", "", error) from None
 
     def prune(self, prefix: str) -> None:
         for folder, _, files in os.walk(self.url_of(prefix), topdown=False):
@@ -139,9 +168,20 @@ def _leads_back(link: str, visited: Iterable[str]) -> bool:
     return any(Path(folder).resolve().is_relative_to(target) for folder in visited)
 
 
-def _flush(folder: str) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+def _put_in_place(temporary: str, path: str) -> None:
     try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+        os.replace(temporary, path)
+    except FileNotFoundError:
+        if not os.path.isfile(path):  # or a network disk did it, and lost its answer
+            raise
+
+
+@contextlib.contextmanager
+def _removed_on_error(paths: Iterable[str]) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        for path in paths:
+            with contextlib.suppress(OSError):
+                os.unlink(path)
+        raise

@@ -1,0 +1,86 @@
+"""Making local files and their names survive a power cut, in few requests to the disk."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+MANY_PATHS = 32
+MAX_DIRTY_KIB = 64 << 10
+_WHOLE_FLUSHERS = ("ext4", "xfs")  # on others, such as FUSE, `syncfs` may silently do nothing
+
+
+def flush_path(path: str) -> None:
+    """A file's content, or the names in a folder."""
+    if os.name != "posix" and os.path.isdir(path):
+        return
+    descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def shortcut(root: str) -> Iterator[Callable[[Collection[str]], bool]]:
+    """A function that flushes many paths in one call, if that is safe and quick, and says so.
+
+    That saves a hundred requests to the disk for each that it makes. Enter this before writing:
+    only the faults from then on are reported.
+    """
+    if not _reports_faults() or not os.path.isdir(root):
+        yield lambda paths: False
+        return
+    descriptor = os.open(root, os.O_RDONLY)
+
+    def flush_all(paths: Collection[str]) -> bool:
+        device = os.fstat(descriptor).st_dev
+        if len(paths) < MANY_PATHS or not _is_whole_flusher(device) or not _others_are_quiet():
+            return False
+        if any(os.stat(path).st_dev != device for path in paths):  # behind a link or a mount
+            return False
+        _syncfs(descriptor)
+        return True
+
+    try:
+        yield flush_all
+    finally:
+        os.close(descriptor)
+
+
+def _syncfs(descriptor: int) -> None:
+    import ctypes
+
+    if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+        raise OSError(code := ctypes.get_errno(), os.strerror(code))
+
+
+@cache
+def _reports_faults() -> bool:
+    release = re.findall(r"\d+", os.uname().release) if sys.platform == "linux" else []
+    return [*map(int, release[:2])] >= [5, 8]
+
+
+@cache
+def _is_whole_flusher(device: int) -> bool:
+    mount = rf"^\S+ \S+ {os.major(device)}:{os.minor(device)} .* - (\S+)"
+    return _find(mount, "/proc/self/mountinfo") in _WHOLE_FLUSHERS
+
+
+def _others_are_quiet() -> bool:
+    """Otherwise we would wait for all that they have written, scratch files included."""
+    dirty = _find(r"^Dirty: +(\d+) kB", "/proc/meminfo")
+    return dirty is not None and int(dirty) <= MAX_DIRTY_KIB
+
+
+def _find(pattern: str, path: str) -> str | None:
+    try:
+        match = re.search(pattern, Path(path).read_text(errors="replace"), re.MULTILINE)
+    except OSError:
+        return None
+    return match and match[1]

@@ -1,0 +1,104 @@
+"""The quick ways to write and flush on a local disk, and the plain ones that they fall back on."""
+
+import errno
+import os
+import random
+import sys
+
+import pytest
+
+from zooport_codecs.errors import StorageError
+from zooport_codecs.storage import Place, direct, flushing
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="this is Linux's own")
+
+
+def fail(code):
+    def call(*args):
+        raise OSError(code, os.strerror(code))
+
+    return call
+
+
+@pytest.mark.parametrize(
+    "size", [0, 1, (128 << 10) - 1, 128 << 10, (4 << 20) + 1, (9 << 20) + 4097]
+)
+def test_a_file_of_any_size_is_exact(size, tmp_path):
+    data = random.Random(size).randbytes(size)
+    direct.write_new(str(tmp_path / "file"), data)
+    assert (tmp_path / "file").read_bytes() == data
+
+
+@linux_only
+def test_a_filesystem_may_refuse_direct_writes(tmp_path, monkeypatch):
+    import fcntl
+
+    real, data = fcntl.fcntl, random.Random(0).randbytes(300_000)
+    refusing = lambda file, what, flags: (fail(errno.EINVAL) if flags else real)(file, what, flags)  # noqa: E731
+    monkeypatch.setattr(fcntl, "fcntl", refusing)
+    direct.write_new(str(tmp_path / "file"), data)
+    assert (tmp_path / "file").read_bytes() == data
+
+
+@linux_only
+def test_a_disk_may_ask_for_a_larger_alignment(tmp_path, monkeypatch):
+    monkeypatch.setattr(direct, "_ALIGNMENT", 7)
+    data = random.Random(0).randbytes((4 << 20) + 1000)
+    direct.write_new(str(tmp_path / "file"), data)
+    assert (tmp_path / "file").read_bytes() == data
+
+
+def test_a_batch_that_fails_leaves_what_was_there(tmp_path):
+    folder = Place.of(tmp_path).open()
+    folder.write("a/old", b"old")
+    with pytest.raises(KeyboardInterrupt), folder.batch() as write:
+        write("a/old", b"new")
+        write("b/new", b"new")
+        raise KeyboardInterrupt
+    assert (list(folder.keys()), folder.read("a/old")) == (["a/old"], b"old")
+
+
+def test_a_flush_that_fails_is_not_tried_again(tmp_path, monkeypatch):
+    """The kernel reports lost data once; a second flush would succeed without writing it."""
+    answers = iter([fail(errno.EIO), *[os.fsync] * 9])
+    monkeypatch.setattr(os, "fsync", lambda descriptor: next(answers)(descriptor))
+    folder = Place.of(tmp_path).open()
+    with pytest.raises(StorageError, match="cannot flush"), folder.batch() as write:
+        write("file", b"data")
+    assert not folder.keys()
+
+
+@linux_only
+@pytest.mark.parametrize(
+    ("filesystem", "dirty", "count", "at_once"),
+    [
+        ("ext4", 900, 40, True),
+        ("xfs", 900, 40, True),
+        ("fuse.s3fs", 900, 40, False),
+        ("ext4", 900_000, 40, False),
+        ("ext4", 900, 3, False),
+    ],
+)
+def test_when_a_whole_filesystem_is_flushed(
+    filesystem, dirty, count, at_once, tmp_path, monkeypatch
+):
+    device = tmp_path.stat().st_dev
+    numbers = f"{os.major(device)}:{os.minor(device)}"
+    (tmp_path / "meminfo").write_text(f"Cached:  5 kB\nDirty:     {dirty} kB\n")
+    (tmp_path / "mountinfo").write_text(
+        f"20 1 {numbers}9 / /other rw - ext4 /dev/x rw\n"
+        f"21 1 {numbers} / / rw shared:1 - {filesystem} /dev/y rw\n"
+    )
+    find = flushing._find
+    monkeypatch.setattr(flushing, "_find", lambda p, path: find(p, tmp_path / path.split("/")[-1]))
+    monkeypatch.setattr(flushing, "_is_whole_flusher", flushing._is_whole_flusher.__wrapped__)
+    monkeypatch.setattr(flushing, "_reports_faults", lambda: True)
+    monkeypatch.setattr(flushing, "_syncfs", (calls := []).append)
+    with flushing.shortcut(str(tmp_path)) as flush_all:
+        assert flush_all([str(tmp_path)] * count) == bool(calls) == at_once
+
+
+@linux_only
+def test_a_fault_of_the_whole_flush_is_raised():
+    with pytest.raises(OSError, match="Bad file descriptor"):
+        flushing._syncfs(-1)
