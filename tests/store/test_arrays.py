@@ -10,10 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from zooport.catalog import Weight
-from zooport_codecs.errors import DamageError
+from zooport_codecs.errors import DamageError, ZooportError
+from zooport_codecs.formats.source import SourceFile
 from zooport_codecs.graph import ArrayTensor, derived, dtypes
 from zooport_codecs.storage import Place
-from zooport_codecs.store import array_writer, chunks, layout
+from zooport_codecs.store import chunks, layout, snapshot
 from zooport_codecs.store.array_writer import ArrayWriter
 from zooport_codecs.store.arrays import StoredTensor
 
@@ -78,10 +79,28 @@ def test_chunks_cover_an_array_in_order_and_stay_under_the_limit(shape, dtype):
 
 @pytest.mark.parametrize("hold_bytes", [0, 1 << 20])
 def test_the_bytes_written_are_the_bytes_hashed(folder, monkeypatch, hold_bytes):
-    monkeypatch.setattr(array_writer, "HOLD_BYTES", hold_bytes)
+    monkeypatch.setattr(snapshot, "HOLD_BYTES", hold_bytes)
     rng = np.random.default_rng(0)
     fickle = derived.by_rows("float64", [300], lambda i, j: rng.normal(size=j - i), slab_bytes=256)
     stored(folder, fickle).verify()
+
+
+def test_a_file_that_changes_between_hashing_and_writing_is_refused(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(snapshot, "REREAD_BYTES", 0)
+    path = tmp_path / "weights"
+    path.write_bytes(bytes(range(256)) * 8)
+    tensor = SourceFile("weights", path, 2048).tensor("float32", [512], 0)
+    assert stored(folder, tensor).tobytes() == path.read_bytes()
+
+    path.write_bytes(bytes(2048))
+    # The store is asked for the array between the two readings.
+    monkeypatch.setattr(
+        StoredTensor, "stored_bytes", lambda _: path.write_bytes(b"1" * 2048) and None
+    )
+    before = set(folder.keys())
+    with pytest.raises(ZooportError, match="changed while"):
+        stored(folder, tensor)
+    assert set(folder.keys()) == before
 
 
 def test_an_array_is_not_there_until_it_is_committed(folder):

@@ -24,6 +24,10 @@ class _Reshaped(Tensor):
             raise ValueError(f"cannot reshape {source} to {list(self.shape)}")
         self.source: Tensor = source.source if isinstance(source, _Reshaped) else source
 
+    @property
+    def is_at_hand(self) -> bool:
+        return self.source.is_at_hand
+
     def read(self, start: int, stop: int) -> Array:
         return self.source.read(start, stop)
 

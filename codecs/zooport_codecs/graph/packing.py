@@ -55,6 +55,10 @@ class _Unpacked(Tensor):
             )
         self._data = data
 
+    @property
+    def is_at_hand(self) -> bool:
+        return self._data.is_at_hand
+
     def read(self, start: int, stop: int) -> Array:
         bits, carrier = dtypes.lookup(self.dtype)
         if bits == carrier.itemsize * 8:

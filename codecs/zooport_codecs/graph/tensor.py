@@ -52,6 +52,11 @@ class Tensor(ABC):
         """The size as carriers, in which a 4-bit element takes a byte."""
         return self.size * self.carrier.itemsize
 
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether a `read` costs no more than a copy, from memory or from a local file."""
+        return False
+
     def spans(self) -> Iterator[tuple[int, int]]:
         """Consecutive runs that cover the tensor and are cheap to `read`."""
         step = BLOCK_BYTES // self.carrier.itemsize
@@ -112,6 +117,10 @@ class ArrayTensor(Tensor):
     @classmethod
     def of_bytes(cls, data: bytes | memoryview) -> ArrayTensor:
         return cls(np.frombuffer(data, np.uint8))
+
+    @property
+    def is_at_hand(self) -> bool:
+        return True
 
     def read(self, start: int, stop: int) -> Array:
         return self._flat[start:stop]

@@ -9,11 +9,14 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
+import google_crc32c
 import numpy as np
 
 from zooport_codecs.graph import Array, dtypes
+from zooport_codecs.store import blosc
 from zooport_codecs.store.layout import BLOSC, CHUNK_BYTES
 
 # The CRC-32C of any bytes followed by their own CRC. Checking for it saves copying a slice.
@@ -52,21 +55,14 @@ class Grid:
         return ".".join(["c", *map(str, position)])
 
     def encode(self, flat: Array) -> bytes:
-        import google_crc32c
-        from numcodecs import blosc
-
         if flat.size < self._step:  # Zarr pads the chunks at an edge
             flat = np.concatenate([flat, np.zeros(self._step - flat.size, flat.dtype)])
-        name, level, block = BLOSC["cname"].encode(), BLOSC["clevel"], BLOSC["blocksize"]
-        data: bytes = blosc.compress(flat, name, level, blosc.SHUFFLE, block, flat.itemsize)
-        checksum: int = google_crc32c.value(data)
-        return data + checksum.to_bytes(4, "little")
+        parts = blosc.compress(flat, dtypes.is_float(self.dtype))
+        checksum: int = reduce(google_crc32c.extend, parts, 0)
+        return b"".join([*parts, checksum.to_bytes(4, "little")])  # type: ignore[list-item]
 
     def decode(self, index: int, data: bytes) -> Array:
         """Raises ValueError, which Blosc alone would not for most damage."""
-        import google_crc32c
-        from numcodecs import blosc
-
         if google_crc32c.value(data) != _CRC_RESIDUE:
             raise ValueError("fails its checksum")
         if int.from_bytes(data[4:8], "little") != self._step * self.carrier.itemsize:

@@ -1,0 +1,85 @@
+"""Making sure that the bytes written under an address are the bytes that gave it."""
+
+from __future__ import annotations
+
+import tempfile
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import NamedTuple
+
+import google_crc32c
+import numpy as np
+
+from zooport_codecs.errors import ZooportError
+from zooport_codecs.graph import Array, Tensor
+from zooport_codecs.store.chunks import Grid
+from zooport_codecs.store.layout import CHUNK_BYTES
+from zooport_codecs.threads import Budget
+
+HOLD_BYTES = 64 << 20  # a larger tensor waits on the local disk between hashing and writing
+REREAD_BYTES = 16 << 20  # a larger one that is at hand leaves the memory to others
+
+
+class Snapshot(NamedTuple):
+    address: str
+    chunk: Callable[[int], Array]  # by index, from any thread
+
+
+class Snapshots:
+    """Shares a bounded amount of memory among the threads that take them."""
+
+    def __init__(self) -> None:
+        self._memory = Budget(HOLD_BYTES + 4 * CHUNK_BYTES)
+
+    def take(self, tensor: Tensor, grid: Grid) -> AbstractContextManager[Snapshot]:
+        if tensor.is_at_hand and tensor.nbytes > REREAD_BYTES:
+            return self._reread(tensor, grid)
+        return (self._held if tensor.nbytes <= HOLD_BYTES else self._spooled)(tensor, grid)
+
+    @contextmanager
+    def _held(self, tensor: Tensor, grid: Grid) -> Iterator[Snapshot]:
+        held: list[Array] = []
+        with self._memory.hold(tensor.nbytes):
+            yield Snapshot(_hash(tensor, grid, held.append), held.__getitem__)
+            held.clear()
+
+    @contextmanager
+    def _reread(self, tensor: Tensor, grid: Grid) -> Iterator[Snapshot]:
+        checksums: list[int] = []
+
+        def again(index: int) -> Array:
+            flat = _read(tensor, grid, index)
+            if google_crc32c.value(flat) != checksums[index]:
+                raise ZooportError("its weights changed while they were being read")
+            return flat
+
+        with self._memory.hold(CHUNK_BYTES):
+            address = _hash(tensor, grid, lambda flat: checksums.append(google_crc32c.value(flat)))
+            yield Snapshot(address, again)
+
+    @contextmanager
+    def _spooled(self, tensor: Tensor, grid: Grid) -> Iterator[Snapshot]:
+        lock = threading.Lock()
+        with self._memory.hold(4 * CHUNK_BYTES), tempfile.TemporaryFile() as spool:
+
+            def unspool(index: int) -> Array:
+                start, stop = (edge * grid.carrier.itemsize for edge in grid.span(index))
+                with lock:
+                    spool.seek(start)
+                    return np.frombuffer(spool.read(stop - start), grid.carrier)
+
+            yield Snapshot(_hash(tensor, grid, lambda flat: spool.write(flat.data)), unspool)
+
+
+def _read(tensor: Tensor, grid: Grid, index: int) -> Array:
+    return np.ascontiguousarray(tensor.read(*grid.span(index)))
+
+
+def _hash(tensor: Tensor, grid: Grid, keep: Callable[[Array], object]) -> str:
+    hasher = tensor.hasher()
+    for index in range(grid.count):
+        flat = _read(tensor, grid, index)
+        hasher.update(flat.data)
+        keep(flat)
+    return hasher.hexdigest()
