@@ -191,3 +191,11 @@ import onnx
 assert onnx.ModelProto is ModelProto
 """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_equal_attributes_can_be_edited_apart(tmp_path):
+    body = "a = Transpose <perm = [1, 0]> (x) y = Transpose <perm = [1, 0]> (a)"
+    onnx.save(parse(f"g (float[2, 2] x) => (float[2, 2] y) {{ {body} }}"), tmp_path / "m.onnx")
+    first, second = read_net(tmp_path / "m.onnx").graph.nodes
+    first.attrs["perm"].reverse()
+    assert second.attrs == {"perm": [1, 0]}

@@ -42,7 +42,7 @@ def read(
     if field is None or proto.ref_attr_name or (field in ("t", "g") and not proto.HasField(field)):
         return messages.rest(proto, ("name",)), {}
     note = messages.rest(proto, ("name", "type", field))
-    items = list(getattr(proto, field)) if is_list else [getattr(proto, field)]
+    items = getattr(proto, field)[:] if is_list else [getattr(proto, field)]
     if not items:
         note["type"] = proto.type
     elif not is_list and not proto.HasField(field):

@@ -1,14 +1,19 @@
-"""From ModelProto to Net."""
+"""From ModelProto to Net.
+
+Repeated fields are sliced before loops, since protobuf ends an iteration with a slow exception.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.onnx import attributes, tensors, types
 from zooport_codecs.formats.onnx.messages import MessageReader
 from zooport_codecs.formats.onnx.protos import (
+    AttributeProto,
     FunctionProto,
     GraphProto,
     ModelProto,
@@ -22,6 +27,7 @@ External = Callable[[dict[str, str], str, Sequence[int]], Tensor]  # from keys, 
 
 _GRAPH_FIELDS = {"name", "node", "input", "output", "value_info"}
 _NODE_FIELDS = {"name", "op_type", "domain", "input", "output", "attribute"}
+_NESTING = (AttributeProto.GRAPH, AttributeProto.GRAPHS)
 _INITIALIZER_FIELDS = tensors.CONTENT_FIELDS | {"name"}
 
 
@@ -39,7 +45,7 @@ class _Scope:
     def __init__(self, outer: _Scope | None, nodes: Iterable[NodeProto]) -> None:
         self.outer = outer
         self.defined: dict[str, Value] = {}
-        self.ahead = {name: Value(name) for node in nodes for name in node.output if name}
+        self.ahead = {name: Value(name) for node in nodes for name in node.output[:] if name}
 
     def define(self, name: str) -> Value:
         if not isinstance(name, str):
@@ -70,6 +76,7 @@ class _Decoder:
         self._external = external
         self._messages = MessageReader(self._tensor)
         self._types: dict[bytes, dict[str, Any]] = {}
+        self._attributes: dict[bytes | None, Any] = {}
 
     def model(self, proto: ModelProto) -> Net:
         graph = self._graph(proto.graph, None)
@@ -84,11 +91,11 @@ class _Decoder:
 
     def _tensor(self, proto: TensorProto) -> Tensor:
         try:
-            dtype, shape = tensors.dtype_of(proto), tuple(proto.dims)
+            dtype, shape = tensors.dtype_of(proto), tuple(proto.dims[:])
             if proto.data_location != TensorProto.EXTERNAL:
                 return tensors.read_embedded(proto, dtype, shape)
             return self._external(
-                {item.key: item.value for item in proto.external_data}, dtype, shape
+                {item.key: item.value for item in proto.external_data[:]}, dtype, shape
             )
         except ModelError as error:
             raise ModelError(f"tensor {proto.name!r}: {error}") from None
@@ -140,26 +147,30 @@ class _Decoder:
         return graph
 
     def _node(self, proto: NodeProto, scope: _Scope) -> Node:
-        label = f"{proto.op_type} node {proto.name!r}" if proto.name else f"a {proto.op_type} node"
+        op, name = _text(proto.op_type), _text(proto.name)
+        label = f"{op} node {name!r}" if name else f"a {op} node"
         extras = self._messages.rest(proto, _NODE_FIELDS)
         attrs = {}
-        for attribute in proto.attribute:
-            if attribute.name in attrs:
-                raise ModelError(f"{label} has the attribute {attribute.name!r} twice")
-            attrs[_text(attribute.name)], note = attributes.read(
-                attribute, self._messages, lambda graph: self._graph(graph, scope)
-            )
+        for attribute in proto.attribute[:]:
+            if (key := _text(attribute.name)) in attrs:
+                raise ModelError(f"{label} has the attribute {key!r} twice")
+            attrs[key], note = self._attribute(attribute, scope)
             if note:
-                extras.setdefault("attribute", {})[attribute.name] = note
-        return Node(
-            _text(proto.op_type),
-            [scope.find(name, label) if name else None for name in proto.input],
-            [scope.define(name) if name else None for name in proto.output],
-            attrs,
-            name=_text(proto.name),
-            domain=_text(proto.domain),
-            extras=extras,
-        )
+                extras.setdefault("attribute", {})[key] = note
+        inputs = [scope.find(item, label) if item else None for item in proto.input[:]]
+        outputs = [scope.define(item) if item else None for item in proto.output[:]]
+        domain = _text(proto.domain)
+        return Node(op, inputs, outputs, attrs, name=name, domain=domain, extras=extras)
+
+    def _attribute(self, proto: AttributeProto, scope: _Scope) -> tuple[Any, dict[str, Any]]:
+        """Most attributes, the small tensors of Constants among them, come many times."""
+        key = None if proto.type in _NESTING else proto.SerializeToString()
+        if key not in self._attributes:
+            value, note = attributes.read(proto, self._messages, partial(self._graph, outer=scope))
+            if key is None or note or isinstance(value, dict):
+                return value, note
+            self._attributes[key] = value
+        return value[:] if type(value := self._attributes[key]) is list else value, {}
 
     def _value_info(
         self,

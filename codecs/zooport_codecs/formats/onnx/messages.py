@@ -18,6 +18,7 @@ from zooport_codecs.formats.onnx.tensors import CONTENT_FIELDS
 from zooport_codecs.graph import Tensor
 
 UNKNOWN = "unknown_fields"
+_SCALARS = frozenset({bool, int, float, str, bytes})
 
 
 class MessageReader:
@@ -25,7 +26,7 @@ class MessageReader:
         self.tensor = read_tensor
 
     def data(self, message: Message) -> dict[str, Any]:
-        if isinstance(message, TensorProto):
+        if type(message) is TensorProto:
             return {"tensor": self.tensor(message), **self.rest(message, CONTENT_FIELDS)}
         return self.rest(message, ())
 
@@ -33,15 +34,15 @@ class MessageReader:
         """The fields not `handled`, and those that are but are present with an empty string."""
         data: dict[str, Any] = {}
         for field, value in message.ListFields():
-            if field.name in handled:
+            if (name := field.name) in handled:
                 if type(value) is str and not value:
-                    data[field.name] = ""
+                    data[name] = ""
+            elif type(value) in _SCALARS:
+                data[name] = value
             elif isinstance(value, Message):
-                data[field.name] = self.data(value)
-            elif isinstance(value, int | float | str | bytes):
-                data[field.name] = value
+                data[name] = self.data(value)
             else:
-                data[field.name] = list(map(self.data, value) if field.message_type else value)
+                data[name] = list(map(self.data, value[:])) if field.message_type else value[:]
         if len(UnknownFieldSet(message)):
             data[UNKNOWN] = _unknown_bytes(message)
         return data

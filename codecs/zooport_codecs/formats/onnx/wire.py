@@ -6,14 +6,14 @@ On a 328 MB model this reads in 44 MB of memory, where `onnx.load` takes 669 MB.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.base import Piece
 from zooport_codecs.graph import Tensor
 
 MAX_DEPTH = 100  # protobuf's own limit, which allows 32 levels of nested graphs
-_WINDOW_BYTES = 1 << 15
+_WINDOW_BYTES = 1 << 14
 _LONGEST_HEAD = 20  # a tag and a length
 _VARINT, _DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
@@ -30,7 +30,8 @@ _PATHS = {
 }
 
 
-class Field(NamedTuple):
+@dataclass(slots=True)
+class Field:
     number: int
     delimited: bool
     head: int  # where the tag starts
@@ -52,6 +53,8 @@ def head(number: int, size: int) -> bytes:
 
 
 def _read_varint(data: bytes, at: int) -> tuple[int, int]:
+    if (value := data[at]) < 128:
+        return value, at + 1
     value = 0
     for shift in range(0, 70, 7):
         byte = data[at]
@@ -66,7 +69,7 @@ class Reader:
     """Finds the fields of messages in `size` bytes, reading only where they start."""
 
     def __init__(self, read: Callable[[int, int], bytes], size: int) -> None:
-        self.read = read
+        self._read = read
         self.size = size
         self._offset, self._window = 0, b""
 
@@ -74,10 +77,16 @@ class Reader:
     def of(cls, data: bytes) -> Reader:
         return cls(lambda offset, size: data[offset : offset + size], len(data))
 
+    def read(self, offset: int, size: int) -> bytes:
+        start = offset - self._offset
+        if 0 <= start <= len(self._window) - size:
+            return self._window[start : start + size]
+        return self._read(offset, size)
+
     def field(self, at: int) -> Field:
         end = self._offset + len(self._window)
         if at < self._offset or (at + _LONGEST_HEAD > end and end < self.size):
-            self._offset, self._window = at, self.read(at, min(_WINDOW_BYTES, self.size - at))
+            self._offset, self._window = at, self._read(at, min(_WINDOW_BYTES, self.size - at))
         try:
             tag, start = _read_varint(self._window, at - self._offset)
             if tag & 7 == _DELIMITED:
