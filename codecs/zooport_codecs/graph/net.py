@@ -74,7 +74,7 @@ class Value:
 
     @property
     def is_used(self) -> bool:
-        return bool(self.uses) or self.is_exposed
+        return bool(self.uses) or self._output_count > 0 or self.pinned
 
     def redirect(self, new: Value) -> None:
         """Make every node that reads this value read `new`."""
@@ -165,6 +165,14 @@ class Node:
                 value.producer, value.graph = self, self.graph
             self.graph._disturb()
 
+    @property
+    def is_used(self) -> bool:
+        """Whether anything depends on an output."""
+        for value in self.outputs:  # noqa: SIM110 - a generator takes three times as long
+            if value and value.is_used:
+                return True
+        return False
+
     def reads(self) -> list[Value]:
         """The inputs, and the outer values that nested graphs read."""
         values = [value for value in self.inputs if value is not None]
@@ -252,8 +260,8 @@ class Graph:
         The first call after an edit sorts the graph, so rules should follow links instead.
         """
         if self._sorted is None:
-            self._sorted = tuple(_topological(self))
-            self._nodes = dict.fromkeys(self._sorted)
+            self._nodes = _topological(self)
+            self._sorted = tuple(self._nodes)
             for position, node in enumerate(self._sorted):
                 node.position = position
             self._next = len(self._sorted)
@@ -325,30 +333,27 @@ class Graph:
         return f"<Graph {self.name!r}, {len(self._nodes)} nodes>"
 
 
-def _topological(graph: Graph) -> Iterator[Node]:
+def _topological(graph: Graph) -> dict[Node, None]:
     """Depth first, without recursion, so that an order that was valid comes back unchanged."""
-    done: set[Node] = set()
+    done: dict[Node, None] = {}
     open_: set[Node] = set()
     stack = sorted(graph._nodes, key=attrgetter("position"))[::-1]
     while stack:
-        node = stack[-1]
-        if node in done:
-            stack.pop()
+        if (node := stack.pop()) in done:
             continue
-        waiting = [
-            producer
-            for value in (node.reads() if node.graphs else node.inputs)
-            if value is not None and (producer := value.producer) is not None
-            if producer not in done and producer.graph is graph
-        ]
+        waiting = []
+        for value in node.reads() if node.graphs else node.inputs:
+            producer = value and value.producer
+            if producer and producer not in done and producer.graph is graph:
+                waiting.append(producer)
         if not waiting:
-            done.add(stack.pop())
-            yield node
+            done[node] = None
         elif node in open_:
             raise ModelError(f"the graph has a cycle through {node.label}")
         else:
             open_.add(node)
-            stack += reversed(waiting)
+            stack += [node, *reversed(waiting)]
+    return done
 
 
 @dataclass(eq=False, slots=True)

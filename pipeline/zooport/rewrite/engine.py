@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any, Generic, TypeAlias
+from typing import Any, Generic
 
 from zooport.options import ModelOptions
 from zooport.rewrite import edit
+from zooport.rewrite.index import Index, index_of
 from zooport.rewrite.match import D, Declined, Match
 from zooport.rewrite.pattern import Bindings, Operator
 from zooport.rewrite.rule import Rule, Sweep, editable_graphs
@@ -19,8 +19,6 @@ from zooport_codecs.graph import COMPOSITE, Node
 
 STEPS_PER_NODE = 50
 MAX_ROUNDS = 100
-
-_Index: TypeAlias = dict[str | None, list[tuple[Rule, Operator]]]
 
 
 class RuleError(ZooportError):
@@ -77,9 +75,9 @@ class Rewriter(Generic[D]):
                 self.journal.rules[rule.name] += count
                 changes += count
         patterns = tuple(rule for rule in rules if isinstance(rule, Rule))
-        return changes + (self._work(_index(patterns)) if patterns else 0)
+        return changes + (self._work(index_of(patterns)) if patterns else 0)
 
-    def _work(self, index: _Index) -> int:
+    def _work(self, index: Index) -> int:
         nodes = [node for graph in editable_graphs(self.dialect) for node in graph.nodes]
         fired: Counter[str] = Counter()
         steps, limit = 0, STEPS_PER_NODE * (len(nodes) + 100)
@@ -87,7 +85,7 @@ class Rewriter(Generic[D]):
         while stack:
             node = stack.pop()
             waiting.discard(node)
-            for rule, root in index.get(node.op, index[None]) if _is_editable(node) else ():
+            for rule, root in index.candidates(node, self.dialect) if _is_editable(node) else ():
                 touched = self._try(rule, root, node)
                 if touched is None:
                     continue
@@ -135,17 +133,6 @@ def _is_editable(node: Node) -> bool:
     """Whether `node` is still in the net, and has not gone into the body of a composite."""
     graph = node.graph
     return graph is not None and (graph.parent is None or graph.parent.domain != COMPOSITE)
-
-
-@lru_cache(maxsize=64)
-def _index(rules: tuple[Rule, ...]) -> _Index:
-    """Rules for any operator are under None, and also in order among those of each operator."""
-    index: _Index = {None: []}
-    for rule in rules:
-        for root in rule.pattern.roots():
-            for name in list(index) if root.ops is None else root.ops:
-                index.setdefault(name, list(index[None])).append((rule, root))
-    return index
 
 
 def _check_inner_nodes(match: Match[Any], found: Bindings) -> None:

@@ -16,12 +16,18 @@ from zooport_codecs.graph import Node, Tensor, Value
 
 # Captures by name; each matched node is also a key, whose value says whether it may be shared.
 Bindings: TypeAlias = dict[str | Node, Any]
+# What a glance shows of a value: its producer's operator, and whether it is constant.
+Glance: TypeAlias = tuple[str | None, bool] | None
 
 
 class Pattern(ABC):
     @abstractmethod
     def match(self, value: Value | None, found: Bindings, dialect: Dialect) -> Iterator[Bindings]:
         """Each way in which `value` fits, as `found` plus what that adds."""
+
+    def admits(self, value: Glance) -> bool:
+        """False only if no value that looks like this can fit."""
+        return True
 
     def roots(self) -> Sequence[Operator]:
         """The operators that a match can start from."""
@@ -57,6 +63,9 @@ class _Constant(Pattern):
         if (bound := _bind(found, self.name, tensor)) is not None:
             yield bound
 
+    def admits(self, value: Glance) -> bool:
+        return value is not None and value[1]
+
 
 @dataclass(frozen=True)
 class _Optional(Pattern):
@@ -64,6 +73,9 @@ class _Optional(Pattern):
 
     def match(self, value: Value | None, found: Bindings, dialect: Dialect) -> Iterator[Bindings]:
         return iter([found]) if value is None else self.inner.match(value, found, dialect)
+
+    def admits(self, value: Glance) -> bool:
+        return value is None or self.inner.admits(value)
 
 
 @dataclass(frozen=True)
@@ -75,6 +87,9 @@ class _Either(Pattern):
         if (bound := _bind(found, self.name, value)) is not None:
             for choice in self.choices:
                 yield from choice.match(value, bound, dialect)
+
+    def admits(self, value: Glance) -> bool:
+        return any(choice.admits(value) for choice in self.choices)
 
     def roots(self) -> Sequence[Operator]:
         return [root for choice in self.choices for root in choice.roots()]
@@ -101,6 +116,17 @@ class Operator(Pattern):
         if node.outputs[self.output : self.output + 1] != [value]:
             return iter(())
         return self.match_node(node, found, dialect)
+
+    def admits(self, value: Glance) -> bool:
+        return value is not None and value[0] is not None and value[0] in (self.ops or value[:1])
+
+    def admits_inputs(self, values: Sequence[Glance]) -> bool:
+        """Like `admits`, for a node whose first inputs look like these."""
+        orders = [values, [values[1], values[0], *values[2:]]] if self.commutes else [values]
+        return any(
+            all(pattern.admits(value) for pattern, value in zip(self.inputs, order, strict=False))
+            for order in orders
+        )
 
     def match_node(self, node: Node, found: Bindings, dialect: Dialect) -> Iterator[Bindings]:
         count = len(self.inputs)

@@ -55,7 +55,7 @@ def editable_graphs(dialect: Dialect) -> list[Graph]:
     """Every graph but the bodies of composites, outer ones first."""
     graphs = [dialect.net.graph, *dialect.net.others]
     for graph in graphs:  # grows as it goes
-        graphs += [g for node in graph.nodes if node.domain != COMPOSITE for g in node.graphs]
+        graphs += [g for node in graph.nodes for g in node.graphs if node.domain != COMPOSITE]
     return graphs
 
 
@@ -65,8 +65,7 @@ def dead_code(dialect: Dialect) -> int:
     removed = 0
     for graph in reversed(editable_graphs(dialect)):
         for node in reversed(graph.nodes):
-            used = any(value.is_used for value in node.outputs if value is not None)
-            if not used and dialect.is_removable(node):
+            if not node.is_used and dialect.is_removable(node):
                 graph.remove(node)
                 removed += 1
         for value in graph.declared:

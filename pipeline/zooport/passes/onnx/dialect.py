@@ -29,10 +29,13 @@ class Onnx(Dialect):
         self.defaults_are_fixed = net.extras.get("ir_version", 0) < 4
         # A function has its own opset, and attributes that are only known where it is called.
         self._functions = {graph for function in net.others for graph in function.walk()}
+        self._is_all_understood = self.opset >= OLDEST_OPSET and not self._functions
         self.weights_exclude: Sequence[str] = ()
         self.inference = Inference(self.opset, self.domain, self.constant)
 
     def domain(self, node: Node) -> str:
+        if self._is_all_understood and not node.domain:
+            return ""
         if node.domain == COMPOSITE:
             return COMPOSITE
         is_too_old = self.opset < OLDEST_OPSET and node.op not in ("Constant", "Identity")
@@ -51,17 +54,17 @@ class Onnx(Dialect):
         return is_large_weight(tensor) and bool(excluding(self.weights_exclude, value))
 
     def facts(self, value: Value) -> Facts:
-        return self.inference.facts(value)
+        return self.inference.known.get(value) or self.inference.facts(value)
 
     def call(self, node: Node) -> Call:
         return self.inference.call(node)
 
     def dtype(self, value: Value) -> str | None:
-        return self.inference.facts(value).dtype
+        return self.facts(value).dtype
 
     def shape(self, value: Value) -> Sizes | None:
         """Each size is a number or an expression. Equal sizes are provably equal."""
-        return self.inference.facts(value).shape
+        return self.facts(value).shape
 
     def graphs(self) -> list[Graph]:
         """The main graph and the branches and loop bodies inside it, outer ones first."""

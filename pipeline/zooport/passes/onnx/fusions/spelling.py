@@ -11,7 +11,7 @@ from zooport.passes.onnx.fusions.weights import FLOATS, constant_of
 from zooport.passes.onnx.shapes.sizes import Sizes
 from zooport.passes.onnx.simplify.spelling import int64, shape_of
 from zooport.rewrite import Dialect, Pattern, const, either, op
-from zooport.rewrite.pattern import Bindings, Operator
+from zooport.rewrite.pattern import Bindings, Glance, Operator
 from zooport_codecs.graph import Node, Tensor, Value
 
 _MAX_SEARCH_STEPS = 16
@@ -23,6 +23,9 @@ _ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Where
 class _Screened(Operator):
     since: int
     choices: Sequence[tuple[Operator, list[frozenset[str]]]]  # each with its spine
+
+    def admits_inputs(self, values: Sequence[Glance]) -> bool:
+        return any(choice.admits_inputs(values) for choice, _ in self.choices)
 
     def match_node(self, node: Node, found: Bindings, dialect: Dialect) -> Iterator[Bindings]:
         if isinstance(dialect, Onnx) and dialect.opset >= self.since:

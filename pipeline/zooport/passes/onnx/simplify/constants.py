@@ -40,7 +40,7 @@ def fold_constants(onnx: Onnx) -> int:
                     node.set_output(index, Value(f"{value.name}_unused"))
                     _set_constant(graph, value, tensor, node)
                     count += 1
-            if count > before and not any(value.is_used for value in node.outputs if value):
+            if count > before and not node.is_used:
                 graph.remove(node)  # at once, so that it no longer counts as sharing its inputs
     return count
 

@@ -19,6 +19,7 @@ _RANDOM = frozenset(
     {"Bernoulli", "Dropout", "Multinomial"}
     | {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 )
+_HASHED_EXACTLY, _SEQUENCES = (int, str, bytes), (list, tuple)
 _COMMUTATIVE = frozenset({"Add", "And", "Equal", "Mul", "Or", "Xor"})
 
 
@@ -70,14 +71,14 @@ def _signature(onnx: Onnx, node: Node) -> Hashable:
         if shape is not None:  # however it is spelled
             return op == "Expand", node.input(0), shape
     inputs = frozenset(node.inputs) if op in _COMMUTATIVE else tuple(node.inputs)
-    attrs = frozenset(map(_frozen, node.attrs.items())) if node.attrs else None
-    return op, inputs, attrs, tuple(map(bool, outputs))
+    attrs = node.attrs and frozenset([(k, _frozen(item)) for k, item in node.attrs.items()])
+    return op, inputs, attrs or None, tuple(map(bool, outputs))
 
 
 def _frozen(data: Any) -> Hashable:
-    if isinstance(data, int | str | bytes):
+    if isinstance(data, _HASHED_EXACTLY):
         return data
-    if isinstance(data, list | tuple):
+    if isinstance(data, _SEQUENCES):
         return tuple(map(_frozen, data))
     if isinstance(data, Tensor):
         return data.digest()
