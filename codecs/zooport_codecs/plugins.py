@@ -14,9 +14,10 @@ if TYPE_CHECKING:
 def _groups() -> dict[str, dict[str, EntryPoint]]:
     from importlib.metadata import entry_points
 
+    installed = entry_points()  # once, since this looks at every distribution
     groups: dict[str, dict[str, EntryPoint]] = defaultdict(dict)
     for kind in ("formats", "passes", "migrations", "verifiers"):
-        points = sorted(entry_points(group=f"zooport.{kind}"), key=lambda point: point.name)
+        points = sorted(installed.select(group=f"zooport.{kind}"), key=lambda point: point.name)
         groups[kind] = {point.name: point for point in points}
     return groups
 

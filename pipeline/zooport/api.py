@@ -12,9 +12,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from zooport.config import Settings
 from zooport.results import RunResult
-from zooport.run.convert import Converter
-from zooport.run.export import Exporter
-from zooport.run.migrate import migrate as run_migration
 from zooport.run.session import Session
 from zooport.terminal.progress import Progress, on_stderr
 from zooport_codecs.storage import Place
@@ -36,6 +33,8 @@ def convert(
     **options: Any,
 ) -> RunResult:
     """Convert the models of `source` that are new or have changed into `store`."""
+    from zooport.run.convert import Converter
+
     with _session("convert", store, Settings.load(config, options), client, progress) as session:
         Converter(Place.of(source, session.options.source_options), session).run()
     return session.result
@@ -50,6 +49,8 @@ def migrate(
     **options: Any,
 ) -> RunResult:
     """Publish a version of each stored model at the `target` version of its format."""
+    from zooport.run.migrate import migrate as run_migration
+
     with _session("migrate", store, Settings.load(config, options), client, progress) as session:
         layout.require_store(session.store.folder)
         run_migration(session)
@@ -67,6 +68,8 @@ def export(
     **options: Any,
 ) -> RunResult:
     """Write `models` (names, globs or `MODEL@VERSION`; all by default) in their own formats."""
+    from zooport.run.export import Exporter
+
     with _session("export", store, Settings.load(config, options), client, progress) as session:
         layout.require_store(session.store.folder)
         exporter = Exporter(Place.of(dest, session.options.dest_options), session)

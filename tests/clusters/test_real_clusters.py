@@ -174,6 +174,6 @@ def test_a_scheduler_that_cannot_be_reached(zoo, store):
 
 def test_a_local_cluster_that_cannot_start(zoo, store):
     env = {"DASK_TEMPORARY_DIRECTORY": str(zoo / "labels.txt" / "scratch")}
-    _, err = finish(start("convert", zoo, store, "--workers=2", env=env), status=1)
+    _, err = finish(start("convert", zoo, store, "--workers=1", env=env), status=1)
     (line,) = err.splitlines()
     assert line.startswith("error: cannot start a local Dask cluster: NotADirectoryError")

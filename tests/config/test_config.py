@@ -153,3 +153,18 @@ def test_the_examples_work(path, zoo, store, in_process):
     jsonschema.validate(yaml.safe_load(path.read_text()), schema())
     result = cli_json("convert", zoo, store, "--config", path)
     assert {model["status"] for model in result["models"]} == {"converted"}
+
+
+@pytest.mark.parametrize("value", [True, False, 0, 1, 3, -1, "2", "off", "none", "kernels", "x"])
+def test_flags_mean_the_same_with_and_without_a_config_file(value, tmp_path):
+    """Without a file, the commonest flags skip the validator."""
+    (tmp_path / "empty.yaml").write_text("{}")
+
+    def outcome(config, name):
+        try:
+            return repr(Settings.load(config, {name: value}).options)
+        except UsageError as error:
+            return str(error)
+
+    for name in (*schema()["properties"], "unknown"):
+        assert outcome(None, name) == outcome(tmp_path / "empty.yaml", name)

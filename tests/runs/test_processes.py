@@ -119,7 +119,7 @@ def test_a_script_needs_no_main_guard_and_may_be_in_an_event_loop(zoo, store, tm
     script.write_text(
         "import asyncio, sys, zooport\n"
         "async def as_in_a_notebook():\n"
-        "    return zooport.convert(*sys.argv[1:], workers=2, verify='off')\n"
+        "    return zooport.convert(*sys.argv[1:], workers=1, verify='off')\n"
         "print([model.status for model in asyncio.run(as_in_a_notebook()).models])\n"
         "print('distributed' in sys.modules)\n"
     )

@@ -57,7 +57,7 @@ _SHAPES: dict[str, dict[str, Any]] = {
     "verify": {"type": click.Choice(get_args(Verify))},
     **dict.fromkeys(("include", "exclude", "files"), _many("GLOB")),
     "prefix": {"metavar": "PATH"},
-    "workers": {"metavar": "N"},
+    "workers": {"metavar": "N", "type": int},
     "scheduler": {"metavar": "ADDRESS"},
     "timeout": {"metavar": "SECONDS"},
     "memory": {"metavar": "SIZE"},

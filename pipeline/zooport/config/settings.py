@@ -6,13 +6,15 @@ import os
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from zooport.config.globs import matches
 from zooport.config.reader import Location, read_config
-from zooport.options import ModelOptions, Options
+from zooport.options import ModelOptions, Options, Passes, Verify
 
 _MODEL_KEYS = frozenset(item.name for item in fields(ModelOptions))
+_DEFAULTS = {item.name: item.default for item in fields(Options)}
+_CHOICES = {"passes": get_args(Passes), "verify": get_args(Verify)}
 
 
 class Settings:
@@ -30,8 +32,9 @@ class Settings:
     def load(
         cls, config: str | os.PathLike[str] | None = None, flags: Mapping[str, Any] | None = None
     ) -> Settings:
-        if config is None and not flags:
-            return cls({}, {})
+        flags = flags or {}
+        if config is None and all(_is_plainly_right(*item) for item in flags.items()):
+            return cls({}, flags)
         from zooport.config.validate import validate  # pydantic takes a tenth of a second
 
         from_file: dict[str, Any] = {}
@@ -40,7 +43,7 @@ class Settings:
             from_file = validate(
                 file.data, lambda at: f"{file.where(at)}: {_dotted(at)}", file.path.parent
             )
-        return cls(from_file, validate(flags or {}, lambda at: f"option {_dotted(at)}", Path()))
+        return cls(from_file, validate(flags, lambda at: f"option {_dotted(at)}", Path()))
 
     def selects(self, name: str) -> bool:
         include, exclude, prefix = self.options.include, self.options.exclude, self.options.prefix
@@ -65,6 +68,15 @@ class Settings:
     def unused_overrides(self, names: Iterable[str]) -> list[str]:
         names, prefix = list(names), self.options.prefix
         return [g for g in self._overrides if not any(matches([g], name, prefix) for name in names)]
+
+
+def _is_plainly_right(name: str, value: object) -> bool:
+    """Whether this is one of the commonest flags, with a value that needs no closer look."""
+    if type(value) is bool:
+        return type(_DEFAULTS.get(name)) is bool
+    if name == "workers":
+        return type(value) is int and value > 0
+    return type(value) is str and value in _CHOICES.get(name, ())
 
 
 def _dotted(location: Location) -> str:

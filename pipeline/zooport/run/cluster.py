@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from zooport.run import orphans, worker
+from zooport.run import worker
 from zooport.run.worker import Batch, Crash
 from zooport_codecs import __version__
 from zooport_codecs.errors import ZooportError
@@ -32,6 +32,9 @@ _QUIET = {  # nobody can look at a cluster without a dashboard
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
     "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.system-monitor.gil.enabled": False,
 }
 
 # Gives a batch's outcomes, or raises what stops the run.
@@ -111,7 +114,7 @@ class _OnDask(Cluster):
         future.add_done_callback(lambda _: done(outcomes))
 
 
-class Local(_OnDask):
+class _InProcess(_OnDask):
     """A scheduler and a worker inside this process, whose threads each drive a process.
 
     Worker processes of Dask's own would take 2.3 s to start and stop, take tasks from any local
@@ -148,11 +151,33 @@ class Local(_OnDask):
             self._cluster.close(timeout=_CALL_SECONDS)
 
 
+class Local(Cluster):
+    """Dask in this process. The first batches begin at once, rather than wait while it starts."""
+
+    def __init__(self, run: str, slots: int) -> None:
+        super().__init__(run, slots)
+        self._head_start, self._given = Direct(run, slots), 0
+        self._dask: _InProcess | None = None
+
+    def submit(self, batch: Batch, done: Callable[[Finished], None]) -> None:
+        (self._dask or self._head_start).submit(batch, done)
+        self._given += 1
+        if self._given == self._slots:
+            self._dask = _InProcess(self.run, self._slots)
+
+    def close(self) -> None:
+        self._head_start.close()
+        if self._dask is not None:
+            self._dask.close()
+
+
 class Existing(_OnDask):
     """The user's cluster, whose workers may come and go."""
 
     def __init__(self, run: str, client: Client | str, paths: Mapping[str, str]) -> None:
         """Workers must be able to see `paths`, each of which is given with what it stands for."""
+        from zooport.run import orphans  # asyncio is slow to import
+
         self._owns_client = isinstance(client, str)
         super().__init__(run, 0, _connect(client) if isinstance(client, str) else client)
         self._memory, self._looked = 0, 0.0
@@ -233,6 +258,8 @@ class Existing(_OnDask):
             raise ClusterError(redact(f"the Dask cluster failed: {error!r}")) from None
 
     def close(self) -> None:
+        from zooport.run import orphans
+
         with suppress(Exception):
             self._futures.clear()
             if self._answers:

@@ -79,13 +79,9 @@ class Executor:
         if (small or slots == 1) and not options.workers:
             return cluster.Direct(context.run, 1)
         worker.warm_up(context.run, slots, max(tasks, key=lambda task: task.size).modules)
-        if not context.lease:  # an export or a dry run, too short to pay for starting Dask
-            return cluster.Direct(context.run, slots)
-        try:
-            return cluster.Local(context.run, slots)
-        except BaseException:
-            worker.end_run(context.run)
-            raise
+        # An export or a dry run, which has no lease, is too short to pay for starting Dask.
+        needs_dask = context.lease and len(tasks) > slots
+        return (cluster.Local if needs_dask else cluster.Direct)(context.run, slots)
 
     def _usual_slots(self, context: Context, tasks: Sequence[Task]) -> int:
         """One for each core, or two where tasks spend much of their time waiting for storage."""

@@ -62,7 +62,7 @@ class Task(ABC):
     @property
     def modules(self) -> list[str]:
         """What a process can import while it waits for this task."""
-        return [type(self).__module__, "numcodecs.blosc"]
+        return ["zooport.run.worker", type(self).__module__]
 
     def is_source(self, url: str, context: Context) -> bool:
         return False
