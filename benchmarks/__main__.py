@@ -29,7 +29,7 @@ def parse() -> argparse.Namespace:
     add = parser.add_argument
     add("zoo", type=absolute, metavar="ZOO", help="a folder of ONNX models")
     add("suites", nargs="*", metavar="SUITE", help=f"of {', '.join(SUITES)}; all by default")
-    add("--repeat", type=int, default=1, metavar="N", help="report the medians of N runs")
+    add("--repeat", type=int, default=3, metavar="N", help="report the medians of N runs")
     add("--scale", type=float, default=1.0, help="shrink every input, to try the suites out")
     add("--only", action="append", default=[], metavar="GLOB", help="use these models of the zoo")
     add("--no-peers", action="store_true", help="do not time the scripted jobs and the optimiser")

@@ -41,11 +41,11 @@ class Bench:
         reads: Sequence[Path] = (),
         writes: Path | None = None,
         reset: Callable[[], object] = lambda: None,
-        at_least: int = 1,
+        runs: int | None = None,
     ) -> Usage:
         """The medians of the runs. What the last one wrote stays."""
         usages = []
-        for _ in range(max(at_least, self.settings.repeat)):
+        for _ in range(runs or self.settings.repeat):
             if writes:
                 files.remove(writes)
             reset()
@@ -66,7 +66,7 @@ class Bench:
 
     def time_quiet_night(self, name: str, command: Command, store: Path) -> Usage:
         before = versions_in(store)
-        usage = self.time(name, command, at_least=3)
+        usage = self.time(name, command)
         if versions_in(store) != before:
             raise JobError(f"{name}: the night wrote versions, so it was not quiet")
         return usage

@@ -1,4 +1,7 @@
-"""An HTTP proxy on loopback that counts requests, and delays each as a distant server would."""
+"""An HTTP proxy on loopback that counts requests, and delays each as a distant server would.
+
+The tests' proxy parses both ways and connects anew for each request, which would be measured too.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +26,6 @@ class Proxy(socketserver.ThreadingTCPServer):
     def __init__(self, port: int, seconds: float) -> None:
         super().__init__(("127.0.0.1", 0), _Connection)
         self.upstream, self.seconds = ("127.0.0.1", port), seconds
-        self.url = f"http://127.0.0.1:{self.server_address[1]}"
         self.methods: list[str] = []  # of each request so far
 
     def take_counts(self) -> Counter[str]:

@@ -32,10 +32,12 @@ class Usage(NamedTuple):
     peak: float
     driver_cpu: float
     driver_peak: float
+    walls: tuple[float, ...] = ()  # of each run, where the others are medians
 
 
 def median(usages: Sequence[Usage]) -> Usage:
-    return Usage(*map(statistics.median, zip(*usages, strict=True)))
+    *figures, _ = zip(*usages, strict=True)
+    return Usage(*map(statistics.median, figures), walls=tuple(usage.wall for usage in usages))
 
 
 def zooport(*arguments: object) -> Command:

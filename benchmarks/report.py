@@ -67,10 +67,13 @@ class Report:
     def jobs(self, usages: Mapping[str, Usage]) -> None:
         self._suite["jobs"] |= {name: usage._asdict() for name, usage in usages.items()}
         rows = [
-            [name, *map(number, (usage.wall, usage.cpu, usage.peak / 1e6))]
+            [
+                *(name, number(usage.wall), ", ".join(map(number, usage.walls))),
+                *(number(usage.cpu), number(usage.peak / 1e6)),
+            ]
             for name, usage in usages.items()
         ]
-        _print_table(["Job", "Wall s", "CPU s", "Largest process, MB"], rows)
+        _print_table(["Job", "Wall s", "Each run", "CPU s", "Largest process, MB"], rows)
 
     def targets(self, *targets: Target) -> None:
         self._suite["targets"] += [

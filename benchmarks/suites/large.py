@@ -6,7 +6,7 @@ import math
 
 from benchmarks import files, generate
 from benchmarks.bench import Bench, convert
-from benchmarks.measure import JobError, zooport
+from benchmarks.measure import JobError, job, zooport
 from benchmarks.report import Target, cores
 
 WIDTH = 8192  # gives 8 GiB, of which one tensor is 2 GiB
@@ -16,6 +16,11 @@ BUSY = 0.8  # the share of the cores that counts as all of them, given start-up 
 def run(bench: Bench) -> None:
     source, store, out = (bench.scratch / name for name in ("source", "store", "out"))
     sizes = generate.large_model(source, math.ceil(WIDTH * math.sqrt(bench.settings.scale)))
+    # These show what the disk allows, which may be less than the cores do.
+    limit = job("limit", out, *files.files_in(source), f"--threads={3 * cores()}", "--fsync")
+    bench.time("The limit, with fsync", limit, [source], out)
+    bench.time("cp -r", ["cp", "-r", source, out], [source], out)
+    files.remove(out)
     converted = bench.time("convert", convert(source, store, workers=None), [source], store)
     files.remove(source)  # to leave room in the page cache
     exported = bench.time("export", zooport("export", store, out), [store], out)

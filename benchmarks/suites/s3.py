@@ -7,38 +7,41 @@ import math
 import shutil
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from benchmarks import generate, seaweed
+from benchmarks import generate
 from benchmarks.bench import WORKERS, Bench, convert
 from benchmarks.delay import Proxy, delayed
 from benchmarks.measure import Command, JobError, job, zooport
 from benchmarks.report import Target, number
+from tests.support.servers import Server, seaweedfs
 
 DELAY_SECONDS = 0.02
 SMALL_MODELS = 100
 PAGE = 1000  # objects in one answer to a listing
-SOURCE = f"s3://{seaweed.BUCKET}/source"
 SCRIPTED = "Scripted, with ONNX Runtime"
 
 
 class StoreUrl:
     """Moves on for each cold run, since SeaweedFS keeps listing the folders of deleted objects."""
 
-    number = 0
+    def __init__(self, bucket: str) -> None:
+        self.bucket, self.number = bucket, 0
 
     def __str__(self) -> str:
-        return f"s3://{seaweed.BUCKET}/store-{self.number}"
+        return f"{self.bucket}/store-{self.number}"
 
 
 class Remote:
     """Times jobs on S3 and keeps count of their requests."""
 
-    def __init__(self, bench: Bench, proxy: Proxy, direct: Any) -> None:
-        self.bench, self.proxy, self.direct = bench, proxy, direct
-        self.store = StoreUrl()
-        self.options = seaweed.storage_options(proxy.url)
+    def __init__(self, bench: Bench, proxy: Proxy, server: Server) -> None:
+        self.bench, self.proxy, self.direct = bench, proxy, server.filesystem()
+        bucket = server.new_bucket()
+        self.direct.pipe_file(f"{bucket}/ready", bytes(1 << 20))  # allots the bucket's volumes
+        self.source, self.store = f"{bucket}/source", StoreUrl(bucket)
+        self.options = replace(server, port=proxy.server_address[1]).options
         self.requests: dict[str, tuple[int, Counter[str]]] = {}
 
     def flags(self, role: str) -> list[str]:
@@ -98,11 +101,11 @@ def time_zoo(bench: Bench, remote: Remote) -> Target:
 
 def time_small_models(bench: Bench, remote: Remote) -> Target:
     """A quiet night may make more requests only for more pages of its listings."""
-    command = convert(SOURCE, remote.store, *remote.flags("source"), *remote.flags("store"))
+    command = convert(remote.source, remote.store, *remote.flags("source"), *remote.flags("store"))
     many, quiet = 1 + bench.scaled(SMALL_MODELS - 1), []
     for count in (1, many):
         paths = generate.small_models(bench.scratch / "small", count)
-        remote.direct.pipe({f"{SOURCE}/{path.name}": path.read_bytes() for path in paths})
+        remote.direct.pipe({f"{remote.source}/{path.name}": path.read_bytes() for path in paths})
         label = f"convert, {count} small model{'s' * (count > 1)}"
         remote.time(label, command, count, is_cold=True)
         quiet.append(remote.time(f"{label}, nothing changed", command, count))
@@ -113,15 +116,14 @@ def time_small_models(bench: Bench, remote: Remote) -> Target:
 
 
 def run(bench: Bench) -> None:
-    program = shutil.which(bench.settings.weed)
-    if program is None:
+    if shutil.which(bench.settings.weed) is None:
         bench.report.note("Not measured: SeaweedFS was not found. Name its program with `--weed`.")
         return
     with (
-        seaweed.seaweed(str(Path(program).absolute()), bench.scratch / "server") as port,
-        delayed(port, DELAY_SECONDS) as proxy,
+        seaweedfs(bench.settings.weed, bench.scratch) as server,
+        delayed(server.port, DELAY_SECONDS) as proxy,
     ):
-        remote = Remote(bench, proxy, seaweed.filesystem(port))
+        remote = Remote(bench, proxy, server)
         targets = [time_zoo(bench, remote), time_small_models(bench, remote)]
     bench.report.jobs(bench.jobs)
     bench.report.table(["Job", "Requests", "For each model", "By method"], remote.rows())

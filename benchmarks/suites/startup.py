@@ -21,14 +21,14 @@ def run(bench: Bench) -> None:
     measure.run(convert(source, store))
     require_versions(store, LISTED_MODELS)
 
-    helped = bench.time("--help", zooport("--help"), at_least=RUNS)
-    listed = bench.time(f"ls, {LISTED_MODELS} models", zooport("ls", store), at_least=RUNS)
+    helped = bench.time("--help", zooport("--help"), runs=RUNS)
+    listed = bench.time(f"ls, {LISTED_MODELS} models", zooport("ls", store), runs=RUNS)
     importing = [sys.executable, "-c", f"import {LIBRARIES}"]
-    imports = bench.time("Importing the libraries", importing, at_least=RUNS)
+    imports = bench.time("Importing the libraries", importing, runs=RUNS)
     command = convert(model, out, workers=None)
-    one = bench.time("convert, one small model", command, [model], out, at_least=RUNS)
+    one = bench.time("convert, one small model", command, [model], out, runs=RUNS)
 
-    bench.report.note(f"Medians of at least {RUNS} runs. The libraries: {LIBRARIES}.")
+    bench.report.note(f"Medians of {RUNS} runs. The libraries: {LIBRARIES}.")
     bench.report.jobs(bench.jobs)
     bench.report.targets(
         Target("--help", "s", helped.wall, 0.3),

@@ -38,7 +38,8 @@ def time_rivals(bench: Bench) -> None:
         **ours,
     }.items():
         if bench.wants(name, is_peer=name in peers):
-            bench.time(name, command, zoo.files, out)
+            runs = 1 if name == SCRIPTED_ONNXSIM else None  # it takes minutes
+            bench.time(name, command, zoo.files, out, runs=runs)
             written.append(f"{name}: {files.size_of(out) / zoo.size:.3f}")
             files.remove(out)
     if written:

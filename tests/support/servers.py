@@ -171,15 +171,16 @@ def moto():
 
 
 @contextmanager
-def seaweedfs():
-    weed = program("weed")
+def seaweedfs(name="weed", parent=None):
+    """Its data goes in a folder below `parent`. The benchmarks use this too."""
+    weed = os.path.abspath(program(name))
     ports = dict(zip(("master", "volume", "filer", "s3"), free_ports(4, 10000), strict=True))
     user = {
         "name": ACCOUNT,
         "credentials": [{"accessKey": ACCOUNT, "secretKey": SECRET}],
         "actions": ["Admin", "Read", "Write", "List"],
     }
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
         Path(folder, "s3.json").write_text(json.dumps({"identities": [user]}))
         command = [
             *(weed, "server", f"-dir={folder}", f"-ip={HOST}", f"-ip.bind={HOST}"),
