@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from zooport_codecs.errors import StorageError
-from zooport_codecs.storage import Place, direct, flushing
+from zooport_codecs.storage import Place, direct, flushing, local
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="this is Linux's own")
 
@@ -58,6 +58,25 @@ def test_a_batch_that_fails_leaves_what_was_there(tmp_path):
     assert (list(folder.keys()), folder.read("a/old")) == (["a/old"], b"old")
 
 
+def test_only_so_much_waits_under_temporary_names(tmp_path, monkeypatch):
+    """A process that is killed leaves those files behind."""
+    monkeypatch.setattr(local, "_WAITING_BYTES", 1000)
+    folder = Place.of(tmp_path).open()
+    with folder.batch() as write:
+        for index in range(10):
+            write(f"a/{index}", bytes(300))
+        assert sum(local.TEMPORARY_PREFIX in key for key in folder.list()) == 3
+    assert sorted(folder.keys()) == [f"a/{index}" for index in range(10)]
+
+
+def test_an_old_file_does_not_pass_for_a_new_one_that_vanished(tmp_path, monkeypatch, no_waiting):
+    folder, replace = Place.of(tmp_path).open(), os.replace
+    folder.write("file", b"damaged")
+    monkeypatch.setattr(os, "replace", lambda old, new: (os.unlink(old), replace(old, new)))
+    with pytest.raises(StorageError, match="cannot write"), folder.batch() as write:
+        write("file", b"repaired")
+
+
 def test_a_flush_that_fails_is_not_tried_again(tmp_path, monkeypatch):
     """The kernel reports lost data once; a second flush would succeed without writing it."""
     answers = iter([fail(errno.EIO), *[os.fsync] * 9])
@@ -91,10 +110,10 @@ def test_when_a_whole_filesystem_is_flushed(
     )
     find = flushing._find
     monkeypatch.setattr(flushing, "_find", lambda p, path: find(p, tmp_path / path.split("/")[-1]))
-    monkeypatch.setattr(flushing, "_is_whole_flusher", flushing._is_whole_flusher.__wrapped__)
+    monkeypatch.setattr(flushing, "_can_flush_whole", flushing._can_flush_whole.__wrapped__)
     monkeypatch.setattr(flushing, "_reports_faults", lambda: True)
     monkeypatch.setattr(flushing, "_syncfs", (calls := []).append)
-    with flushing.shortcut(str(tmp_path)) as flush_all:
+    with flushing.whole_flusher(str(tmp_path)) as flush_all:
         assert flush_all([str(tmp_path)] * count) == bool(calls) == at_once
 
 

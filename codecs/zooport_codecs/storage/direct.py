@@ -14,7 +14,6 @@ from io import FileIO
 
 _ALIGNMENT = 4096  # what disks ask of the address and the size of a direct write
 _DIRECT_FROM, _DIRECT_AT_ONCE = 128 << 10, 4 << 20
-_FLUSHED_FROM = 1 << 20  # at once, so that the disk works while other threads compress
 _spare_buffers: list[mmap.mmap] = []  # mappings are aligned, and cheap only the second time
 
 
@@ -26,8 +25,6 @@ def write_new(path: str, data: bytes) -> None:
             rest = rest[file.tell() :]
         while rest:
             rest = rest[file.write(rest) :]
-        if len(data) >= _FLUSHED_FROM:
-            os.fsync(file.fileno())
 
 
 def _write_directly(file: FileIO, data: memoryview) -> None:

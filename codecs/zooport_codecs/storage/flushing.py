@@ -12,7 +12,7 @@ from pathlib import Path
 
 MANY_PATHS = 32
 MAX_DIRTY_KIB = 64 << 10
-_WHOLE_FLUSHERS = ("ext4", "xfs")  # on others, such as FUSE, `syncfs` may silently do nothing
+_TRUSTED = ("ext4", "xfs")  # on others, such as FUSE, `syncfs` may silently do nothing
 
 
 def flush_path(path: str) -> None:
@@ -27,7 +27,7 @@ def flush_path(path: str) -> None:
 
 
 @contextmanager
-def shortcut(root: str) -> Iterator[Callable[[Collection[str]], bool]]:
+def whole_flusher(root: str) -> Iterator[Callable[[Collection[str]], bool]]:
     """A function that flushes many paths in one call, if that is safe and quick, and says so.
 
     That saves a hundred requests to the disk for each that it makes. Enter this before writing:
@@ -40,7 +40,7 @@ def shortcut(root: str) -> Iterator[Callable[[Collection[str]], bool]]:
 
     def flush_all(paths: Collection[str]) -> bool:
         device = os.fstat(descriptor).st_dev
-        if len(paths) < MANY_PATHS or not _is_whole_flusher(device) or not _others_are_quiet():
+        if len(paths) < MANY_PATHS or not _can_flush_whole(device) or not _others_are_quiet():
             return False
         if any(os.stat(path).st_dev != device for path in paths):  # behind a link or a mount
             return False
@@ -67,9 +67,9 @@ def _reports_faults() -> bool:
 
 
 @cache
-def _is_whole_flusher(device: int) -> bool:
+def _can_flush_whole(device: int) -> bool:
     mount = rf"^\S+ \S+ {os.major(device)}:{os.minor(device)} .* - (\S+)"
-    return _find(mount, "/proc/self/mountinfo") in _WHOLE_FLUSHERS
+    return _find(mount, "/proc/self/mountinfo") in _TRUSTED
 
 
 def _others_are_quiet() -> bool:

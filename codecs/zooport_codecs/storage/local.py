@@ -9,14 +9,15 @@ import contextlib
 import os
 import stat
 from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import partial
 from pathlib import Path
 
 from zooport_codecs.storage.direct import write_new
-from zooport_codecs.storage.flushing import flush_path, shortcut
+from zooport_codecs.storage.flushing import flush_path, whole_flusher
 from zooport_codecs.storage.folder import Entry, Folder, R, T
 
 TEMPORARY_PREFIX = ".zooport-tmp-"
+_LARGE_BYTES = 1 << 20  # flushed at once, so that the disk works while other threads compress
+_WAITING_BYTES = 64 << 20  # the most that a batch leaves for `gc` if its process is killed
 
 
 def temporary_name() -> str:
@@ -118,18 +119,39 @@ class LocalFolder(Folder):
 
     @contextlib.contextmanager
     def batch(self) -> Iterator[Callable[[str, bytes], None]]:
-        staged: dict[str, str] = {}
+        """Small files wait under temporary names, to be flushed together."""
+        keys: list[str] = []
+        waiting: dict[str, str] = {}
+        room = _WAITING_BYTES
 
         def write(key: str, data: bytes) -> None:
-            staged[key] = self._try("write", key, lambda: self._stage(key, data))
+            nonlocal room
+            keys.append(key)
+            if len(data) < min(room, _LARGE_BYTES):
+                room -= len(data)
+                waiting[key] = self._try("write", key, lambda: self._stage(key, data))
+            else:
+                self.write(key, data)
 
-        with shortcut(self.url) as flush_all, _removed_on_error(staged.values()):
+        with whole_flusher(self.url) as flush_all, _removed_on_error(waiting.values()):
             yield write
             # Content before names: we may be replacing another writer's file that is in use.
-            self._flush_paths(staged.values(), flush_all)
-            for key, temporary in staged.items():
-                self._try("write", key, partial(_put_in_place, temporary, self.url_of(key)))
-            self._flush_paths(self._folders_above(staged), flush_all)
+            self._flush_paths(waiting.values(), flush_all)
+            for key, temporary in waiting.items():
+                self._put_in_place(key, temporary)
+            self._flush_paths(self._folders_above(keys), flush_all)
+
+    def _put_in_place(self, key: str, temporary: str) -> None:
+        path, staged = self.url_of(key), self._try("write", key, lambda: os.stat(temporary))
+
+        def rename() -> None:
+            try:
+                os.replace(temporary, path)
+            except FileNotFoundError:  # a network disk may have done it, and lost its answer
+                if not os.path.samestat(staged, os.stat(path)):
+                    raise
+
+        self._try("write", key, rename)
 
     def _move_in(self, key: str, path: Path) -> None:
         self.path_of(key).parent.mkdir(parents=True, exist_ok=True)
@@ -166,14 +188,6 @@ class LocalFolder(Folder):
 def _leads_back(link: str, visited: Iterable[str]) -> bool:
     target = Path(link).resolve()
     return any(Path(folder).resolve().is_relative_to(target) for folder in visited)
-
-
-def _put_in_place(temporary: str, path: str) -> None:
-    try:
-        os.replace(temporary, path)
-    except FileNotFoundError:
-        if not os.path.isfile(path):  # or a network disk did it, and lost its answer
-            raise
 
 
 @contextlib.contextmanager
