@@ -28,10 +28,15 @@ def sample(kind, dtype, size):
         weights[:] = np.where(np.arange(size) % 1024 < np.arange(size) // 1024, 0, -np.inf)
     if kind == "padded":
         weights[size // 3 :] = 0
+    if kind == "repeated heads":
+        heads = np.resize(weights, (size // 512 + 1, 128))
+        return np.repeat(heads, 4, axis=0).ravel()[:size]
+    if kind == "tiled rows":
+        return np.resize(weights[: 16 * 768], size)
     return weights
 
 
-KINDS = ["weights", "noise", "sparse", "mask", "padded"]
+KINDS = ["weights", "noise", "sparse", "mask", "padded", "repeated heads", "tiled rows"]
 
 
 @given(

@@ -53,6 +53,10 @@ class _Elements(Tensor):
         self._data = data
         self._big_endian = big_endian
 
+    @property
+    def is_at_hand(self) -> bool:
+        return self._data.is_at_hand
+
     def read(self, start: int, stop: int) -> Array:
         width = self.carrier.itemsize
         flat = self._data.read(start * width, stop * width).view(self.carrier)

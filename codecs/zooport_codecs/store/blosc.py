@@ -3,8 +3,8 @@
 The low bytes of float weights are noise, and the high ones are skewed but seldom repeat. So each
 plane of bytes is a stream of its own: noise is copied, and zstd hardly looks for repeats in the
 rest, which leaves its Huffman coder. Blosc's encoder can be told neither. On published weights it
-takes 1.6 times as long, and its frames are 1.6% larger and take 1.3 times as long to decode. It
-does better on computed tables, such as sines.
+takes 1.5 times as long, and its frames are 1.6% larger and take 1.3 times as long to decode. It
+does better where rows repeat, and so is left those chunks.
 """
 
 from __future__ import annotations
@@ -23,6 +23,7 @@ Part: TypeAlias = bytes | Array
 
 _FORMAT = (2, 1, 0x01 | 4 << 5)  # the versions; bytes are shuffled, blocks split, the codec zstd
 _SHORTEST_PLANE = 128  # Blosc's decoder takes a block with shorter planes for one stream
+_RUN = 64  # elements; the rows and attention heads of most nets are a multiple of it
 _NOISE = 0.98  # a plane that shrinks less than to this is not worth decoding
 _FEW_REPEATS = zstandard.ZstdCompressionParameters(
     strategy=zstandard.STRATEGY_FAST, window_log=17, hash_log=6, min_match=7
@@ -31,7 +32,7 @@ _FEW_REPEATS = zstandard.ZstdCompressionParameters(
 
 def compress(flat: Array, floats: bool) -> list[Part]:
     """The frame, in parts. `floats` says that the carriers hold floating-point numbers."""
-    if floats and flat.itemsize in (2, 4) and flat.size >= _SHORTEST_PLANE:
+    if floats and flat.itemsize in (2, 4) and flat.size >= _SHORTEST_PLANE and not _repeats(flat):
         return _by_planes(flat.view(f"<u{flat.itemsize}"))
     from numcodecs import blosc
 
@@ -43,6 +44,14 @@ def decompress(frame: memoryview) -> bytes:
     from numcodecs import blosc
 
     return bytes(blosc.decompress(frame))
+
+
+def _repeats(flat: Array) -> bool:
+    """Whether many of the eight bytes at the start of each run occur at the start of another."""
+    runs = flat[: flat.size - flat.size % _RUN].reshape(-1, _RUN)
+    starts = np.sort(runs.view(np.uint64)[:, 0])
+    starts = starts[starts != 0]  # zeros shrink either way
+    return bool(np.count_nonzero(starts[1:] == starts[:-1]) > len(runs) // 5)
 
 
 def _by_planes(words: Array) -> list[Part]:
@@ -64,7 +73,11 @@ def _by_planes(words: Array) -> list[Part]:
 
 
 def _plane(words: Array, index: int) -> Array:
-    """One byte of each word. Narrowing words is four times as fast as copying with a stride."""
+    """One byte of each word.
+
+    Words that are read from `index` bytes further on have that byte as their lowest, which is
+    all that narrowing them keeps. This is four times as fast as copying with a stride.
+    """
     data, plane = words.view(np.uint8), np.empty(words.size, np.uint8)
     plane[:-1] = data[index : index - words.itemsize].view(words.dtype)
     plane[-1] = data[index - words.itemsize]

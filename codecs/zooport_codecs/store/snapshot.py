@@ -50,12 +50,12 @@ class Snapshots:
 
         def again(index: int) -> Array:
             flat = _read(tensor, grid, index)
-            if google_crc32c.value(flat) != checksums[index]:
+            if _checksum(flat) != checksums[index]:
                 raise ZooportError("its weights changed while they were being read")
             return flat
 
         with self._memory.hold(CHUNK_BYTES):
-            address = _hash(tensor, grid, lambda flat: checksums.append(google_crc32c.value(flat)))
+            address = _hash(tensor, grid, lambda flat: checksums.append(_checksum(flat)))
             yield Snapshot(address, again)
 
     @contextmanager
@@ -74,6 +74,10 @@ class Snapshots:
 
 def _read(tensor: Tensor, grid: Grid, index: int) -> Array:
     return np.ascontiguousarray(tensor.read(*grid.span(index)))
+
+
+def _checksum(flat: Array) -> int:
+    return int(google_crc32c.value(flat.view(np.uint8)))
 
 
 def _hash(tensor: Tensor, grid: Grid, keep: Callable[[Array], object]) -> str:
