@@ -1,10 +1,11 @@
 """The index may spare the engine a match that would fail, and never one that would succeed."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from zooport.rewrite import Dialect, const, either, op, optional, rule
+from zooport.rewrite import Dialect, Rewriter, RuleError, const, either, op, optional, rule
 from zooport.rewrite.index import Index
 from zooport_codecs.graph import ArrayTensor, Graph, Net, Node, Value
 
@@ -58,3 +59,16 @@ def test_a_rule_whose_inputs_cannot_fit_is_left_out():
     assert offered(pattern, Node("A", [constant, x]))
     assert not offered(pattern, Node("A", [x, x]))
     assert not offered(op("A", op("B")), Node("A", [x]))
+
+
+def test_a_constant_that_cannot_be_read_is_blamed_on_the_rule_that_wants_it():
+    class Faulty(Dialect):
+        def constant(self, value):
+            raise ValueError("it is malformed")
+
+    harmless = rule(op("A", "x", ...), "harmless")(lambda m: None)
+    assert Rewriter(Faulty(NET)).run([harmless]) == 0
+    with pytest.raises(RuleError, match="the rule curious failed"):
+        Rewriter(Faulty(NET)).run(
+            [harmless, rule(op("A", const(), ...), "curious")(lambda m: None)]
+        )

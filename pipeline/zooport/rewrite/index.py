@@ -28,14 +28,19 @@ class Index:
         op = node.op if node.op in self._by_op else None
         if not self._by_op[op]:
             return ()
-        inputs = [
-            value and (value.producer and value.producer.op, dialect.constant(value) is not None)
-            for value in node.inputs[:_INPUTS_SEEN]
-        ]
+        try:
+            inputs = [  # as plain tuples, which are much quicker to make
+                x and (x.producer and x.producer.op, dialect.constant(x) is not None)
+                for x in node.inputs[:_INPUTS_SEEN]
+            ]
+        except Exception:  # the rule that looks at this value will meet the fault, and be named
+            return self._by_op[op]
         return self._admitted(op, *inputs)
 
-    def _admit(self, op: str | None, *inputs: Glance) -> list[tuple[Rule, Operator]]:
-        inputs += (None,) * (_INPUTS_SEEN - len(inputs))
+    def _admit(
+        self, op: str | None, *seen: tuple[str | None, bool] | None
+    ) -> list[tuple[Rule, Operator]]:
+        inputs = [item and Glance(*item) for item in seen] + [None] * (_INPUTS_SEEN - len(seen))
         return [(rule, root) for rule, root in self._by_op[op] if root.admits_inputs(inputs)]
 
 

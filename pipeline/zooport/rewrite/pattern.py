@@ -9,15 +9,20 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from types import EllipsisType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from zooport.rewrite.dialect import Dialect
 from zooport_codecs.graph import Node, Tensor, Value
 
 # Captures by name; each matched node is also a key, whose value says whether it may be shared.
 Bindings: TypeAlias = dict[str | Node, Any]
-# What a glance shows of a value: its producer's operator, and whether it is constant.
-Glance: TypeAlias = tuple[str | None, bool] | None
+
+
+class Glance(NamedTuple):
+    """What can be seen of a value without following a pattern."""
+
+    op: str | None  # of its producer
+    is_constant: bool
 
 
 class Pattern(ABC):
@@ -25,7 +30,7 @@ class Pattern(ABC):
     def match(self, value: Value | None, found: Bindings, dialect: Dialect) -> Iterator[Bindings]:
         """Each way in which `value` fits, as `found` plus what that adds."""
 
-    def admits(self, value: Glance) -> bool:
+    def admits(self, value: Glance | None) -> bool:
         """False only if no value that looks like this can fit."""
         return True
 
@@ -63,8 +68,8 @@ class _Constant(Pattern):
         if (bound := _bind(found, self.name, tensor)) is not None:
             yield bound
 
-    def admits(self, value: Glance) -> bool:
-        return value is not None and value[1]
+    def admits(self, value: Glance | None) -> bool:
+        return value is not None and value.is_constant
 
 
 @dataclass(frozen=True)
@@ -74,7 +79,7 @@ class _Optional(Pattern):
     def match(self, value: Value | None, found: Bindings, dialect: Dialect) -> Iterator[Bindings]:
         return iter([found]) if value is None else self.inner.match(value, found, dialect)
 
-    def admits(self, value: Glance) -> bool:
+    def admits(self, value: Glance | None) -> bool:
         return value is None or self.inner.admits(value)
 
 
@@ -88,7 +93,7 @@ class _Either(Pattern):
             for choice in self.choices:
                 yield from choice.match(value, bound, dialect)
 
-    def admits(self, value: Glance) -> bool:
+    def admits(self, value: Glance | None) -> bool:
         return any(choice.admits(value) for choice in self.choices)
 
     def roots(self) -> Sequence[Operator]:
@@ -117,10 +122,12 @@ class Operator(Pattern):
             return iter(())
         return self.match_node(node, found, dialect)
 
-    def admits(self, value: Glance) -> bool:
-        return value is not None and value[0] is not None and value[0] in (self.ops or value[:1])
+    def admits(self, value: Glance | None) -> bool:
+        if value is None or value.op is None:
+            return False
+        return self.ops is None or value.op in self.ops
 
-    def admits_inputs(self, values: Sequence[Glance]) -> bool:
+    def admits_inputs(self, values: Sequence[Glance | None]) -> bool:
         """Like `admits`, for a node whose first inputs look like these."""
         orders = [values, [values[1], values[0], *values[2:]]] if self.commutes else [values]
         return any(

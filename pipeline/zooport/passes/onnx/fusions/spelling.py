@@ -24,7 +24,7 @@ class _Screened(Operator):
     since: int
     choices: Sequence[tuple[Operator, list[frozenset[str]]]]  # each with its spine
 
-    def admits_inputs(self, values: Sequence[Glance]) -> bool:
+    def admits_inputs(self, values: Sequence[Glance | None]) -> bool:
         return any(choice.admits_inputs(values) for choice, _ in self.choices)
 
     def match_node(self, node: Node, found: Bindings, dialect: Dialect) -> Iterator[Bindings]:
