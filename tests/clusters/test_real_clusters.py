@@ -172,8 +172,8 @@ def test_a_scheduler_that_cannot_be_reached(zoo, store):
     assert line.startswith(f"error: cannot reach the Dask scheduler {address}: ")
 
 
-def test_a_local_cluster_that_cannot_start(zoo, store):
+def test_a_run_goes_on_if_the_local_cluster_cannot_start(zoo, store):
     env = {"DASK_TEMPORARY_DIRECTORY": str(zoo / "labels.txt" / "scratch")}
-    _, err = finish(start("convert", zoo, store, "--workers=1", env=env), status=1)
-    (line,) = err.splitlines()
-    assert line.startswith("error: cannot start a local Dask cluster: NotADirectoryError")
+    out, err = finish(start("convert", zoo, store, "--workers=1", env=env))
+    assert err.startswith("warning: cannot start a local Dask cluster: NotADirectoryError")
+    assert out.startswith("2 models: 2 converted")

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 from zooport.run import worker
 from zooport.run.worker import Batch, Crash
+from zooport.terminal.text import safe
 from zooport_codecs import __version__
 from zooport_codecs.errors import ZooportError
 from zooport_codecs.storage.secrets import redact
@@ -163,7 +164,10 @@ class Local(Cluster):
         (self._dask or self._head_start).submit(batch, done)
         self._given += 1
         if self._given == self._slots:
-            self._dask = _InProcess(self.run, self._slots)
+            try:
+                self._dask = _InProcess(self.run, self._slots)
+            except ClusterError as error:
+                logging.getLogger("zooport").warning("%s; going on without it", safe(str(error)))
 
     def close(self) -> None:
         self._head_start.close()
