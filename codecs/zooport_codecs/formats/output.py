@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import hashlib
-import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from zooport_codecs.formats.base import Piece
 from zooport_codecs.graph import Array, Tensor
@@ -32,23 +31,33 @@ def write_file(path: Path, pieces: Iterable[Piece], threads: int = 4) -> int:
 
 def _read_ahead(pieces: Iterable[Piece], pool: Executor, room: int) -> Iterator[bytes | memoryview]:
     """Like `stream`, with up to `room` bytes on their way."""
-
-    def order() -> Iterator[tuple[bytes | memoryview | Future[Array], int]]:
-        for piece in pieces:
-            if not isinstance(piece, Tensor):
-                yield piece, len(piece)
-                continue
-            for start, stop in piece.spans():
-                yield pool.submit(piece.read, start, stop), (stop - start) * piece.carrier.itemsize
-
-    ahead: deque[tuple[bytes | memoryview | Future[Array], int]] = deque()
-    for entry in chain(order(), [(b"", sys.maxsize)]):  # the last one pushes all others out
-        ahead.append(entry)
-        room -= entry[1]
+    ahead: deque[_Order] = deque()
+    for order in _orders(pieces, pool):
+        ahead.append(order)
+        room -= order.size
         while room < 0:
-            item, size = ahead.popleft()
-            room += size
-            yield item.result().view("u1").data if isinstance(item, Future) else item
+            room += ahead[0].size
+            yield ahead.popleft().collect()
+    yield from (order.collect() for order in ahead)
+
+
+class _Order(NamedTuple):
+    content: bytes | memoryview | Future[Array]
+    size: int
+
+    def collect(self) -> bytes | memoryview:
+        content = self.content
+        return content.result().view("u1").data if isinstance(content, Future) else content
+
+
+def _orders(pieces: Iterable[Piece], pool: Executor) -> Iterator[_Order]:
+    for piece in pieces:
+        if not isinstance(piece, Tensor):
+            yield _Order(piece, len(piece))
+            continue
+        for start, stop in piece.spans():
+            size = (stop - start) * piece.carrier.itemsize
+            yield _Order(pool.submit(piece.read, start, stop), size)
 
 
 def stream(pieces: Iterable[Piece]) -> Iterator[bytes | memoryview]:

@@ -76,7 +76,7 @@ class _Decoder:
         self._external = external
         self._messages = MessageReader(self._tensor)
         self._types: dict[bytes, dict[str, Any]] = {}
-        self._attributes: dict[bytes | None, Any] = {}
+        self._attributes: dict[bytes, Any] = {}
 
     def model(self, proto: ModelProto) -> Net:
         graph = self._graph(proto.graph, None)
@@ -164,13 +164,16 @@ class _Decoder:
 
     def _attribute(self, proto: AttributeProto, scope: _Scope) -> tuple[Any, dict[str, Any]]:
         """Most attributes, the small tensors of Constants among them, come many times."""
-        key = None if proto.type in _NESTING else proto.SerializeToString()
-        if key not in self._attributes:
-            value, note = attributes.read(proto, self._messages, partial(self._graph, outer=scope))
-            if key is None or note or isinstance(value, dict):
+        read = partial(attributes.read, proto, self._messages, partial(self._graph, outer=scope))
+        if proto.type in _NESTING:
+            return read()
+        if (key := proto.SerializeToString()) not in self._attributes:
+            value, note = read()
+            if note or isinstance(value, dict):  # these may be edited at any depth
                 return value, note
             self._attributes[key] = value
-        return value[:] if type(value := self._attributes[key]) is list else value, {}
+        value = self._attributes[key]
+        return (value.copy() if isinstance(value, list) else value), {}
 
     def _value_info(
         self,
