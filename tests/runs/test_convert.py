@@ -212,6 +212,7 @@ def test_a_broken_source_keeps_its_last_version(zoo, store):
 
 
 def test_a_file_that_changes_while_it_is_read_is_not_published(zoo, store, monkeypatch):
+    os.utime(zoo / A, (0, 0))  # or both writes could fall in one tick of the filesystem's clock
     real = SourceFile.digest
     with monkeypatch.context() as patch:
         patch.setattr(SourceFile, "digest", lambda f: (real(f), save_convnet(zoo / A, seed=8))[0])

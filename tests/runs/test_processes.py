@@ -6,6 +6,7 @@ import random
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -38,6 +39,14 @@ def traps(tmp_path):
     return folder, with_plugins(tmp_path, TRAP_FORMAT) | {"TMPDIR": str(tmp_path / "tmp")}
 
 
+@pytest.fixture
+def interruptible():
+    """A shell's background job ignores SIGINT, and so would the commands that it starts."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
 def gone(pid):
     try:
         return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
@@ -62,6 +71,7 @@ def test_a_crash_a_hang_or_a_leak_fails_one_model_after_one_retry(traps, store):
     assert_sound(store)
 
 
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_a_signal_leaves_no_process_and_the_next_run_does_the_rest(name, traps, store):
     folder, env = traps
@@ -90,9 +100,13 @@ def test_sigkill_at_random_moments(tmp_path, store):
     for count in (1, 20, 45, 70):
         job = start(*command)
         wait_for(lambda count=count: len(list(store.glob("weights.zarr/*/"))) > count)
-        for process in [psutil.Process(job.pid), *psutil.Process(job.pid).children()]:
-            process.kill()
+        children = psutil.Process(job.pid).children()
+        job.kill()
+        for child in children:
+            with suppress(psutil.NoSuchProcess):  # it ends by itself once its parent has
+                child.kill()
         job.communicate()
+        wait_for(lambda children=children: all(gone(child.pid) for child in children))
         assert_sound(store)
     finish(start(*command))
     assert list(numbers(store).values()) == [[1]] * 150

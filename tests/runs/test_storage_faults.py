@@ -171,7 +171,7 @@ def test_all_is_on_disk_before_what_points_to_it(at_once, zoo, store, monkeypatc
     monkeypatch.setattr(os, "replace", lambda a, b: (replace(a, b), events.append(str(b))))
     if at_once:
         monkeypatch.setattr(flushing, "MANY_PATHS", 1)
-        for condition in ("_reports_faults", "_is_whole_flusher", "_others_are_quiet"):
+        for condition in ("_reports_faults", "_can_flush_whole", "_others_are_quiet"):
             monkeypatch.setattr(flushing, condition, lambda *_: True)
         everything = lambda _: events.extend(["all", *(p.stat().st_ino for p in store.rglob("*"))])  # noqa: E731
         monkeypatch.setattr(flushing, "_syncfs", everything)
@@ -283,7 +283,8 @@ def test_a_lease_is_renewed_but_never_brought_back(zoo, store, monkeypatch):
         path = store / lease.key
         first = path.read_text()
         wait_for(lambda: path.read_text() != first)
-        path.unlink()
+        # In the renewing thread, since from this one it could fall between its look and its write.
+        meanwhile(monkeypatch, leases, "require", path.unlink)
         lease._heart.join(60)
         assert not path.exists()
         with pytest.raises(leases.LeaseLapsedError):
