@@ -8,7 +8,10 @@ from onnx import numpy_helper
 from zooport_codecs.errors import ModelError
 from zooport_codecs.graph import ArrayTensor, derived, dtypes, packing
 
-RNG = np.random.default_rng(0)
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
 
 
 @pytest.fixture
@@ -31,8 +34,8 @@ def assert_reads_as(tensor, expected):
 
 @pytest.mark.parametrize("dtype", ["int4", "uint4", "int2", "float4_e2m1fn", "float6_e2m3fn"])
 @pytest.mark.parametrize("count", [0, 1, 7, 8, 29])
-def test_narrow_types_are_packed_as_onnx_packs_them(dtype, count):
-    bits = RNG.integers(0, 1 << dtypes.lookup(dtype).bits, count).astype(np.uint8)
+def test_narrow_types_are_packed_as_onnx_packs_them(rng, dtype, count):
+    bits = rng.integers(0, 1 << dtypes.lookup(dtype).bits, count).astype(np.uint8)
     raw = numpy_helper.from_array(bits.view(getattr(ml_dtypes, dtype))).raw_data
     assert packing.packed(ArrayTensor(bits, dtype)).tobytes() == raw
     assert packing.unpacked(ArrayTensor.of_bytes(raw), dtype, [count]).tobytes() == bits.tobytes()
@@ -74,20 +77,20 @@ def test_the_digest_tells_type_and_shape_apart_but_not_spellings():
 
 
 @pytest.mark.parametrize("perm", [(0, 2, 1), (1, 0, 2), (2, 1, 0), (1, 2, 0), (2, 0, 1)])
-def test_transposed(tiny_slabs, perm):
-    array = RNG.normal(size=(9, 5, 7)).astype(np.float32)
+def test_transposed(tiny_slabs, rng, perm):
+    array = rng.normal(size=(9, 5, 7)).astype(np.float32)
     assert_reads_as(derived.transposed(ArrayTensor(array), perm), array.transpose(perm))
 
 
 @pytest.mark.parametrize("axis", [0, 1, -1])
-def test_concatenated(tiny_slabs, axis):
-    parts = [np.moveaxis(RNG.normal(size=(n, 3, 3)), 0, axis) for n in (4, 0, 1, 6)]
+def test_concatenated(tiny_slabs, rng, axis):
+    parts = [np.moveaxis(rng.normal(size=(n, 3, 3)), 0, axis) for n in (4, 0, 1, 6)]
     joined = derived.concatenated([ArrayTensor(part) for part in parts], axis)
     assert_reads_as(joined, np.concatenate(parts, axis))
 
 
 @pytest.mark.parametrize("shape", [(), (5,), (9, 1), (1, 5), (9, 5)])
-def test_elementwise_broadcasts(tiny_slabs, shape):
-    a, b = RNG.normal(size=(9, 5)), RNG.normal(size=shape)
+def test_elementwise_broadcasts(tiny_slabs, rng, shape):
+    a, b = rng.normal(size=(9, 5)), rng.normal(size=shape)
     product = derived.elementwise(np.multiply, "float32", ArrayTensor(a), ArrayTensor(b))
     assert_reads_as(product, (a * b).astype(np.float32))

@@ -11,7 +11,6 @@ from zooport.verify.onnx.staging import stage
 from zooport_codecs.formats import read_net
 from zooport_codecs.graph import fuse
 
-RNG = np.random.default_rng(0)
 RELU = "g (float[N,8] x) => (float[N,8] y) { y = Relu(x) }"
 
 
@@ -166,14 +165,15 @@ def test_composites_are_inlined(tmp_path):
 
 @pytest.mark.parametrize("external", [False, True])
 def test_weights_are_used_where_they_lie_at_any_depth(tmp_path, external):
+    rng = np.random.default_rng(0)
     model = parse(
         """g (float[N,200] x, bool c) => (float[N,200] y) {
             k = Constant <value = float[1] {0}> () a = MatMul(x, w) b = MatMul(a, k)
             y = If(c) <then_branch = t () => (float[N,200] p) { p = MatMul(b, inner) },
                        else_branch = e () => (float[N,200] q) { q = Neg(b) }> }""",
-        w=RNG.standard_normal((200, 200), np.float32),
+        w=rng.standard_normal((200, 200), np.float32),
     )
-    for_node, for_branch = RNG.standard_normal((2, 200, 200), np.float32)
+    for_node, for_branch = rng.standard_normal((2, 200, 200), np.float32)
     model.graph.node[0].attribute[0].t.CopyFrom(onnx.numpy_helper.from_array(for_node))
     branch = model.graph.node[3].attribute[0].g
     branch.initializer.append(onnx.numpy_helper.from_array(for_branch, "inner"))
