@@ -19,9 +19,7 @@ from tests.support.zoos import (
     opened,
     save_convnet,
     statuses,
-    wait_for,
 )
-from zooport_codecs.store.records import new_run_id, run_ids
 
 pytestmark = pytest.mark.usefixtures("in_process", "no_waiting")
 
@@ -133,10 +131,7 @@ def test_every_change_leaves_a_record(three_nights, store):
         ["gc"],
         ["gc", "--dry-run"],
     ]
-    folder = opened(store).folder
     for command, *args in changes:
-        # Ids hold milliseconds, and on a quick disk two of these commands fit into one.
-        wait_for(lambda: new_run_id("").partition("-")[0] > run_ids(folder)[-1])
         cli(command, store, *args)
     records = [json.loads(path.read_text()) for path in sorted((store / "runs").iterdir())]
     assert [r["command"] for r in records] == [*["convert"] * 3, "tag", "rollback", "rm", "gc"]

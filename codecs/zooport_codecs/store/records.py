@@ -18,7 +18,7 @@ def now() -> str:
 
 def new_run_id(command: str) -> str:
     """Ids sort by the time at which their runs started."""
-    started = datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%f")[:-3]
+    started = datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%f")
     return f"{started}Z-{command}-{os.urandom(3).hex()}"
 
 
