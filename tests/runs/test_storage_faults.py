@@ -171,7 +171,7 @@ def test_all_is_on_disk_before_what_points_to_it(at_once, zoo, store, monkeypatc
     monkeypatch.setattr(os, "replace", lambda a, b: (replace(a, b), events.append(str(b))))
     if at_once:
         monkeypatch.setattr(flushing, "MANY_PATHS", 1)
-        for condition in ("_reports_faults", "_can_flush_whole", "_others_are_quiet"):
+        for condition in ("_reports_faults", "_can_flush_whole", "_others_are_quiet", "_are_on"):
             monkeypatch.setattr(flushing, condition, lambda *_: True)
         everything = lambda _: events.extend(["all", *(p.stat().st_ino for p in store.rglob("*"))])  # noqa: E731
         monkeypatch.setattr(flushing, "_syncfs", everything)

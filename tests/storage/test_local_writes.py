@@ -115,6 +115,7 @@ def test_when_a_whole_filesystem_is_flushed(
     monkeypatch.setattr(flushing, "_syncfs", (calls := []).append)
     with flushing.whole_flusher(str(tmp_path)) as flush_all:
         assert flush_all([str(tmp_path)] * count) == bool(calls) == at_once
+        assert not flush_all([str(tmp_path)] * count + ["/proc"])
 
 
 @linux_only

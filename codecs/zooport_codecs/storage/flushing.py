@@ -42,7 +42,7 @@ def whole_flusher(root: str) -> Iterator[Callable[[Collection[str]], bool]]:
         device = os.fstat(descriptor).st_dev
         if len(paths) < MANY_PATHS or not _can_flush_whole(device) or not _others_are_quiet():
             return False
-        if any(os.stat(path).st_dev != device for path in paths):  # behind a link or a mount
+        if not _are_on(device, paths):  # some may be behind a link or a mount
             return False
         _syncfs(descriptor)
         return True
@@ -51,6 +51,10 @@ def whole_flusher(root: str) -> Iterator[Callable[[Collection[str]], bool]]:
         yield flush_all
     finally:
         os.close(descriptor)
+
+
+def _are_on(device: int, paths: Collection[str]) -> bool:
+    return all(os.stat(path).st_dev == device for path in paths)
 
 
 def _syncfs(descriptor: int) -> None:
