@@ -12,19 +12,15 @@ from typing import Any, Self
 class Crew:
     """A thread pool with a short queue, which raises the first error of any job.
 
-    `submit` waits while the queue is full, so that a fast producer cannot fill the memory. With no
-    threads, it does the job itself.
+    `submit` waits while the queue is full, so that a fast producer cannot fill the memory.
     """
 
     def __init__(self, threads: int) -> None:
-        self._pool = ThreadPoolExecutor(threads) if threads else None
+        self._pool = ThreadPoolExecutor(threads)
         self._room = threading.Semaphore(threads + 1)
         self._error: BaseException | None = None
 
     def submit(self, function: Callable[..., object], *args: Any) -> None:
-        if self._pool is None:
-            function(*args)
-            return
         self._room.acquire()
         if self._error is not None:
             self._room.release()
@@ -40,8 +36,7 @@ class Crew:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if self._pool is not None:
-            self._pool.shutdown(cancel_futures=error is not None)
+        self._pool.shutdown(cancel_futures=error is not None)
         if error is None and self._error is not None:
             raise self._error
 

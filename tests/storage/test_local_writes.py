@@ -4,13 +4,33 @@ import errno
 import os
 import random
 import sys
+import threading
 
 import pytest
 
 from zooport_codecs.errors import StorageError
-from zooport_codecs.storage import Place, direct, flushing, local
+from zooport_codecs.storage import Place, direct, flushing, local, mounts
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="this is Linux's own")
+
+
+@pytest.fixture
+def pretend(tmp_path, monkeypatch):
+    """Puts `tmp_path` on a filesystem of this kind, with so many KiB waiting to be written."""
+
+    def pretend(filesystem, dirty=0):
+        device = tmp_path.stat().st_dev
+        numbers = f"{os.major(device)}:{os.minor(device)}"
+        (tmp_path / "meminfo").write_text(f"Cached:  5 kB\nDirty:     {dirty} kB\n")
+        (tmp_path / "self").mkdir()
+        (tmp_path / "self" / "mountinfo").write_text(
+            f"20 1 {numbers}9 / /other rw - ext4 /dev/x rw\n"
+            f"21 1 {numbers} / / rw shared:1 - {filesystem} /dev/y rw\n"
+        )
+        monkeypatch.setattr(mounts, "_PROC", tmp_path)
+        monkeypatch.setattr(mounts, "kind_of", mounts.kind_of.__wrapped__)
+
+    return pretend
 
 
 def fail(code):
@@ -99,18 +119,9 @@ def test_a_flush_that_fails_is_not_tried_again(tmp_path, monkeypatch):
     ],
 )
 def test_when_a_whole_filesystem_is_flushed(
-    filesystem, dirty, count, at_once, tmp_path, monkeypatch
+    filesystem, dirty, count, at_once, tmp_path, monkeypatch, pretend
 ):
-    device = tmp_path.stat().st_dev
-    numbers = f"{os.major(device)}:{os.minor(device)}"
-    (tmp_path / "meminfo").write_text(f"Cached:  5 kB\nDirty:     {dirty} kB\n")
-    (tmp_path / "mountinfo").write_text(
-        f"20 1 {numbers}9 / /other rw - ext4 /dev/x rw\n"
-        f"21 1 {numbers} / / rw shared:1 - {filesystem} /dev/y rw\n"
-    )
-    find = flushing._find
-    monkeypatch.setattr(flushing, "_find", lambda p, path: find(p, tmp_path / path.split("/")[-1]))
-    monkeypatch.setattr(flushing, "_can_flush_whole", flushing._can_flush_whole.__wrapped__)
+    pretend(filesystem, dirty)
     monkeypatch.setattr(flushing, "_reports_faults", lambda: True)
     monkeypatch.setattr(flushing, "_syncfs", (calls := []).append)
     with flushing.whole_flusher(str(tmp_path)) as flush_all:
@@ -122,3 +133,11 @@ def test_when_a_whole_filesystem_is_flushed(
 def test_a_fault_of_the_whole_flush_is_raised():
     with pytest.raises(OSError, match="Bad file descriptor"):
         flushing._syncfs(-1)
+
+
+@linux_only
+@pytest.mark.parametrize(("filesystem", "threaded"), [("xfs", False), ("nfs4", True)])
+def test_small_calls_overlap_only_on_a_network(filesystem, threaded, tmp_path, pretend):
+    pretend(filesystem)
+    threads = Place.of(tmp_path).open().gather(lambda _: threading.get_ident(), range(20))
+    assert (threading.get_ident() not in threads) == threaded

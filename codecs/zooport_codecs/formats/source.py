@@ -23,7 +23,7 @@ from zooport_codecs.storage.folder import join
 
 RANGE_BYTES = 8 << 20
 RANGES_AT_ONCE = 6
-_HASH_BYTES = 1 << 20
+_HASH_BYTES = 4 << 20
 LFS_POINTER = "version https://git-lfs"  # how such a file starts
 
 

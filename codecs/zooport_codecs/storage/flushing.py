@@ -8,10 +8,11 @@ import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
+
+from zooport_codecs.storage import mounts
 
 MANY_PATHS = 32
-MAX_DIRTY_KIB = 64 << 10
+MAX_UNWRITTEN_BYTES = 64 << 20
 _TRUSTED = ("ext4", "xfs")  # on others, such as FUSE, `syncfs` may silently do nothing
 
 
@@ -70,21 +71,11 @@ def _reports_faults() -> bool:
     return [*map(int, release[:2])] >= [5, 8]
 
 
-@cache
 def _can_flush_whole(device: int) -> bool:
-    mount = rf"^\S+ \S+ {os.major(device)}:{os.minor(device)} .* - (\S+)"
-    return _find(mount, "/proc/self/mountinfo") in _TRUSTED
+    return mounts.kind_of(device) in _TRUSTED
 
 
 def _others_are_quiet() -> bool:
     """Otherwise we would wait for all that they have written, scratch files included."""
-    dirty = _find(r"^Dirty: +(\d+) kB", "/proc/meminfo")
-    return dirty is not None and int(dirty) <= MAX_DIRTY_KIB
-
-
-def _find(pattern: str, path: str) -> str | None:
-    try:
-        match = re.search(pattern, Path(path).read_text(errors="replace"), re.MULTILINE)
-    except OSError:
-        return None
-    return match and match[1]
+    unwritten = mounts.unwritten_bytes()
+    return unwritten is not None and unwritten <= MAX_UNWRITTEN_BYTES

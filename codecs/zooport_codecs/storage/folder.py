@@ -112,7 +112,7 @@ class Folder(ABC):
             return tuple(pool.map(function, items))
 
     def gather(self, function: Callable[[T], R], items: Iterable[T]) -> tuple[R, ...]:
-        """`each`, for calls that read a little and then compute."""
+        """`each`, for calls that move little data, and so wait only where storage is distant."""
         return self.each(function, items)
 
     def _try(self, verb: str, key: str, operation: Callable[[], T]) -> T:

@@ -14,6 +14,7 @@ from pathlib import Path
 from zooport_codecs.storage.direct import write_new
 from zooport_codecs.storage.flushing import flush_path, whole_flusher
 from zooport_codecs.storage.folder import Entry, Folder, R, T
+from zooport_codecs.storage.mounts import is_networked
 
 TEMPORARY_PREFIX = ".zooport-tmp-"
 _LARGE_BYTES = 1 << 20  # flushed at once, so that the disk works while other threads compress
@@ -44,6 +45,8 @@ class LocalFolder(Folder):
         return self._try("list", prefix, lambda: [key for key, _ in self._walk(prefix, True)])
 
     def gather(self, function: Callable[[T], R], items: Iterable[T]) -> tuple[R, ...]:
+        if is_networked(self.url):
+            return self.each(function, items)
         return tuple(map(function, items))  # threads would only fight for the GIL
 
     def _list(self, prefix: str, hidden: bool) -> dict[str, Entry]:
@@ -137,8 +140,7 @@ class LocalFolder(Folder):
             yield write
             # Content before names: we may be replacing another writer's file that is in use.
             self._flush_paths(waiting.values(), flush_all)
-            for key, temporary in waiting.items():
-                self._put_in_place(key, temporary)
+            self.gather(lambda key: self._put_in_place(key, waiting[key]), waiting)
             self._flush_paths(self._folders_above(keys), flush_all)
 
     def _put_in_place(self, key: str, temporary: str) -> None:

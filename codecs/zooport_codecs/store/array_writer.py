@@ -6,15 +6,17 @@ import json
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from zooport_codecs.errors import DamageError
 from zooport_codecs.graph import Tensor
 from zooport_codecs.storage import Folder
 from zooport_codecs.store.arrays import StoredTensor, array_key
 from zooport_codecs.store.chunks import Grid
-from zooport_codecs.store.layout import CHUNK_BYTES
 from zooport_codecs.store.snapshot import Snapshots
 from zooport_codecs.threads import Crew
+
+_THREADED_BYTES = 256 << 10  # a smaller tensor is mostly Python's work, which threads cannot share
 
 
 class ArrayWriter:
@@ -41,15 +43,16 @@ class ArrayWriter:
     def write(self, tensors: Sequence[Tensor]) -> list[str]:
         """Write the chunks that the store lacks, and return each tensor's address."""
         distinct = sorted(dict.fromkeys(tensors), key=lambda tensor: -tensor.nbytes)
-        few = len(distinct) < self._folder.threaded_from
-        threads = 0 if few and sum(t.nbytes for t in distinct) < CHUNK_BYTES else self._threads
+        large = [tensor for tensor in distinct if tensor.nbytes >= _THREADED_BYTES]
         with (
             self._folder.batch() as write,
             ThreadPoolExecutor(self._threads) as helpers,
-            Crew(threads) as crew,
+            Crew(self._threads) as crew,
         ):
-            for tensor in distinct:
-                crew.submit(self._write, tensor, write, helpers)
+            store = partial(self._write, write=write, helpers=helpers)
+            for tensor in large:
+                crew.submit(store, tensor)
+            self._folder.gather(store, distinct[len(large) :])
         return [self._addresses[tensor] for tensor in tensors]
 
     def commit(self) -> None:
