@@ -57,7 +57,7 @@ def run_suite(name: str, bench: Bench) -> bool:
     """Whether it ran to its end. A missed target is a result, not a failure."""
     start = time.monotonic()
     bench.report.begin(name)
-    bench.jobs.clear()
+    bench.runs.clear()
     bench.scratch.mkdir()
     try:
         import_module(f"benchmarks.suites.{name}").run(bench)

@@ -24,7 +24,11 @@ class Bench:
         self.shared = scratch  # lasts for the whole run
         self.scratch = scratch / "suite"  # is emptied after each suite
         self.report = Report()
-        self.jobs: dict[str, Usage] = {}  # of the current suite
+        self.runs: dict[str, list[Usage]] = {}  # of the current suite
+
+    @property
+    def jobs(self) -> dict[str, Usage]:
+        return {name: median(usages) for name, usages in self.runs.items()}
 
     @cached_property
     def zoo(self) -> Zoo:
@@ -43,8 +47,8 @@ class Bench:
         reset: Callable[[], object] = lambda: None,
         runs: int | None = None,
     ) -> Usage:
-        """The medians of the runs. What the last one wrote stays."""
-        usages = []
+        """The medians of all runs under this name. What the last one wrote stays."""
+        usages = self.runs.setdefault(name, [])
         for _ in range(runs or self.settings.repeat):
             if writes:
                 files.remove(writes)
@@ -52,7 +56,6 @@ class Bench:
             os.sync()
             files.warm(reads)
             usages.append(measure(command, self.scratch))
-        self.jobs[name] = median(usages)
         print(f"  {name}:", *(f"{usage.wall:.2f} s" for usage in usages), file=sys.stderr)
         return self.jobs[name]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shutil
+from pathlib import Path
 
 from benchmarks import files
 from benchmarks.bench import WORKERS, Bench, convert, require_versions
@@ -16,54 +17,49 @@ ONE_WORKER, VERIFIED = "convert, 1 worker", "convert --verify auto"
 MIGRATE = "migrate --target onnx=21"
 
 
-def time_rivals(bench: Bench) -> None:
-    """The jobs whose output nothing else needs."""
-    zoo, out = bench.zoo, bench.scratch / "out"
-    limit = job("limit", out, *zoo.files, f"--threads={WORKERS}")
-    script = [zoo.root, out, *zoo.names, f"--workers={WORKERS}"]
+def time_conversions(bench: Bench, store: Path) -> None:
+    """The jobs take turns, since a shared machine's speed drifts. `convert` leaves `store`."""
+    zoo = bench.zoo
+    limit = job("limit", store, *zoo.files, f"--threads={WORKERS}")
+    script = [zoo.root, store, *zoo.names, f"--workers={WORKERS}"]
     peers = {
-        OPTIMISER: job("scripted", "onnxruntime", *script, "--onnx-only"),
-        SCRIPTED: job("scripted", "onnxruntime", *script),
         SCRIPTED_ONNXSIM: job("scripted", "onnxsim", *script),
+        SCRIPTED: job("scripted", "onnxruntime", *script),
+        OPTIMISER: job("scripted", "onnxruntime", *script, "--onnx-only"),
     }
-    ours = {
-        VERIFIED: convert(zoo.root, out, *zoo.selection, verify="auto"),
-        ONE_WORKER: convert(zoo.root, out, *zoo.selection, workers=1),
-    }
-    written = []
-    for name, command in {
+    others = {
+        VERIFIED: convert(zoo.root, store, *zoo.selection, verify="auto"),
+        ONE_WORKER: convert(zoo.root, store, *zoo.selection, workers=1),
+        **peers,
         LIMIT: limit,
         FLUSHED_LIMIT: [*limit, "--fsync"],
-        **peers,
-        **ours,
-    }.items():
-        if bench.wants(name, is_peer=name in peers):
-            runs = 1 if name == SCRIPTED_ONNXSIM else None  # it takes minutes
-            bench.time(name, command, zoo.files, out, runs=runs)
-            written.append(f"{name}: {files.size_of(out) / zoo.size:.3f}")
-            files.remove(out)
-    if written:
-        bench.report.note(f"Bytes written for each of the source. {'; '.join(written)}.")
+    }
+    jobs = {name: others[name] for name in others if bench.wants(name, is_peer=name in peers)}
+    jobs["convert"] = convert(zoo.root, store, *zoo.selection)
+    written = {}
+    for _ in range(bench.settings.repeat):
+        for name, command in jobs.items():
+            bench.time(name, command, zoo.files, store, runs=1)
+            written[name] = f"{name}: {files.size_of(store) / zoo.size:.3f}"
+        jobs.pop(SCRIPTED_ONNXSIM, None)  # it takes minutes
+    bench.report.note(f"Bytes written for each of the source. {'; '.join(written.values())}.")
 
 
 def run(bench: Bench) -> None:
     zoo, store, out = bench.zoo, bench.scratch / "store", bench.scratch / "out"
     bench.report.note(f"{zoo}. {WORKERS} workers and `--verify off`, unless stated.")
-    time_rivals(bench)
-
-    command = convert(zoo.root, store, *zoo.selection)
-    cold = bench.time("convert", command, zoo.files, store)
+    time_conversions(bench, store)
     require_versions(store, len(zoo.models))
-    stored = files.size_of(store)
+    cold, stored = bench.jobs["convert"], files.size_of(store)
+    command = convert(zoo.root, store, *zoo.selection)
     quiet = bench.time_quiet_night("convert, nothing changed", command, store)
 
-    exported, workers = bench.scratch / "exported", f"--workers={WORKERS}"
-    export = bench.time("export", zooport("export", store, exported, workers), [store], exported)
-    files.remove(exported)
-    sources = [zoo.root] if zoo.is_whole else zoo.files
-    copy = bench.time("cp -r", ["cp", "-r", *sources, out], sources, out, out.mkdir)
+    workers, sources = f"--workers={WORKERS}", [zoo.root] if zoo.is_whole else zoo.files
     flushing = ["sh", "-c", 'cp -r "$@" && sync', "sh", *sources, out]
     flushed_copy = bench.time("cp -r, then sync", flushing, sources, out, out.mkdir)
+    for _ in range(3 * bench.settings.repeat):  # these are short, and vary the most
+        export = bench.time("export", zooport("export", store, out, workers), [store], out, runs=1)
+        copy = bench.time("cp -r", ["cp", "-r", *sources, out], sources, out, out.mkdir, runs=1)
 
     added = None
     if bench.wants(MIGRATE):
