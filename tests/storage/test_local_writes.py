@@ -45,7 +45,7 @@ def fail(code):
 )
 def test_a_file_of_any_size_is_exact(size, tmp_path):
     data = random.Random(size).randbytes(size)
-    direct.write_new(str(tmp_path / "file"), data)
+    direct.write_new(str(tmp_path / "file"), [data[:5], data[5:]])
     assert (tmp_path / "file").read_bytes() == data
 
 
@@ -56,7 +56,7 @@ def test_a_filesystem_may_refuse_direct_writes(tmp_path, monkeypatch):
     real, data = fcntl.fcntl, random.Random(0).randbytes(300_000)
     refusing = lambda file, what, flags: (fail(errno.EINVAL) if flags else real)(file, what, flags)  # noqa: E731
     monkeypatch.setattr(fcntl, "fcntl", refusing)
-    direct.write_new(str(tmp_path / "file"), data)
+    direct.write_new(str(tmp_path / "file"), [data[:5], data[5:]])
     assert (tmp_path / "file").read_bytes() == data
 
 
@@ -64,7 +64,7 @@ def test_a_filesystem_may_refuse_direct_writes(tmp_path, monkeypatch):
 def test_a_disk_may_ask_for_a_larger_alignment(tmp_path, monkeypatch):
     monkeypatch.setattr(direct, "_ALIGNMENT", 7)
     data = random.Random(0).randbytes((4 << 20) + 1000)
-    direct.write_new(str(tmp_path / "file"), data)
+    direct.write_new(str(tmp_path / "file"), [data[:5], data[5:]])
     assert (tmp_path / "file").read_bytes() == data
 
 
@@ -72,8 +72,8 @@ def test_a_batch_that_fails_leaves_what_was_there(tmp_path):
     folder = Place.of(tmp_path).open()
     folder.write("a/old", b"old")
     with pytest.raises(KeyboardInterrupt), folder.batch() as write:
-        write("a/old", b"new")
-        write("b/new", b"new")
+        write("a/old", [b"new"])
+        write("b/new", [b"new"])
         raise KeyboardInterrupt
     assert (list(folder.keys()), folder.read("a/old")) == (["a/old"], b"old")
 
@@ -84,7 +84,7 @@ def test_only_so_much_waits_under_temporary_names(tmp_path, monkeypatch):
     folder = Place.of(tmp_path).open()
     with folder.batch() as write:
         for index in range(10):
-            write(f"a/{index}", bytes(300))
+            write(f"a/{index}", [bytes(300)])
         assert sum(local.TEMPORARY_PREFIX in key for key in folder.list()) == 3
     assert sorted(folder.keys()) == [f"a/{index}" for index in range(10)]
 
@@ -94,7 +94,7 @@ def test_an_old_file_does_not_pass_for_a_new_one_that_vanished(tmp_path, monkeyp
     folder.write("file", b"damaged")
     monkeypatch.setattr(os, "replace", lambda old, new: (os.unlink(old), replace(old, new)))
     with pytest.raises(StorageError, match="cannot write"), folder.batch() as write:
-        write("file", b"repaired")
+        write("file", [b"repaired"])
 
 
 def test_a_flush_that_fails_is_not_tried_again(tmp_path, monkeypatch):
@@ -103,7 +103,7 @@ def test_a_flush_that_fails_is_not_tried_again(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "fsync", lambda descriptor: next(answers)(descriptor))
     folder = Place.of(tmp_path).open()
     with pytest.raises(StorageError, match="cannot flush"), folder.batch() as write:
-        write("file", b"data")
+        write("file", [b"data"])
     assert not folder.keys()
 
 

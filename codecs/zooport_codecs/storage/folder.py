@@ -6,16 +6,18 @@ import errno
 import random
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from zooport_codecs.errors import StorageError
 
 T = TypeVar("T")
 R = TypeVar("R")
+Parts: TypeAlias = Sequence[bytes | memoryview]  # of one file, to spare a copy by joining
+Writer: TypeAlias = Callable[[str, Parts], None]
 
 BACKOFF_SECONDS = (0.1, 0.4, 1.5, 4.0)
 _LASTING_ERRNOS = {
@@ -86,9 +88,9 @@ class Folder(ABC):
         self.write(key, data)
 
     @contextmanager
-    def batch(self) -> Iterator[Callable[[str, bytes], None]]:
-        """A `write` for many files, from any thread. They are there, and flushed, by the end."""
-        yield self.write
+    def batch(self) -> Iterator[Writer]:
+        """A way to write many files, from any thread. They are there, and flushed, by the end."""
+        yield lambda key, parts: self.write(key, b"".join(parts))
 
     def move_in(self, key: str, path: Path) -> None:
         """Like `write`, with the content of a local file, which is used up."""
@@ -168,6 +170,10 @@ def _lasts(error: Exception) -> bool:
         or (isinstance(status, int) and status in _LASTING_STATUSES)
         or any(name in type(error).__name__ for name in _LASTING_NAMES)
     )
+
+
+def size_of(parts: Parts) -> int:
+    return sum(map(len, parts))
 
 
 def join(*parts: str) -> str:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from zooport_codecs.storage.direct import write_new
 from zooport_codecs.storage.flushing import flush_path, whole_flusher
-from zooport_codecs.storage.folder import Entry, Folder, R, T
+from zooport_codecs.storage.folder import Entry, Folder, Parts, R, T, Writer, size_of
 from zooport_codecs.storage.mounts import is_networked
 
 TEMPORARY_PREFIX = ".zooport-tmp-"
@@ -102,39 +102,42 @@ class LocalFolder(Folder):
             return file.read(-1 if stop is None else stop - start)
 
     def _write(self, key: str, data: bytes) -> None:
-        temporary = self._stage(key, data)
+        self._write_parts(key, [data])
+
+    def _write_parts(self, key: str, parts: Parts) -> None:
+        temporary = self._stage(key, parts)
         with _removed_on_error([temporary]):
             flush_path(temporary)
             os.replace(temporary, self.url_of(key))
 
     def jot(self, key: str, data: bytes) -> None:
-        self._try("write", key, lambda: os.replace(self._stage(key, data), self.url_of(key)))
+        self._try("write", key, lambda: os.replace(self._stage(key, [data]), self.url_of(key)))
 
-    def _stage(self, key: str, data: bytes) -> str:
+    def _stage(self, key: str, parts: Parts) -> str:
         """Write a temporary file beside the place of `key`."""
         folder = os.path.dirname(self.url_of(key))
         temporary = os.path.join(folder, temporary_name())
         if not os.path.isdir(folder):
             os.makedirs(folder, exist_ok=True)
         with _removed_on_error([temporary]):
-            write_new(temporary, data)
+            write_new(temporary, parts)
         return temporary
 
     @contextlib.contextmanager
-    def batch(self) -> Iterator[Callable[[str, bytes], None]]:
+    def batch(self) -> Iterator[Writer]:
         """Small files wait under temporary names, to be flushed together."""
         keys: list[str] = []
         waiting: dict[str, str] = {}
         room = _WAITING_BYTES
 
-        def write(key: str, data: bytes) -> None:
+        def write(key: str, parts: Parts) -> None:
             nonlocal room
             keys.append(key)
-            if len(data) < min(room, _LARGE_BYTES):
-                room -= len(data)
-                waiting[key] = self._try("write", key, lambda: self._stage(key, data))
+            if (size := size_of(parts)) < min(room, _LARGE_BYTES):
+                room -= size
+                waiting[key] = self._try("write", key, lambda: self._stage(key, parts))
             else:
-                self.write(key, data)
+                self._try("write", key, lambda: self._write_parts(key, parts))
 
         with whole_flusher(self.url) as flush_all, _removed_on_error(waiting.values()):
             yield write

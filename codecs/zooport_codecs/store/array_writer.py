@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from zooport_codecs.errors import DamageError
 from zooport_codecs.graph import Tensor
 from zooport_codecs.storage import Folder
+from zooport_codecs.storage.folder import Writer, size_of
 from zooport_codecs.store.arrays import StoredTensor, array_key
 from zooport_codecs.store.chunks import Grid
 from zooport_codecs.store.snapshot import Snapshots
@@ -60,14 +61,12 @@ class ArrayWriter:
 
         def mark(address: str) -> None:
             metadata = self._new[address].metadata(self._sizes[address])
-            write(array_key(address), json.dumps(metadata).encode())
+            write(array_key(address), [json.dumps(metadata).encode()])
 
         with self._folder.batch() as write:
             self._folder.gather(mark, self._new)
 
-    def _write(
-        self, tensor: Tensor, write: Callable[[str, bytes], None], helpers: ThreadPoolExecutor
-    ) -> None:
+    def _write(self, tensor: Tensor, write: Writer, helpers: ThreadPoolExecutor) -> None:
         stored = isinstance(tensor, StoredTensor)  # whose address is known without reading it
         if stored and not self._claim(tensor, tensor.digest()):
             return
@@ -81,9 +80,9 @@ class ArrayWriter:
                 return
 
             def put(index: int) -> int:
-                data = grid.encode(chunk(index))
-                write(array_key(address, grid.key(index)), data)
-                return len(data)
+                parts = grid.encode(chunk(index))
+                write(array_key(address, grid.key(index)), parts)
+                return size_of(parts)
 
             sizes = helpers.map(put, range(grid.count)) if grid.count > 1 else [put(0)]
             self._sizes[address], self._new[address] = sum(sizes), grid

@@ -16,6 +16,7 @@ import google_crc32c
 import numpy as np
 
 from zooport_codecs.graph import Array, dtypes
+from zooport_codecs.storage.folder import Parts
 from zooport_codecs.store import blosc
 from zooport_codecs.store.layout import BLOSC, CHUNK_BYTES
 
@@ -54,12 +55,13 @@ class Grid:
             position.insert(0, coordinate)
         return ".".join(["c", *map(str, position)])
 
-    def encode(self, flat: Array) -> bytes:
+    def encode(self, flat: Array) -> Parts:
         if flat.size < self._step:  # Zarr pads the chunks at an edge
             flat = np.concatenate([flat, np.zeros(self._step - flat.size, flat.dtype)])
         parts = blosc.compress(flat, dtypes.is_float(self.dtype))
         checksum: int = reduce(google_crc32c.extend, parts, 0)
-        return b"".join([*parts, checksum.to_bytes(4, "little")])  # type: ignore[list-item]
+        parts.append(checksum.to_bytes(4, "little"))
+        return [part if isinstance(part, bytes) else part.data for part in parts]
 
     def decode(self, index: int, data: bytes) -> Array:
         """Raises ValueError, which Blosc alone would not for most damage."""
