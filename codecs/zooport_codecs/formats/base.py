@@ -19,6 +19,10 @@ Piece: TypeAlias = bytes | memoryview | Tensor
 Files: TypeAlias = dict[str, Iterable[Piece]]
 
 
+def size_of(pieces: Iterable[Piece]) -> int:
+    return sum(len(piece) if isinstance(piece, bytes) else piece.nbytes for piece in pieces)
+
+
 @dataclass(frozen=True)
 class EncodeOptions:
     external_data: bool = False  # put weights in a file of their own even when they would fit

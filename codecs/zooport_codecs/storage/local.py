@@ -104,14 +104,15 @@ class LocalFolder(Folder):
     def _write(self, key: str, data: bytes) -> None:
         self._write_parts(key, [data])
 
-    def _write_parts(self, key: str, parts: Parts) -> None:
+    def _write_parts(self, key: str, parts: Parts, flush: bool = True) -> None:
         temporary = self._stage(key, parts)
         with _removed_on_error([temporary]):
-            flush_path(temporary)
+            if flush:
+                flush_path(temporary)
             os.replace(temporary, self.url_of(key))
 
     def jot(self, key: str, data: bytes) -> None:
-        self._try("write", key, lambda: os.replace(self._stage(key, [data]), self.url_of(key)))
+        self._try("write", key, lambda: self._write_parts(key, [data], flush=False))
 
     def _stage(self, key: str, parts: Parts) -> str:
         """Write a temporary file beside the place of `key`."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from zooport.config.globs import matches
 from zooport_codecs.errors import NotFoundError, UsageError
@@ -10,9 +10,14 @@ from zooport_codecs.store import Store, Version
 
 
 def resolve_all(
-    store: Store, references: Iterable[str], among: dict[str, Version], prefix: str = ""
+    store: Store, references: Sequence[str], among: dict[str, Version], prefix: str = ""
 ) -> list[Version]:
-    """One version for each model meant; plain names and globs choose from `among`."""
+    """One version for each model meant; plain names and globs choose from `among`.
+
+    No references stand for all of `among`.
+    """
+    if not references:
+        return list(among.values())
 
     def resolve(reference: str) -> list[Version]:
         if reference in among:

@@ -37,11 +37,7 @@ def tag(store: Store, name: str, references: Sequence[str], prefix: str = "") ->
     check_tag(name)
     with Lease(store.folder, "edit") as lease:
         current = store.select(prefix)
-        chosen = (
-            resolve_all(store, references, current, prefix)
-            if references
-            else list(current.values())
-        )
+        chosen = resolve_all(store, references, current, prefix)
         if not chosen:
             raise NotFoundError(f"{store.folder.url} has no models to tag")
         tagged = {}
@@ -65,9 +61,7 @@ def untag(store: Store, name: str, references: Sequence[str], prefix: str = "") 
                 raise
             tagged = {}
         within = store.select(prefix, name) if tagged else {}
-        chosen = (
-            resolve_all(store, references, within, prefix) if references else list(within.values())
-        )
+        chosen = resolve_all(store, references, within, prefix)
         rest = tagged.keys() - {version.model for version in chosen}
         lease.require()
         if rest:

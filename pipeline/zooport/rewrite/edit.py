@@ -115,7 +115,7 @@ class _Edit:
         pending = [*self.added, *nodes]
         while pending:
             node = pending.pop()
-            if node.graph is None or any(value.is_used for value in node.outputs if value):
+            if node.graph is None or node.is_used:
                 continue
             if node in self.match.nodes or self.dialect.is_removable(node):
                 values = node.reads()

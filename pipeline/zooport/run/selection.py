@@ -19,11 +19,7 @@ def select(
     store, options = session.store, session.options
     selects, selects_file = session.settings.selects, session.settings.selects_file
     among = store.select(options.prefix, tag)
-    versions = (
-        resolve_all(store, references, among, options.prefix)
-        if references
-        else list(among.values())
-    )
+    versions = resolve_all(store, references, among, options.prefix)
     versions = [
         version for version in versions if selects(version.model) or selects_file(version.model)
     ]

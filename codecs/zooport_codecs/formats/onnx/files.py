@@ -10,7 +10,7 @@ from itertools import compress
 from google.protobuf.message import DecodeError
 
 from zooport_codecs.errors import ModelError
-from zooport_codecs.formats.base import EncodeOptions, Files, Piece
+from zooport_codecs.formats.base import EncodeOptions, Files, Piece, size_of
 from zooport_codecs.formats.onnx import tensors, wire
 from zooport_codecs.formats.onnx.decode import from_proto
 from zooport_codecs.formats.onnx.encode import LARGE_BYTES, to_proto
@@ -30,7 +30,7 @@ _IN_MAIN_FILE = "\0"  # a location that no real file can have
 def read_model(source: Source) -> Net:
     reader = wire.Reader(source.main.read, source.main.size)
     pieces = wire.rewrite_tensors(reader, _is_large, partial(_leave_data_behind, reader))
-    if wire.size_of(pieces) > MAX_MESSAGE_BYTES:
+    if size_of(pieces) > MAX_MESSAGE_BYTES:
         raise ModelError("the model is larger than 2 GB even without its weights")
     try:
         model = ModelProto.FromString(b"".join(pieces))  # type: ignore[arg-type]
@@ -111,7 +111,7 @@ def write_model(net: Net, name: str, options: EncodeOptions) -> Files:
         files[location] = _lay_out(compress(weights, movable), location)
         weights = list(compress(weights, [not flag for flag in movable]))
     pieces = _splice(model, weights)
-    if wire.size_of(pieces) > MAX_MESSAGE_BYTES:
+    if size_of(pieces) > MAX_MESSAGE_BYTES:
         raise ModelError("its sparse tensors and training data exceed protobuf's 2 GB")
     return {name: pieces, **files}
 

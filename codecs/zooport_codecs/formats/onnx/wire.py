@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from zooport_codecs.errors import ModelError
-from zooport_codecs.formats.base import Piece
-from zooport_codecs.graph import Tensor
+from zooport_codecs.formats.base import Piece, size_of
 
 MAX_DEPTH = 100  # protobuf's own limit, which allows 32 levels of nested graphs
 _WINDOW_BYTES = 1 << 14
@@ -112,10 +111,6 @@ class Reader:
                 )
             yield field
             start = field.stop
-
-
-def size_of(pieces: list[Piece]) -> int:
-    return sum(piece.nbytes if isinstance(piece, Tensor) else len(piece) for piece in pieces)
 
 
 def rewrite_tensors(

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from zooport_codecs.formats.base import size_of
 from zooport_codecs.formats.tosa.changes import QUANT_INFO_OF
 from zooport_codecs.formats.tosa.layout import NONE, Layout
 from zooport_codecs.formats.tosa.types import plain
-from zooport_codecs.formats.tosa.wire import ALIGNMENT, Blob, Record, size_of
+from zooport_codecs.formats.tosa.wire import ALIGNMENT, Blob, Record
 from zooport_codecs.graph import Node, Tensor, dtypes
 
 _FLOAT32 = ("min_fp", "max_fp", "pad_const_fp")

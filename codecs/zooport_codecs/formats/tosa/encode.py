@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import groupby
 
-from zooport_codecs.formats.base import Files, Piece
+from zooport_codecs.formats.base import Files, Piece, size_of
 from zooport_codecs.formats.tosa import npy, order, types, wire
 from zooport_codecs.formats.tosa.attributes import padded, write_operator
 from zooport_codecs.formats.tosa.decode import constant_op
@@ -54,20 +54,20 @@ class _Encoder:
 
     def flatbuffer(self, root: Record) -> list[Piece]:
         holders = [(t, p) for t in self._tensors for p in ("", "scale_") if f"{p}data" in t]
-        total = sum(wire.size_of(tensor[f"{prefix}data"]) for tensor, prefix in holders)
+        total = sum(size_of(tensor[f"{prefix}data"]) for tensor, prefix in holders)
         if total <= MAX_INLINE_BYTES or not since(self.version, "1.0"):
             return wire.write(root, self._layout, self._identifier)
         blobs = [tensor.pop(f"{prefix}data") for tensor, prefix in holders]
         for (tensor, prefix), blob in zip(holders, blobs, strict=True):
-            tensor |= {f"{prefix}offset": 0, f"{prefix}size": wire.size_of(blob)}
+            tensor |= {f"{prefix}offset": 0, f"{prefix}size": size_of(blob)}
         # The offsets count from the start of the file, and filling them in moves nothing.
-        end = wire.size_of(wire.write(root, self._layout, self._identifier))
+        end = size_of(wire.write(root, self._layout, self._identifier))
         after: list[Piece] = []
         for (tensor, prefix), blob in zip(holders, blobs, strict=True):
             gap = -end % wire.ALIGNMENT
             after += [bytes(gap), *blob]
             tensor[f"{prefix}offset"] = end + gap
-            end += gap + wire.size_of(blob)
+            end += gap + size_of(blob)
         return wire.write(root, self._layout, self._identifier) + after
 
     def block(self, graph: Graph) -> Record:

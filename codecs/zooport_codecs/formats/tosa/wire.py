@@ -14,7 +14,7 @@ import flatbuffers
 import numpy as np
 
 from zooport_codecs.errors import ModelError
-from zooport_codecs.formats.base import Piece
+from zooport_codecs.formats.base import Piece, size_of
 from zooport_codecs.formats.overlap import Overlap
 from zooport_codecs.formats.source import SourceFile
 from zooport_codecs.formats.tosa.changes import UNIONS
@@ -194,10 +194,6 @@ def _member(layout: Layout, kind: str, number: int) -> str:
         return layout.members[kind][number]
     except KeyError:
         raise MisfitError(f"{number} is not a known {kind}") from None
-
-
-def size_of(pieces: Blob | list[Piece]) -> int:
-    return sum(len(piece) if isinstance(piece, bytes) else piece.nbytes for piece in pieces)
 
 
 def write(root: Record, layout: Layout, identifier: bytes | None) -> list[Piece]:
