@@ -20,7 +20,7 @@ from typing import Any, NamedTuple, get_args
 from zooport.isolation import NO_TELEMETRY
 from zooport.options import ModelOptions, Weights
 from zooport.passes.onnx import default, weights
-from zooport.verify import Trial, Verdict
+from zooport.verify import Verdict, VerifyContext
 from zooport.verify.onnx import OnnxVerifier
 from zooport.verify.onnx.inputs import Inputs
 from zooport_codecs.errors import ModelError
@@ -66,7 +66,9 @@ def error_of(verdict: Verdict) -> str:
 
 def measure(source: Path, scratch: Path, runs: int) -> tuple[Result, list[Result]]:
     """The figures for the model with its own weights, and for each type."""
-    trial = Trial(lambda: read_net(source), lambda: source, ModelOptions(), scratch, 8 << 30, 600)
+    trial = VerifyContext(
+        lambda: read_net(source), lambda: source, ModelOptions(), scratch, 8 << 30, 600
+    )
     verifier, exact = OnnxVerifier(trial), read_net(source)
     size = sum(file.stat().st_size for file in source.parent.glob(f"{source.name}*"))
     default.PASSES.apply(exact)

@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.zoos import save_convnet
 from zooport.isolation import NO_TELEMETRY
-from zooport_codecs.storage import Place
+from zooport_codecs.storage import Location
 
 os.environ.update(NO_TELEMETRY, AWS_EC2_METADATA_DISABLED="true")
 
@@ -22,7 +22,7 @@ settings.load_profile("seeded")
 @pytest.fixture
 def in_process(monkeypatch):
     """Do tasks in the test's own process, which has imported everything already."""
-    monkeypatch.setattr(Place, "is_private", True)
+    monkeypatch.setattr(Location, "is_process_local", True)
 
 
 @pytest.fixture

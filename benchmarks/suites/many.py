@@ -9,7 +9,7 @@ from benchmarks import generate, measure
 from benchmarks.bench import Bench, convert, require_versions
 from benchmarks.report import Target, number
 from zooport_codecs.document.header import read_header, write_header
-from zooport_codecs.storage import Place
+from zooport_codecs.storage import Location
 from zooport_codecs.store import Store, Version
 
 MODELS = 1_000
@@ -19,7 +19,7 @@ LINEAR = 12  # ten times the work may take this many times as long
 
 def add_history(store: Path) -> None:
     """Repeat each model's document as later versions, which is cheaper than more conversions."""
-    for version in Store.open(Place.of(store)).current().values():
+    for version in Store.open(Location.of(store)).current().values():
         data = (store / version.key).read_bytes()
         header, _, body_start = read_header(data)
         for _ in range(VERSIONS - 1):

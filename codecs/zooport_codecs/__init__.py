@@ -1,3 +1,3 @@
 """What a net is, and how it is read and written."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -1,4 +1,4 @@
-"""Formats, passes, migrations and verifiers are entry points, ours like anyone else's."""
+"""Formats, passes, migrations, translators and verifiers are entry points, ours included."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def _groups() -> dict[str, dict[str, EntryPoint]]:
 
     installed = entry_points()  # once, since this looks at every distribution
     groups: dict[str, dict[str, EntryPoint]] = defaultdict(dict)
-    for kind in ("formats", "passes", "migrations", "verifiers"):
+    for kind in ("formats", "passes", "migrations", "translators", "verifiers"):
         points = sorted(installed.select(group=f"zooport.{kind}"), key=lambda point: point.name)
         groups[kind] = {point.name: point for point in points}
     return groups

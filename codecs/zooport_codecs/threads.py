@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 
-class Crew:
+class BoundedThreadPool:
     """A thread pool with a short queue, which raises the first error of any job.
 
     `submit` waits while the queue is full, so that a fast producer cannot fill the memory.

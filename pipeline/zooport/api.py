@@ -14,7 +14,7 @@ from zooport.config import Settings
 from zooport.results import RunResult
 from zooport.run.session import Session
 from zooport.terminal.progress import Progress, on_stderr
-from zooport_codecs.storage import Place
+from zooport_codecs.storage import Location
 from zooport_codecs.store import Store, layout
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def convert(
     from zooport.run.convert import Converter
 
     with _session("convert", store, Settings.load(config, options), client, progress) as session:
-        Converter(Place.of(source, session.options.source_options), session).run()
+        Converter(Location.of(source, session.options.source_options), session).run()
     return session.result
 
 
@@ -72,7 +72,7 @@ def export(
 
     with _session("export", store, Settings.load(config, options), client, progress) as session:
         layout.require_store(session.store.folder)
-        exporter = Exporter(Place.of(dest, session.options.dest_options), session)
+        exporter = Exporter(Location.of(dest, session.options.dest_options), session)
         exporter.run([models] if isinstance(models, str) else models)
     return session.result
 
@@ -80,5 +80,7 @@ def export(
 def _session(
     command: str, store: Where, settings: Settings, client: Client | None, progress: bool
 ) -> Session:
-    place = Place.of(store, settings.options.store_options)
-    return Session(command, Store(place), settings, client, on_stderr() if progress else Progress())
+    location = Location.of(store, settings.options.store_options)
+    return Session(
+        command, Store(location), settings, client, on_stderr() if progress else Progress()
+    )

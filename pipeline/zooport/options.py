@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 Passes = Literal["none", "default", "kernels"]
 Weights = Literal["fp16", "bf16", "int8", "int4"]
 Verify = Literal["off", "auto", "require"]
+To = Literal["onnx", "tflite", "openvino"]
 
 
 def _about(description: str, **limits: float) -> dict[str, Any]:
@@ -44,6 +45,10 @@ class ModelOptions(_Strict):
     )
     source_version: dict[str, str] = field(
         default_factory=dict, metadata=_about("The version of files that do not state theirs.")
+    )
+    to: To | None = field(default=None, metadata=_about("Translate models to this format."))
+    signature: str | None = field(
+        default=None, metadata=_about("The TFLite signature to translate; by default the first.")
     )
     dim: dict[str, int] = field(
         default_factory=dict, metadata=_about("Fixed sizes for named dimensions.")

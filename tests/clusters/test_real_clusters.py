@@ -22,7 +22,7 @@ from tests.support.zoos import (
     with_plugins,
 )
 from zooport.run.cluster import ClusterError
-from zooport_codecs.storage import Place
+from zooport_codecs.storage import Location
 
 pytestmark = pytest.mark.slow
 
@@ -160,7 +160,7 @@ def test_a_scheduler_that_is_empty_then_frozen_then_lost(zoo, traps, store, tmp_
             cluster.scheduler.kill()
             _, err = finish(job, status=1)
             assert err.splitlines()[-1] == "error: the connection to the Dask scheduler is lost"
-    assert not Place.of(store).open().list("leases")
+    assert not Location.of(store).open().list("leases")
 
 
 def test_a_scheduler_that_cannot_be_reached(zoo, store):

@@ -5,7 +5,7 @@ import pytest
 from tests.support.zoos import opened
 from zooport.report import write_report
 from zooport.results import ModelResult, RunResult
-from zooport_codecs.storage import Place
+from zooport_codecs.storage import Location
 from zooport_codecs.store import layout, records
 
 pytestmark = pytest.mark.slow
@@ -52,7 +52,7 @@ NIGHT = [
 @pytest.fixture
 def show(browser, store, tmp_path):
     """Opens the page about a run of these models, and afterwards expects a clean console."""
-    layout.create(Place.of(store).open())
+    layout.create(Location.of(store).open())
     page = tmp_path / "page.html"
 
     def show(models, before=None, screen=None, **facts):

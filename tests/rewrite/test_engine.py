@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from tests.support.onnx_models import assert_same_outputs, parse, run, to_model
+from zooport.dialects.onnx.dialect import OnnxDialect
 from zooport.options import ModelOptions
 from zooport.passes import PassSet
-from zooport.passes.onnx.dialect import Onnx
 from zooport.rewrite import RuleError, const, dead_code, either, op, optional, rule
 from zooport_codecs.formats.onnx.decode import from_proto
 
@@ -26,7 +26,7 @@ def rewritten(body, *rules, outputs="float[2] y", options=None, **weights):
     """The operators that are left and the journal, after checking that the outputs are the same."""
     model = parse(f"g (float[2] x) => ({outputs}) {{ {body} }}", **weights)
     net = from_proto(model)
-    journal = PassSet(rules, Onnx).apply(net, options)
+    journal = PassSet(rules, OnnxDialect).apply(net, options)
     ops = [node.op for graph in net.walk() for node in graph.nodes]
     assert_same_outputs(run(to_model(net), X), run(model, X))
     return ops, journal

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import servers
-from zooport_codecs.storage import Place
+from zooport_codecs.storage import Location
 
 os.environ.update(servers.NO_CLOUD)
 
@@ -23,7 +23,7 @@ class Site:
         return Site(f"{self.url}/{name}", self.options)
 
     def open(self):
-        return Place.of(self.url, self.options).open()
+        return Location.of(self.url, self.options).open()
 
     def upload(self, folder):
         for path in filter(Path.is_file, folder.rglob("*")):

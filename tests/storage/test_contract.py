@@ -70,7 +70,7 @@ def test_listings_keep_to_their_folder_and_are_never_stale(site):
 def test_odd_names_are_plain_text(site):
     folder = (site / "odd #[root]").open()
     keys = {f"{name}/{name}.bin" for name in ODD_NAMES}
-    folder.each(lambda key: folder.write(key, key.encode()), keys)
+    folder.map_io(lambda key: folder.write(key, key.encode()), keys)
     assert folder.list().keys() == keys
     assert folder.children() == set(ODD_NAMES)
     for name in ODD_NAMES:

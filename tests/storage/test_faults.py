@@ -14,7 +14,7 @@ import zooport
 from tests.support import servers
 from tests.support.zoos import assert_sound, cli, numbers, statuses
 from zooport_codecs.errors import MissingExtraError, StorageError, UsageError
-from zooport_codecs.storage import Place
+from zooport_codecs.storage import Location
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -54,8 +54,8 @@ def test_a_quiet_night_costs_nothing_per_model(bucket, proxy, zoo):
 @only("seaweedfs")
 def test_a_listing_costs_one_request_per_thousand_files(bucket, proxy):
     folder = bucket.open()
-    folder.each(lambda index: folder.write(f"zoo/{index % 50}/{index}", b"x"), range(1001))
-    assert len(Place.of(bucket.url, proxy.server.options).open().list("zoo")) == 1001
+    folder.map_io(lambda index: folder.write(f"zoo/{index % 50}/{index}", b"x"), range(1001))
+    assert len(Location.of(bucket.url, proxy.server.options).open().list("zoo")) == 1001
     assert len(proxy.requests) == 2
 
 
@@ -94,14 +94,14 @@ def test_a_job_gets_through_503s_and_resets(bucket, proxy, zoo, tmp_path):
 def test_a_fault_that_outlasts_the_librarys_own_tries_is_retried(bucket, proxy):
     faults = iter([503, "reset", 503, "reset after", 503])
     proxy.fault = lambda request: next(faults, None)
-    Place.of(bucket.url, proxy.server.options).open().write("key", b"data")
+    Location.of(bucket.url, proxy.server.options).open().write("key", b"data")
     assert bucket.open().read("key") == b"data"
     assert len(proxy.requests) == 6
 
 
 def test_a_service_that_stays_down_is_given_up_on(bucket, proxy, no_waiting):
     proxy.fault = lambda request: 503
-    folder = Place.of(bucket.url, proxy.server.options).open()
+    folder = Location.of(bucket.url, proxy.server.options).open()
     with pytest.raises(StorageError, match=f"cannot read {bucket.url}/key: "):
         folder.read("key")
     assert 3 <= len(proxy.requests) <= 12
@@ -152,7 +152,7 @@ def test_an_endpoint_that_refuses_connections(protocol, zoo, tmp_path, no_waitin
 def test_a_missing_extra_names_the_install_command(protocol, library, extra, monkeypatch):
     monkeypatch.setitem(sys.modules, library, None)
     with pytest.raises(MissingExtraError, match=rf"needs {library}.*pip install '\.\[{extra}\]'"):
-        Place.of(f"{protocol}://bucket").open()
+        Location.of(f"{protocol}://bucket").open()
 
 
 @only("seaweedfs", "azurite")
@@ -174,7 +174,7 @@ def test_keys_are_never_stored_or_shown(given_in, server, bucket, zoo, monkeypat
         converted = zooport.convert(source.url, store.url, **sides)
         exported = zooport.export(store.url, f"{bucket.url}/out", **sides)
     assert len(converted.failed) == 1 and exported.ok
-    said = f"{converted} {exported} {Place.of(store.url, options)} {caplog.text}"
+    said = f"{converted} {exported} {Location.of(store.url, options)} {caplog.text}"
     assert servers.SECRET not in said + everything_in(bucket.open())
 
 
@@ -224,4 +224,4 @@ def test_a_web_address_with_a_signature_or_a_login(login, query, zoo, store):
         assert statuses(result) == {"b.onnx": "converted"}
         with pytest.raises(zooport.ZooportError) as raised:
             zooport.convert(url.replace("b.onnx", "none.onnx"), store)
-    assert "shown" not in f"{result} {raised.value} {everything_in(Place.of(store).open())}"
+    assert "shown" not in f"{result} {raised.value} {everything_in(Location.of(store).open())}"

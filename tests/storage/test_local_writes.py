@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from zooport_codecs.errors import StorageError
-from zooport_codecs.storage import Place, direct, flushing, local, mounts
+from zooport_codecs.storage import Location, direct, flushing, local, mounts
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="this is Linux's own")
 
@@ -69,7 +69,7 @@ def test_a_disk_may_ask_for_a_larger_alignment(tmp_path, monkeypatch):
 
 
 def test_a_batch_that_fails_leaves_what_was_there(tmp_path):
-    folder = Place.of(tmp_path).open()
+    folder = Location.of(tmp_path).open()
     folder.write("a/old", b"old")
     with pytest.raises(KeyboardInterrupt), folder.batch() as write:
         write("a/old", [b"new"])
@@ -81,7 +81,7 @@ def test_a_batch_that_fails_leaves_what_was_there(tmp_path):
 def test_only_so_much_waits_under_temporary_names(tmp_path, monkeypatch):
     """A process that is killed leaves those files behind."""
     monkeypatch.setattr(local, "_WAITING_BYTES", 1000)
-    folder = Place.of(tmp_path).open()
+    folder = Location.of(tmp_path).open()
     with folder.batch() as write:
         for index in range(10):
             write(f"a/{index}", [bytes(300)])
@@ -90,7 +90,7 @@ def test_only_so_much_waits_under_temporary_names(tmp_path, monkeypatch):
 
 
 def test_an_old_file_does_not_pass_for_a_new_one_that_vanished(tmp_path, monkeypatch, no_waiting):
-    folder, replace = Place.of(tmp_path).open(), os.replace
+    folder, replace = Location.of(tmp_path).open(), os.replace
     folder.write("file", b"damaged")
     monkeypatch.setattr(os, "replace", lambda old, new: (os.unlink(old), replace(old, new)))
     with pytest.raises(StorageError, match="cannot write"), folder.batch() as write:
@@ -101,7 +101,7 @@ def test_a_flush_that_fails_is_not_tried_again(tmp_path, monkeypatch):
     """The kernel reports lost data once; a second flush would succeed without writing it."""
     answers = iter([fail(errno.EIO), *[os.fsync] * 9])
     monkeypatch.setattr(os, "fsync", lambda descriptor: next(answers)(descriptor))
-    folder = Place.of(tmp_path).open()
+    folder = Location.of(tmp_path).open()
     with pytest.raises(StorageError, match="cannot flush"), folder.batch() as write:
         write("file", [b"data"])
     assert not folder.keys()
@@ -139,5 +139,5 @@ def test_a_fault_of_the_whole_flush_is_raised():
 @pytest.mark.parametrize(("filesystem", "threaded"), [("xfs", False), ("nfs4", True)])
 def test_small_calls_overlap_only_on_a_network(filesystem, threaded, tmp_path, pretend):
     pretend(filesystem)
-    threads = Place.of(tmp_path).open().gather(lambda _: threading.get_ident(), range(20))
+    threads = Location.of(tmp_path).open().map_small_io(lambda _: threading.get_ident(), range(20))
     assert (threading.get_ident() not in threads) == threaded

@@ -13,7 +13,7 @@ from zooport.catalog import Weight
 from zooport_codecs.errors import DamageError, ZooportError
 from zooport_codecs.formats.source import SourceFile
 from zooport_codecs.graph import ArrayTensor, derived, dtypes
-from zooport_codecs.storage import Place
+from zooport_codecs.storage import Location
 from zooport_codecs.store import chunks, layout, snapshot
 from zooport_codecs.store.array_writer import ArrayWriter
 from zooport_codecs.store.arrays import StoredTensor
@@ -22,7 +22,7 @@ from zooport_codecs.store.arrays import StoredTensor
 @pytest.fixture
 def folder(store, monkeypatch):
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 512)
-    folder = Place.of(store).open()
+    folder = Location.of(store).open()
     layout.create(folder)
     return folder
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from numcodecs import blosc as library
 
 from zooport_codecs.graph import ArrayTensor
-from zooport_codecs.storage import Place
+from zooport_codecs.storage import Location
 from zooport_codecs.store import blosc
 from zooport_codecs.store.array_writer import ArrayWriter
 
@@ -64,7 +64,7 @@ def test_frames_are_about_as_small_as_those_of_blosc(kind, dtype):
 @pytest.mark.parametrize("kind", ["weights", "noise"])
 def test_tensorstore_reads_several_blocks_and_a_short_one(kind, store):
     flat = sample(kind, "float32", 1_000_003)
-    writer = ArrayWriter(Place.of(store).open())
+    writer = ArrayWriter(Location.of(store).open())
     (address,) = writer.write([ArrayTensor(flat)])
     writer.commit()
     spec = {"driver": "zarr3", "kvstore": f"file://{store}/weights.zarr/{address}/"}

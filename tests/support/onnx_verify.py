@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 
 from zooport.options import ModelOptions
-from zooport.verify import Trial
+from zooport.verify import VerifyContext
 from zooport.verify.onnx import OnnxVerifier
 from zooport_codecs.formats import read_net
 
@@ -24,7 +24,7 @@ def verifier_for(source, folder, memory=2 << 30, timeout=120, **options):
     path, scratch = saved(source, folder), Path(tempfile.mkdtemp(dir=folder))
     settings = ModelOptions(**options)
     return OnnxVerifier(
-        Trial(lambda: read_net(path), lambda: path, settings, scratch, memory, timeout)
+        VerifyContext(lambda: read_net(path), lambda: path, settings, scratch, memory, timeout)
     )
 
 

@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from tests.support.onnx_models import assert_same_outputs, parse, run
 from tests.support.shared import ROOT
 from zooport.cli import cli as commands
-from zooport_codecs.storage import Place
+from zooport_codecs.storage import Location
 from zooport_codecs.store import Store
 from zooport_codecs.store.check import check
 
@@ -58,7 +58,7 @@ def assert_computes(path, seed, head_seed=None):
 
 
 def opened(store, options=None):
-    return Store.open(Place.of(store, options))
+    return Store.open(Location.of(store, options))
 
 
 def assert_sound(store, options=None):

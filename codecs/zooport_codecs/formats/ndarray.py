@@ -54,8 +54,8 @@ class _Elements(Tensor):
         self._big_endian = big_endian
 
     @property
-    def is_at_hand(self) -> bool:
-        return self._data.is_at_hand
+    def is_cheap_to_reread(self) -> bool:
+        return self._data.is_cheap_to_reread
 
     def read(self, start: int, stop: int) -> Array:
         width = self.carrier.itemsize

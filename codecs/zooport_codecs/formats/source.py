@@ -18,7 +18,7 @@ from blake3 import blake3
 
 from zooport_codecs.errors import ModelError, ZooportError
 from zooport_codecs.graph import Array, Tensor, dtypes, packing
-from zooport_codecs.storage import Entry, Folder, Place
+from zooport_codecs.storage import Entry, Folder, Location
 from zooport_codecs.storage.folder import join
 
 RANGE_BYTES = 8 << 20
@@ -101,7 +101,7 @@ class FileSpan(Tensor):
         self.offset = offset
 
     @property
-    def is_at_hand(self) -> bool:
+    def is_cheap_to_reread(self) -> bool:
         return True
 
     def read(self, start: int, stop: int) -> Array:
@@ -125,8 +125,8 @@ class Source:
 
     @classmethod
     def at(cls, path: str | os.PathLike[str]) -> Source:
-        place, name = Place.of(path).split()
-        return cls(place.open(), name)
+        location, name = Location.of(path).split()
+        return cls(location.open(), name)
 
     @property
     def main(self) -> SourceFile:
@@ -202,7 +202,7 @@ class Source:
                     file.seek(start)
                     file.write(data)
 
-        self._folder.each(fetch, range(min(RANGES_AT_ONCE, -(-entry.size // RANGE_BYTES))))
+        self._folder.map_io(fetch, range(min(RANGES_AT_ONCE, -(-entry.size // RANGE_BYTES))))
         return path
 
 

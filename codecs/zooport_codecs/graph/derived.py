@@ -25,8 +25,8 @@ class _Reshaped(Tensor):
         self.source: Tensor = source.source if isinstance(source, _Reshaped) else source
 
     @property
-    def is_at_hand(self) -> bool:
-        return self.source.is_at_hand
+    def is_cheap_to_reread(self) -> bool:
+        return self.source.is_cheap_to_reread
 
     def read(self, start: int, stop: int) -> Array:
         return self.source.read(start, stop)

@@ -56,8 +56,8 @@ class _Unpacked(Tensor):
         self._data = data
 
     @property
-    def is_at_hand(self) -> bool:
-        return self._data.is_at_hand
+    def is_cheap_to_reread(self) -> bool:
+        return self._data.is_cheap_to_reread
 
     def read(self, start: int, stop: int) -> Array:
         bits, carrier = dtypes.lookup(self.dtype)
@@ -94,6 +94,6 @@ def packed(tensor: Tensor) -> Tensor:
     return tensor if bits == carrier.itemsize * 8 else _Packed(tensor)
 
 
-def spelling(tensor: Tensor) -> Tensor | None:
+def raw_bytes_of(tensor: Tensor) -> Tensor | None:
     """The uint8 tensor that `tensor` was `unpacked` from, if it was."""
     return tensor._data if isinstance(tensor, _Unpacked) else None

@@ -53,7 +53,7 @@ class Tensor(ABC):
         return self.size * self.carrier.itemsize
 
     @property
-    def is_at_hand(self) -> bool:
+    def is_cheap_to_reread(self) -> bool:
         """Whether a `read` costs no more than a copy, from memory or from a local file."""
         return False
 
@@ -119,7 +119,7 @@ class ArrayTensor(Tensor):
         return cls(np.frombuffer(data, np.uint8))
 
     @property
-    def is_at_hand(self) -> bool:
+    def is_cheap_to_reread(self) -> bool:
         return True
 
     def read(self, start: int, stop: int) -> Array:

@@ -1,6 +1,6 @@
 """Folders on local disks and fsspec filesystems, with atomic writes, retries and safe messages."""
 
 from zooport_codecs.storage.folder import Entry, Folder
-from zooport_codecs.storage.place import Place
+from zooport_codecs.storage.location import Location
 
-__all__ = ["Entry", "Folder", "Place"]
+__all__ = ["Entry", "Folder", "Location"]

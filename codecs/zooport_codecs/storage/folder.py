@@ -105,7 +105,7 @@ class Folder(ABC):
     def prune(self, prefix: str) -> None:  # noqa: B027 - object stores have no folders
         """Remove the empty folders below `prefix`, and that one too unless it ends in `/`."""
 
-    def each(self, function: Callable[[T], R], items: Iterable[T]) -> tuple[R, ...]:
+    def map_io(self, function: Callable[[T], R], items: Iterable[T]) -> tuple[R, ...]:
         """`map`, with as many calls under way as suits this filesystem."""
         items = tuple(items)
         if len(items) < self.threaded_from:
@@ -113,9 +113,9 @@ class Folder(ABC):
         with ThreadPoolExecutor(self.concurrency) as pool:
             return tuple(pool.map(function, items))
 
-    def gather(self, function: Callable[[T], R], items: Iterable[T]) -> tuple[R, ...]:
-        """`each`, for calls that move little data, and so wait only where storage is distant."""
-        return self.each(function, items)
+    def map_small_io(self, function: Callable[[T], R], items: Iterable[T]) -> tuple[R, ...]:
+        """`map_io`, for calls that move little data, and so wait only where storage is distant."""
+        return self.map_io(function, items)
 
     def _try(self, verb: str, key: str, operation: Callable[[], T]) -> T:
         pauses = iter(BACKOFF_SECONDS)

@@ -44,9 +44,9 @@ class LocalFolder(Folder):
     def keys(self, prefix: str = "") -> Iterable[str]:
         return self._try("list", prefix, lambda: [key for key, _ in self._walk(prefix, True)])
 
-    def gather(self, function: Callable[[T], R], items: Iterable[T]) -> tuple[R, ...]:
+    def map_small_io(self, function: Callable[[T], R], items: Iterable[T]) -> tuple[R, ...]:
         if is_networked(self.url):
-            return self.each(function, items)
+            return self.map_io(function, items)
         return tuple(map(function, items))  # threads would only fight for the GIL
 
     def _list(self, prefix: str, hidden: bool) -> dict[str, Entry]:
@@ -144,7 +144,7 @@ class LocalFolder(Folder):
             yield write
             # Content before names: we may be replacing another writer's file that is in use.
             self._flush_paths(waiting.values(), flush_all)
-            self.gather(lambda key: self._put_in_place(key, waiting[key]), waiting)
+            self.map_small_io(lambda key: self._put_in_place(key, waiting[key]), waiting)
             self._flush_paths(self._folders_above(keys), flush_all)
 
     def _put_in_place(self, key: str, temporary: str) -> None:
@@ -180,7 +180,7 @@ class LocalFolder(Folder):
     ) -> None:
         try:
             if not (at_once and at_once(paths)):
-                self.each(flush_path, paths)
+                self.map_io(flush_path, paths)
         except OSError as error:  # never retried, since a fault is reported only once
             raise self._failure("flush", "", error) from None
 

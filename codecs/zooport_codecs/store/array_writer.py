@@ -15,7 +15,7 @@ from zooport_codecs.storage.folder import Writer, size_of
 from zooport_codecs.store.arrays import StoredTensor, array_key
 from zooport_codecs.store.chunks import Grid
 from zooport_codecs.store.snapshot import Snapshots
-from zooport_codecs.threads import Crew
+from zooport_codecs.threads import BoundedThreadPool
 
 _THREADED_BYTES = 256 << 10  # a smaller tensor is mostly Python's work, which threads cannot share
 
@@ -48,12 +48,12 @@ class ArrayWriter:
         with (
             self._folder.batch() as write,
             ThreadPoolExecutor(self._threads) as helpers,
-            Crew(self._threads) as crew,
+            BoundedThreadPool(self._threads) as pool,
         ):
             store = partial(self._write, write=write, helpers=helpers)
             for tensor in large:
-                crew.submit(store, tensor)
-            self._folder.gather(store, distinct[len(large) :])
+                pool.submit(store, tensor)
+            self._folder.map_small_io(store, distinct[len(large) :])
         return [self._addresses[tensor] for tensor in tensors]
 
     def commit(self) -> None:
@@ -64,7 +64,7 @@ class ArrayWriter:
             write(array_key(address), [json.dumps(metadata).encode()])
 
         with self._folder.batch() as write:
-            self._folder.gather(mark, self._new)
+            self._folder.map_small_io(mark, self._new)
 
     def _write(self, tensor: Tensor, write: Writer, helpers: ThreadPoolExecutor) -> None:
         stored = isinstance(tensor, StoredTensor)  # whose address is known without reading it

@@ -45,7 +45,7 @@ class StoredTensor(Tensor):
             part = self.chunk(index)[max(0, start - low) : stop - low]
             flat[max(low, start) - start : min(high, stop) - start] = part
 
-        self.folder.each(fill, range(first, last + 1))
+        self.folder.map_io(fill, range(first, last + 1))
         return flat
 
     def chunk(self, index: int) -> Array:

@@ -58,9 +58,9 @@ def check(store: Store, read_data: bool = False) -> CheckResult:
                 arrays.setdefault(address, array)
                 users[address].append(version)
 
-    store.folder.gather(read_graph, versions)
+    store.folder.map_small_io(read_graph, versions)
     files = store.folder.list(WEIGHTS)
-    faults = store.folder.each(lambda array: _fault(array, files, read_data), arrays.values())
+    faults = store.folder.map_io(lambda array: _fault(array, files, read_data), arrays.values())
     for address, fault in zip(arrays, faults, strict=True):
         affected = sorted(v for v in users[address] if fault and store.folder.stat(v.key))
         if fault and affected:

@@ -57,7 +57,7 @@ def collect(store: Store, retention: Retention, dry_run: bool = False) -> Garbag
         graphs = {version.key for version in garbage.versions}
         marks = {key for key in garbage.files if key.endswith(f"/{ZARR_JSON}")}
         for keys in (graphs, marks, garbage.files.keys() - graphs - marks):
-            store.folder.each(delete, sorted(keys))
+            store.folder.map_io(delete, sorted(keys))
             store.folder.flush(keys)
         lease.require()
         store.folder.prune(f"{WEIGHTS}/")
@@ -73,7 +73,7 @@ def _find(store: Store, retention: Retention, now: float) -> Garbage:
         for problem in missing_graphs(history, tagged, recorded_versions(store)):
             raise NotFoundError(problem.message)
         versions = [version for versions in history.values() for version in versions]
-        addresses = store.folder.gather(lambda version: _addresses(store, version), versions)
+        addresses = store.folder.map_small_io(lambda version: _addresses(store, version), versions)
     except (DamageError, NotFoundError) as error:
         raise DamageError(f"nothing was removed, because {error}") from None
 

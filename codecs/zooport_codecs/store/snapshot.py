@@ -33,7 +33,7 @@ class Snapshots:
         self._memory = Budget(HOLD_BYTES + 4 * CHUNK_BYTES)
 
     def take(self, tensor: Tensor, grid: Grid) -> AbstractContextManager[Snapshot]:
-        if tensor.is_at_hand and tensor.nbytes > REREAD_BYTES:
+        if tensor.is_cheap_to_reread and tensor.nbytes > REREAD_BYTES:
             return self._reread(tensor, grid)
         return (self._held if tensor.nbytes <= HOLD_BYTES else self._spooled)(tensor, grid)
 

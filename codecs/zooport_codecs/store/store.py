@@ -12,7 +12,7 @@ from zooport_codecs.document.header import BODY_START, Header, read_header, sha2
 from zooport_codecs.document.read import read_body
 from zooport_codecs.errors import DamageError, NotFoundError, ZooportError, did_you_mean
 from zooport_codecs.graph import Net
-from zooport_codecs.storage import Place
+from zooport_codecs.storage import Location
 from zooport_codecs.storage.folder import join
 from zooport_codecs.store import layout, leases
 from zooport_codecs.store.arrays import StoredTensor
@@ -31,14 +31,14 @@ class Loaded(NamedTuple):
 class Store:
     """Making one costs no request; `open` also checks that the store is there and readable."""
 
-    def __init__(self, place: Place) -> None:
-        self.place = place
-        self.folder = place.open()
+    def __init__(self, location: Location) -> None:
+        self.location = location
+        self.folder = location.open()
         self.tags = Tags(self.folder)
 
     @classmethod
-    def open(cls, place: Place) -> Store:
-        store = cls(place)
+    def open(cls, location: Location) -> Store:
+        store = cls(location)
         layout.require_store(store.folder)
         return store
 
@@ -113,7 +113,7 @@ class Store:
             except (DamageError, NotFoundError) as error:
                 return error
 
-        return self.folder.gather(read, versions)
+        return self.folder.map_small_io(read, versions)
 
     def document(self, version: Version) -> tuple[Header, bytes]:
         """The header and the text of the body, both checked."""

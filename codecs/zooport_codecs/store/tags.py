@@ -56,7 +56,7 @@ class Tags:
             return {}
 
         names, found = self.names(), dict[Version, list[str]]()
-        for tag, versions in zip(names, self._folder.each(read, names), strict=True):
+        for tag, versions in zip(names, self._folder.map_io(read, names), strict=True):
             for version in versions.values():
                 found.setdefault(version, []).append(tag)
         return found

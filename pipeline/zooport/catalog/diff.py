@@ -60,7 +60,7 @@ def _weights(store: Store, old: dict[str, Tensor], new: dict[str, Tensor]) -> di
     changed = [name for name in old if name in new and old[name].digest() != new[name].digest()]
     # Passes rename tensors, so one is only added or removed if the other side lacks its content.
     before, after = ({tensor.digest() for tensor in side.values()} for side in (old, new))
-    rows = store.folder.each(
+    rows = store.folder.map_io(
         lambda name: {"name": name, **_distance(old[name], new[name])}, changed
     )
     return {

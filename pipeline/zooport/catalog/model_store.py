@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from zooport.catalog.model import Model, ModelInfo
-from zooport_codecs.storage import Place
+from zooport_codecs.storage import Location
 from zooport_codecs.store import Store, Version
 
 
@@ -15,7 +15,7 @@ def open_store(
     url: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None
 ) -> ModelStore:
     """Open an existing store. Read access is enough."""
-    return ModelStore(Store.open(Place.of(url, storage_options)))
+    return ModelStore(Store.open(Location.of(url, storage_options)))
 
 
 class ModelStore:
@@ -47,7 +47,7 @@ class ModelStore:
         )
 
     def _infos(self, versions: list[Version]) -> list[ModelInfo]:
-        headers = self._store.folder.gather(self._store.header, versions)
+        headers = self._store.folder.map_small_io(self._store.header, versions)
         tags = self._store.tags.by_version(strict=False)
         return [ModelInfo.of(v, h, tags.get(v)) for v, h in zip(versions, headers, strict=True)]
 

@@ -98,7 +98,7 @@ def rollback(
             record["models"].append({**_rows([version])[0], "restores": target.id})
 
         try:
-            store.folder.each(restore, targets)
+            store.folder.map_io(restore, targets)
         finally:
             record["models"].sort(key=lambda row: row["name"])
             if record["models"]:

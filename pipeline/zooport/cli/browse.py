@@ -189,15 +189,13 @@ def view(store: Store, model: str, port: int, no_browser: bool) -> None:
 @json_flag
 def rules(format: str | None, as_json: bool) -> None:
     """List the rules, any of which --skip-rule turns off."""
-    from zooport.passes import stages
+    from zooport.stages.rules import rules_of
     from zooport_codecs.plugins import plugins
 
     if format is not None and format not in plugins("formats"):
         raise UsageError(f"the formats are {', '.join(plugins('formats'))}")
     found = [
-        rule
-        for name in ([format] if format else plugins("formats"))
-        for rule in stages.rules_of(name)
+        rule for name in ([format] if format else plugins("formats")) for rule in rules_of(name)
     ]
     if as_json:
         print_json({"rules": [rule._asdict() for rule in found]})

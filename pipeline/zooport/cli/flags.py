@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
 import click
 
-from zooport.options import Options, Passes, Verify, Weights
+from zooport.options import Options, Passes, To, Verify, Weights
 from zooport_codecs.errors import ZooportError
 
 if TYPE_CHECKING:
@@ -51,6 +51,7 @@ _SHAPES: dict[str, dict[str, Any]] = {
     "passes": {"type": click.Choice(get_args(Passes))},
     "skip_rule": _many("NAME"),
     **dict.fromkeys(("target", "source_version"), _many("FORMAT=VERSION")),
+    "to": {"type": click.Choice(get_args(To))},
     "dim": _many("NAME=SIZE"),
     "weights": {"type": click.Choice(get_args(Weights))},
     "weights_budget": {"metavar": "ERROR"},
@@ -88,7 +89,7 @@ def given(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _open(url: str, config: str | None, store_options: dict[str, Any] | None) -> Store:
-    from zooport_codecs.storage import Place
+    from zooport_codecs.storage import Location
     from zooport_codecs.store import Store
 
     if config or store_options:
@@ -96,7 +97,7 @@ def _open(url: str, config: str | None, store_options: dict[str, Any] | None) ->
 
         settings = Settings.load(config, given({"store_options": store_options}))
         store_options = settings.options.store_options
-    return Store.open(Place.of(url, store_options))
+    return Store.open(Location.of(url, store_options))
 
 
 def on_store(command: Callable[..., Any]) -> Callable[..., Any]:

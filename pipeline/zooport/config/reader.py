@@ -20,7 +20,7 @@ MAX_BYTES = 16 << 20
 MAX_ITEMS = 1_000_000  # with aliases expanded
 MAX_DEPTH = 32
 
-Location: TypeAlias = tuple[str | int, ...]
+KeyPath: TypeAlias = tuple[str | int, ...]
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)(?::-([^}]*))?\}")
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -36,13 +36,13 @@ class Bare(str):
 class ConfigFile:
     path: Path
     data: dict[str, Any] = field(default_factory=dict)
-    lines: dict[Location, int] = field(default_factory=dict)
+    lines: dict[KeyPath, int] = field(default_factory=dict)
 
-    def where(self, location: Location) -> str:
-        location = tuple(map(_spelling, location))
-        while location and location not in self.lines:
-            location = location[:-1]
-        return f"{self.path}, line {self.lines[location]}" if location else str(self.path)
+    def where(self, key_path: KeyPath) -> str:
+        key_path = tuple(map(_spelling, key_path))
+        while key_path and key_path not in self.lines:
+            key_path = key_path[:-1]
+        return f"{self.path}, line {self.lines[key_path]}" if key_path else str(self.path)
 
 
 def _spelling(part: str | int) -> str | int:
@@ -91,24 +91,24 @@ def _syntax_problem(error: yaml.YAMLError) -> str:
     return f", line {error.problem_mark.line + 1}: {error.problem}{hint}"
 
 
-def _convert(node: yaml.Node, location: Location, file: ConfigFile) -> Any:
-    file.lines.setdefault(tuple(map(_spelling, location)), node.start_mark.line + 1)
-    if len(location) > MAX_DEPTH or len(file.lines) > MAX_ITEMS:
+def _convert(node: yaml.Node, key_path: KeyPath, file: ConfigFile) -> Any:
+    file.lines.setdefault(tuple(map(_spelling, key_path)), node.start_mark.line + 1)
+    if len(key_path) > MAX_DEPTH or len(file.lines) > MAX_ITEMS:
         raise UsageError(f"{file.path} has more than {MAX_DEPTH} levels or {MAX_ITEMS:,} items")
     if isinstance(node, yaml.SequenceNode):
-        return [_convert(item, (*location, index), file) for index, item in enumerate(node.value)]
+        return [_convert(item, (*key_path, index), file) for index, item in enumerate(node.value)]
     if isinstance(node, yaml.MappingNode):
-        return _mapping(node, location, file)
+        return _mapping(node, key_path, file)
     assert isinstance(node, yaml.ScalarNode)
     if not node.style and node.value in _NULLS:
         return None
-    text = _VARIABLE.sub(lambda match: _expand(match, file.where(location)), node.value)
+    text = _VARIABLE.sub(lambda match: _expand(match, file.where(key_path)), node.value)
     if not node.style and not text:  # a variable that is empty counts as nothing given
         return None
     return text if node.style else Bare(text)
 
 
-def _mapping(node: yaml.MappingNode, location: Location, file: ConfigFile) -> dict[str, Any]:
+def _mapping(node: yaml.MappingNode, key_path: KeyPath, file: ConfigFile) -> dict[str, Any]:
     own: dict[str, Any] = {}
     merged: dict[str, Any] = {}
     for key, value in node.value:
@@ -118,14 +118,14 @@ def _mapping(node: yaml.MappingNode, location: Location, file: ConfigFile) -> di
         if key.value in own:
             raise UsageError(f"{here}: {key.value!r} is given twice")
         if key.value == "<<":
-            bases = _convert(value, (*location, "<<"), file)
+            bases = _convert(value, (*key_path, "<<"), file)
             for base in reversed(bases) if isinstance(bases, list) else [bases]:
                 if not isinstance(base, dict):
                     raise UsageError(f"{here}: << takes a mapping")
                 merged.update(base)
             continue
-        file.lines[tuple(map(_spelling, (*location, key.value)))] = key.start_mark.line + 1
-        own[key.value] = _convert(value, (*location, key.value), file)
+        file.lines[tuple(map(_spelling, (*key_path, key.value)))] = key.start_mark.line + 1
+        own[key.value] = _convert(value, (*key_path, key.value), file)
     return merged | own
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from zooport.config.globs import matches
-from zooport.config.reader import Location, read_config
+from zooport.config.reader import KeyPath, read_config
 from zooport.options import ModelOptions, Options, Passes, Verify
 
 _MODEL_KEYS = frozenset(item.name for item in fields(ModelOptions))
@@ -79,8 +79,8 @@ def _is_plainly_right(name: str, value: object) -> bool:
     return type(value) is str and value in _CHOICES.get(name, ())
 
 
-def _dotted(location: Location) -> str:
-    return ".".join(map(str, location))
+def _dotted(key_path: KeyPath) -> str:
+    return ".".join(map(str, key_path))
 
 
 def _merged(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:

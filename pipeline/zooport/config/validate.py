@@ -12,7 +12,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from pydantic import TypeAdapter, ValidationError
 
-from zooport.config.reader import Bare, Location
+from zooport.config.reader import Bare, KeyPath
 from zooport.options import Options
 from zooport_codecs.errors import ModelError, UsageError, did_you_mean
 from zooport_codecs.formats.source import contained
@@ -23,7 +23,7 @@ _PATHS = ("verify_data", "metrics")
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([KMGT])(i?)B?", re.I)
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
 
-Problem = tuple[Location, str]
+Problem = tuple[KeyPath, str]
 
 
 @cache
@@ -32,7 +32,7 @@ def adapter() -> TypeAdapter[Options]:
 
 
 def validate(
-    given: Mapping[str, Any], where: Callable[[Location], str], folder: Path
+    given: Mapping[str, Any], where: Callable[[KeyPath], str], folder: Path
 ) -> dict[str, Any]:
     """The options that were given, in their proper types. Paths are relative to `folder`."""
     problems: list[Problem] = []
@@ -49,7 +49,7 @@ def validate(
         problems += _further_problems(result, ())
         if not problems:
             return result
-    raise UsageError("\n".join(f"{where(location)}: {text}" for location, text in problems))
+    raise UsageError("\n".join(f"{where(key_path)}: {text}" for key_path, text in problems))
 
 
 def _given(options: object, keys: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -68,7 +68,7 @@ def _hints(kind: type) -> dict[str, Any]:
     return {item.name: hints[item.name] for item in fields(kind)}
 
 
-def _tidy(value: Any, kind: Any, location: Location, problems: list[Problem]) -> Any:
+def _tidy(value: Any, kind: Any, key_path: KeyPath, problems: list[Problem]) -> Any:
     """Allow the spellings that people use, such as one item for a list; the rest is pydantic's."""
     origin, arguments = get_origin(kind), get_args(kind)
     if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, Mapping | None):
@@ -76,19 +76,19 @@ def _tidy(value: Any, kind: Any, location: Location, problems: list[Problem]) ->
         for key, item in (value or {}).items():
             name = str(key).replace("-", "_")
             if name in known:
-                problems.append(((*location, key), "is given twice"))
+                problems.append(((*key_path, key), "is given twice"))
             elif name not in hints:
-                problems.append(((*location, key), _unknown(name, hints)))
+                problems.append(((*key_path, key), _unknown(name, hints)))
             elif item is not None or type(None) in get_args(hints[name]):
-                known[name] = _tidy(item, hints[name], (*location, name), problems)
+                known[name] = _tidy(item, hints[name], (*key_path, name), problems)
         return known
     if kind is Any:
-        return _storage_option(str(location[-1]), value)
+        return _storage_option(str(key_path[-1]), value)
     if origin is dict and isinstance(value, Mapping):
-        return {k: _tidy(item, arguments[1], (*location, k), problems) for k, item in value.items()}
+        return {k: _tidy(item, arguments[1], (*key_path, k), problems) for k, item in value.items()}
     if origin is tuple and arguments[0] is str:
         items = value if isinstance(value, list | tuple) else [value]
-        return [_tidy(item, str, location, problems) for item in items]
+        return [_tidy(item, str, key_path, problems) for item in items]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     wants_text = kind is str or str in arguments
@@ -126,7 +126,7 @@ def parse_size(text: str) -> int | None:
     return int(float(match[1]) * base ** ("KMGT".index(match[2].upper()) + 1)) or None
 
 
-def _further_problems(options: Mapping[str, Any], at: Location) -> Iterator[Problem]:
+def _further_problems(options: Mapping[str, Any], at: KeyPath) -> Iterator[Problem]:
     for key in ("target", "source_version"):
         for name in options.get(key, ()):
             if name not in plugins("formats"):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from zooport.report import history
 from zooport.report.content import content
 from zooport.report.page import render
-from zooport_codecs.storage import Place
+from zooport_codecs.storage import Location
 from zooport_codecs.store import Store
 
 
@@ -13,8 +13,8 @@ def write_report(store: Store, page: str, run: str | None = None) -> str:
     """Write the page to a path or URL, about the latest run by default. Returns the run's id."""
     result = history.read(store.folder, run or history.latest(store.folder))
     html = render(content(result, history.before(store.folder, result)))
-    beside_store = _bucket(page) == _bucket(store.place.url)
-    folder, name = Place.of(page, store.place.options if beside_store else None).split()
+    beside_store = _bucket(page) == _bucket(store.location.url)
+    folder, name = Location.of(page, store.location.options if beside_store else None).split()
     folder.open().write(name, html.encode())
     return result.id
 

@@ -9,8 +9,8 @@ from typing import Any
 from zooport.report.changes import changes
 from zooport.report.remedies import remedy
 from zooport.results import ModelResult, RunResult
-from zooport.run.transform import NOTHING_CHANGED
 from zooport.terminal.text import safe
+from zooport.verify.reasons import Reason
 from zooport_codecs import __version__
 
 
@@ -33,7 +33,7 @@ def _row(model: ModelResult, command: str) -> dict[str, Any]:
             model, nodes_before=model.nodes_after, bytes_before=model.bytes_after, rules={}
         )
     row = {key: value for key, value in vars(model).items() if value or key == "max_error"}
-    if model.verification_reason == NOTHING_CHANGED:
+    if model.verification_reason == Reason.NOTHING_CHANGED:
         row["intact"] = True
     if model.status == "failed":
         cause = (model.error or "").removeprefix(f"{model.name}: ")

@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from typing import Any, Generic
 
 from zooport.options import ModelOptions
-from zooport.rewrite import edit
+from zooport.rewrite import replace
+from zooport.rewrite.editor import Declined
 from zooport.rewrite.index import Index, index_of
-from zooport.rewrite.match import D, Declined, Match
+from zooport.rewrite.journal import Journal
+from zooport.rewrite.match import D, Match
 from zooport.rewrite.pattern import Bindings, Operator
 from zooport.rewrite.rule import Rule, Sweep, editable_graphs
-from zooport_codecs.errors import ZooportError
+from zooport_codecs.errors import ErrorKind, ZooportError
 from zooport_codecs.graph import COMPOSITE, Node
 
 STEPS_PER_NODE = 50
@@ -25,23 +26,9 @@ class RuleError(ZooportError):
     """A rule crashed or would not stop. The net may be half edited, so start again without it."""
 
     def __init__(self, rule: str, fault: str) -> None:
-        super().__init__(f"the rule {rule} {fault}")
+        super().__init__(f"the rule {rule} {fault}", kind=ErrorKind.BUG)
         self.rule = rule
-
-
-@dataclass
-class Journal:
-    """What was done to a net."""
-
-    rules: Counter[str] = field(default_factory=Counter)
-    declined: Counter[tuple[str, str]] = field(default_factory=Counter)  # by rule and reason
-    steps: list[str] = field(default_factory=list)  # of migrations, such as "0.25 -> 0.30"
-    warnings: list[str] = field(default_factory=list)
-    details: dict[str, Any] = field(default_factory=dict)  # plain data for the stored header
-
-    @property
-    def changed(self) -> bool:
-        return bool(self.rules or self.steps)
+        self.fault = fault
 
 
 class Rewriter(Generic[D]):
@@ -108,11 +95,11 @@ class Rewriter(Generic[D]):
                     _check_inner_nodes(match, found)
                     replacement = rule.function(match, *map(found.get, rule.captures))
                     if replacement is not None:
-                        return edit.apply(match, replacement)
+                        return replace.apply(match, replacement)
                 except Declined as reason:
                     self.journal.declined[rule.name, str(reason)] += 1
                 if match.new_nodes:
-                    edit.discard(match)
+                    replace.discard(match)
         except Exception:
             with _blame(rule, node.label):  # entered late, since this is the hottest loop
                 raise

@@ -13,13 +13,13 @@ from zooport.run.session import Session
 from zooport.run.survey import Survey, only
 from zooport.run.tasks import Outcome, describe
 from zooport_codecs.errors import ModelError, StorageError
-from zooport_codecs.storage import Place
+from zooport_codecs.storage import Location
 from zooport_codecs.store import layout
 from zooport_codecs.store.versions import check_name, folded
 
 
 class Converter:
-    def __init__(self, source: Place, session: Session) -> None:
+    def __init__(self, source: Location, session: Session) -> None:
         self.session, self.options, self.result = session, session.options, session.result
         self.result.source = repr(source)
         self.store_exists = layout.require_store_or_room(session.store.folder)
@@ -64,7 +64,7 @@ class Converter:
                 self.result.models.append(recalled(name, memo))
                 if self.options.adopt:
                     self.memory.note(key, memo | {"adopted": memo.get("source_digest")})
-        settled = self.session.store.folder.gather(self._settle, doubtful)
+        settled = self.session.store.folder.map_small_io(self._settle, doubtful)
         return [*tasks, *(task for task, done in zip(doubtful, settled, strict=True) if not done)]
 
     def _name_problem(self, name: str) -> str | None:
@@ -125,7 +125,7 @@ class Converter:
             tasks = [task for task in tasks if not task.reason]  # these must compare content
         zoo = self.survey.zoo
         witness = "" if zoo.versions or not tasks else tasks[0].key
-        for task, outcome in self.session.execute(tasks, zoo.place, witness):
+        for task, outcome in self.session.execute(tasks, zoo.location, witness):
             self.store_exists = True
             self._remember(task, outcome)
             self._save(only_if_due=True)

@@ -6,12 +6,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from zooport.passes import stages
 from zooport.run import publish
 from zooport.run.effective import Effective
 from zooport.run.origins import FileOrigin, Origin, StoredOrigin, named_dims
-from zooport.run.tasks import Context, Means, Outcome, Stopwatch, Task, describe
-from zooport.run.transform import Transformer
+from zooport.run.tasks import Context, Means, Outcome, Task, describe
+from zooport.stages.order import stages_for
+from zooport.stages.run import run_stages
+from zooport.stages.stage import Passes, Resources
+from zooport.stages.stopwatch import Stopwatch
 from zooport_codecs import __version__
 from zooport_codecs.document.header import Header
 from zooport_codecs.errors import DamageError, NotFoundError, ZooportError
@@ -36,8 +38,10 @@ class ConvertTask(Task):
 
     @property
     def modules(self) -> list[str]:
-        enabled = [s for s in stages.STAGES if stages.is_enabled(s, self.effective.options)]
-        return [*super().modules, *(m for s in enabled for m in stages.modules(self.format, s))]
+        enabled = [
+            s for s in stages_for(self.format, self.effective.options) if isinstance(s, Passes)
+        ]
+        return [*super().modules, *(p.module for s in enabled for p in s.entry_points(self.format))]
 
     def is_source(self, url: str, context: Context) -> bool:
         return url == repr(context.other)
@@ -79,7 +83,8 @@ class _Conversion:
         self.task, self.context, self.means, self.origin = task, context, means, origin
         self.result, self.memo = outcome.result, outcome.memo
         self.store = Store(context.store)
-        self.stopwatch = Stopwatch(self.result.seconds)
+        self.stopwatch = Stopwatch()
+        self.result.seconds = self.stopwatch.seconds
         self.previous: Header | None = None
         self.previous_is_damaged = False
 
@@ -140,8 +145,11 @@ class _Conversion:
     def _convert(self, net: Net) -> None:
         task, origin = self.task, self.origin
         header = origin.past(net)
-        trial = origin.trial(task.effective.options, self.means, self.context.timeout)
-        result = Transformer(trial, task.format, self.stopwatch).run(net)
+        means, options = self.means, task.effective.options
+        resources = Resources(means.scratch, means.memory, means.threads, self.context.timeout)
+        result = run_stages(
+            origin, net, stages_for(task.format, options), options, resources, self.stopwatch
+        )
         with self.stopwatch("write"):
             header, body, self.result.bytes_written = publish.draft(
                 self.store, task.name, result, header, self.context, self.means

@@ -19,7 +19,7 @@ from zooport_codecs.errors import DamageError, NotFoundError, StorageError, Zoop
 from zooport_codecs.formats import Format, Source
 from zooport_codecs.formats.base import HEAD_BYTES
 from zooport_codecs.formats.source import matching
-from zooport_codecs.storage import Entry, Folder, Place
+from zooport_codecs.storage import Entry, Folder, Location
 from zooport_codecs.store import Store, Version, layout
 
 _MAGIC = re.compile(r"[*?\[]")
@@ -27,9 +27,9 @@ _MAGIC = re.compile(r"[*?\[]")
 
 @dataclass
 class Zoo:
-    """The files below `place`, of which SOURCE names those that `covers` accepts."""
+    """The files below `location`, of which SOURCE names those that `covers` accepts."""
 
-    place: Place
+    location: Location
     folder: Folder
     entries: dict[str, Entry]
     covers: Callable[[str], object] = lambda key: True
@@ -82,7 +82,7 @@ class Zoo:
         memo: dict[str, Any] = {"files": {key: entry.fingerprint}}
         if self.versions:
             try:
-                header = Store(self.place).header(self.versions[key])
+                header = Store(self.location).header(self.versions[key])
             except (DamageError, NotFoundError):  # its task will say so
                 return {"format": "unknown"}
             return memo | {
@@ -110,31 +110,31 @@ class Zoo:
                 return []
 
 
-def discover(source: Place, store: Place) -> Zoo:
+def discover(source: Location, store: Location) -> Zoo:
     zoo = _one_file(source) or _folder(source) or _glob(source)
     if zoo is None:
         raise NotFoundError(f"there are no models in {source!r}: it is empty or does not exist")
     if store.url == source.url:
         raise ZooportError(f"{store!r} cannot be both the source and the store")
-    if store.url.startswith(inside := f"{zoo.place.url.removesuffix('/')}/"):
+    if store.url.startswith(inside := f"{zoo.location.url.removesuffix('/')}/"):
         own = f"{store.url.removeprefix(inside)}/"
         zoo.entries = {key: entry for key, entry in zoo.entries.items() if not key.startswith(own)}
     return zoo
 
 
-def _one_file(source: Place) -> Zoo | None:
-    place, name = source.split()
-    if place.url.endswith("://") and not source.is_private:  # a bucket
+def _one_file(source: Location) -> Zoo | None:
+    location, name = source.split()
+    if location.url.endswith("://") and not source.is_process_local:  # a bucket
         return None
     try:
-        folder = place.open()
+        folder = location.open()
         entry = folder.stat(name)
     except StorageError:  # a user may be allowed to list a folder, but not to look above it
         return None
-    return entry and Zoo(place, folder, {name: entry}, name.__eq__, complete=False)
+    return entry and Zoo(location, folder, {name: entry}, name.__eq__, complete=False)
 
 
-def _folder(source: Place) -> Zoo | None:
+def _folder(source: Location) -> Zoo | None:
     folder = source.open()
     if folder.stat(layout.MARKER) and layout.is_store(folder):
         versions = Store(source).current()
@@ -148,7 +148,7 @@ def _folder(source: Place) -> Zoo | None:
     return Zoo(source, folder, entries) if entries else None
 
 
-def _glob(source: Place) -> Zoo | None:
+def _glob(source: Location) -> Zoo | None:
     """Names are relative to the last folder before the first wildcard."""
     root, parts = source, list[str]()
     while _MAGIC.search(root.url) and not (root.is_local and Path(root.url).is_dir()):

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 from zooport.config import Settings
 from zooport.options import ModelOptions
-from zooport.passes import stages
+from zooport.stages.order import OPTIMISE, STAGES, route
+from zooport.stages.rules import all_rules, rules_of
 from zooport_codecs.document.header import sha256
 from zooport_codecs.errors import StorageError, UsageError, did_you_mean
 from zooport_codecs.plugins import plugins
-from zooport_codecs.storage import Place
+from zooport_codecs.storage import Location
 from zooport_codecs.storage.secrets import redact
 
 DEFAULT_BUDGETS = {"fp16": 0.005, "bf16": 0.02, "int8": 0.1}
@@ -43,16 +44,13 @@ class Effects:
     def _narrow(self, options: ModelOptions, format: str) -> ModelOptions:
         if format == "file":
             return ModelOptions(passes="none", verify="off")
-        unset: dict[str, dict[str, Any]] = {
-            "dims": {"dim": {}, "input_shapes": {}},
-            "weights": {"weights": None},
-            "kernels": {"passes": "default"},
-        }
-        flags = {"dims": "--dim", "weights": "--weights", "kernels": "--passes kernels"}
-        for stage, changes in unset.items():
-            if stages.is_enabled(stage, options) and not stages.has_stage(format, stage):
-                self._warn(f"{flags[stage]} does not apply to {format} models; they go without it")
-                options = replace(options, **changes)
+        formats = route(format, options.to)
+        if len(formats) == 1:
+            options = replace(options, to=None, signature=None)
+        for stage in STAGES:
+            if stage.flag and stage.is_wanted(options) and not any(map(stage.supports, formats)):
+                self._warn(f"{stage.flag} does not apply to {format} models; they go without it")
+                options = replace(options, **stage.unset)
         if options.weights is None:
             options = replace(options, weights_budget=None, weights_exclude=())
         elif options.weights_budget is None:
@@ -66,9 +64,9 @@ class Effects:
             options = replace(options, verify_dims={}, verify_inputs={}, verify_data=None)
         return replace(
             options,
-            passes=options.passes if stages.has_stage(format, "default") else "none",
+            passes=options.passes if any(map(OPTIMISE.supports, formats)) else "none",
             skip_rule=_own_rules(options, format),
-            target={key: value for key, value in options.target.items() if key == format},
+            target={key: value for key, value in options.target.items() if key in formats},
             source_version={k: value for k, value in options.source_version.items() if k == format},
         )
 
@@ -86,9 +84,9 @@ def _describe(options: ModelOptions) -> Effective:
 
 
 def _content(url: str) -> str:
-    place, name = Place.of(url).split()
+    location, name = Location.of(url).split()
     try:
-        return sha256(place.open().read(name))
+        return sha256(location.open().read(name))
     except (FileNotFoundError, StorageError):
         raise UsageError(f"verify_data: cannot read {redact(url)}") from None
 
@@ -97,11 +95,11 @@ def _own_rules(options: ModelOptions, format: str) -> tuple[str, ...]:
     """The skipped rules that could have applied. Names that no format has are refused."""
     if not options.skip_rule:
         return ()
-    enabled = [stage for stage in stages.STAGES if stages.is_enabled(stage, options)]
-    own = {rule.name for rule in stages.rules_of(format, enabled)}
+    enabled = [stage for stage in STAGES if stage.is_wanted(options)]
+    own = {rule.name for on in route(format, options.to) for rule in rules_of(on, enabled)}
     for name in sorted(set(options.skip_rule) - own):
-        if not any(rule.name == name for rule in stages.all_rules()):
-            known = {rule.name for rule in stages.all_rules()}
+        if not any(rule.name == name for rule in all_rules()):
+            known = {rule.name for rule in all_rules()}
             raise UsageError(f"there is no rule {name!r}{did_you_mean(name, known, cutoff=0)}")
     return tuple(name for name in options.skip_rule if name in own)
 

@@ -66,7 +66,9 @@ class Executor:
             from zooport.config.validate import parse_size
 
             self._budget = parse_size(options.memory) or self._budget
-        private = [place for place in (context.store, context.other) if place and place.is_private]
+        private = [
+            place for place in (context.store, context.other) if place and place.is_process_local
+        ]
         self._isolated = not private
         if private and options.scheduler:
             raise UsageError(f"the workers of another process cannot see {private[0]!r}")

@@ -20,19 +20,19 @@ from zooport.run.tasks import describe
 from zooport_codecs.document.header import Header, sha256
 from zooport_codecs.errors import StorageError, ZooportError
 from zooport_codecs.formats import EncodeOptions, output
-from zooport_codecs.storage import Place
+from zooport_codecs.storage import Location
 from zooport_codecs.store import Version
 
 MANIFEST = ".zooport-export.json"
 
 
 class Exporter:
-    def __init__(self, dest: Place, session: Session) -> None:
-        self.place, self.dest, self.session = dest, dest.open(), session
+    def __init__(self, dest: Location, session: Session) -> None:
+        self.location, self.dest, self.session = dest, dest.open(), session
         self.encoding = EncodeOptions(session.options.external_data, session.options.functions)
         self.staging = f"{STAGING}/{scratch_name()}"
         session.result.dest = self.dest.url
-        if f"{dest.url}/".startswith(f"{session.store.place.url}/"):
+        if f"{dest.url}/".startswith(f"{session.store.location.url}/"):
             raise ZooportError(f"{self.dest.url} is inside the store; export to another folder")
         # For each model in DEST: what it was made from, and the fingerprint of each of its files.
         self.manifest: dict[str, dict[str, Any]] = {}
@@ -42,7 +42,7 @@ class Exporter:
     def run(self, references: Sequence[str]) -> None:
         session = self.session
         headers = select(session, references, session.options.tag)
-        listing = None if self.place.is_local else self.dest.list()
+        listing = None if self.location.is_local else self.dest.list()
         tasks = []
         for version, header in headers.items():
             if session.options.force or not self._has(version.model, header, listing):
@@ -152,7 +152,7 @@ class Exporter:
             self.dest.jot(f"{self.staging}/witness", b"")
         owners = Counter(key for known in self.manifest.values() for key in known["files"])
         try:
-            for task, outcome in self.session.execute(tasks, self.place, self.staging):
+            for task, outcome in self.session.execute(tasks, self.location, self.staging):
                 if outcome.result.error is None and task.parent is not None:
                     self._note(task.name, headers[task.parent], outcome.memo["files"], owners)
         finally:

@@ -6,7 +6,8 @@ import posixpath
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from zooport.run.tasks import Context, Means, Outcome, Stopwatch, Task, describe
+from zooport.run.tasks import Context, Means, Outcome, Task, describe
+from zooport.stages.stopwatch import Stopwatch
 from zooport_codecs.errors import StorageError, ZooportError
 from zooport_codecs.formats import EncodeOptions, Files, get_format
 from zooport_codecs.formats.output import write_file
@@ -36,7 +37,8 @@ class ExportTask(Task):
     def run(self, context: Context, means: Means, outcome: Outcome) -> None:
         assert self.parent is not None and context.other is not None
         store, dest, result = Store(context.store), context.other.open(), outcome.result
-        stopwatch = Stopwatch(result.seconds)
+        stopwatch = Stopwatch()
+        result.seconds = stopwatch.seconds
         describe(result, store.header(self.parent))
         with stopwatch("encode"):
             files = encode(store, self.parent, self.options)

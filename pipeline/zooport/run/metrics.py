@@ -6,11 +6,11 @@ import time
 from collections import Counter
 
 from zooport.results import RunResult
-from zooport_codecs.storage import Place
+from zooport_codecs.storage import Location
 
 
-def write(place: Place, run: RunResult) -> None:
-    folder, name = place.split()
+def write(location: Location, run: RunResult) -> None:
+    folder, name = location.split()
     folder.open().write(name, text(run).encode())
 
 

@@ -7,8 +7,11 @@ from dataclasses import dataclass, replace
 from zooport.options import ModelOptions
 from zooport.run import publish
 from zooport.run.origins import StoredOrigin, count_nodes
-from zooport.run.tasks import Context, Means, Outcome, Stopwatch, Task, describe
-from zooport.run.transform import Transformer
+from zooport.run.tasks import Context, Means, Outcome, Task, describe
+from zooport.stages.order import stages_for
+from zooport.stages.run import run_stages
+from zooport.stages.stage import Resources
+from zooport.stages.stopwatch import Stopwatch
 from zooport_codecs.formats import get_format
 from zooport_codecs.store import Store
 
@@ -24,15 +27,18 @@ class MigrateTask(Task):
     def run(self, context: Context, means: Means, outcome: Outcome) -> None:
         assert self.parent is not None
         store, report = Store(context.store), outcome.result
-        stopwatch = Stopwatch(report.seconds)
+        stopwatch = Stopwatch()
+        report.seconds = stopwatch.seconds
         origin = StoredOrigin(store, self.parent, means.scratch)
         with stopwatch("decode"):
             net = origin.net()
         old = origin.header
         describe(report, old)
         report.previous_format_version = old.format_version
-        trial = origin.trial(self.options, means, context.timeout)
-        result = Transformer(trial, self.format, stopwatch).run(net)
+        resources = Resources(means.scratch, means.memory, means.threads, context.timeout)
+        result = run_stages(
+            origin, net, stages_for(self.format, self.options), self.options, resources, stopwatch
+        )
         report.steps, report.warnings = result.journal.steps, result.journal.warnings
         if report.steps and not context.dry_run:
             targets = _targets(old.migrated_to, self.options.target[self.format])

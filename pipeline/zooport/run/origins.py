@@ -11,14 +11,11 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from zooport.options import ModelOptions
-from zooport.run.tasks import Means
-from zooport.verify import Trial
 from zooport_codecs import formats
 from zooport_codecs.document.header import Header, sha256
 from zooport_codecs.formats import Source
 from zooport_codecs.graph import Net
-from zooport_codecs.storage import Place
+from zooport_codecs.storage import Location
 from zooport_codecs.store import Store, Version
 
 _HASHING_THREADS = 4
@@ -70,19 +67,12 @@ class Origin(ABC):
     def check_unchanged(self) -> None:  # noqa: B027 - stored versions cannot change
         """Raise if what was read may be a mix of two states."""
 
-    def trial(self, options: ModelOptions, means: Means, timeout: float) -> Trial:
-        scratch = means.scratch / "verify"
-        if options.verify != "off":
-            scratch.mkdir(parents=True)
-        # The runtime gets less than the task, so that a slow model is skipped rather than failed.
-        return Trial(self.net, self.path, options, scratch, means.memory, timeout / 4)
-
 
 class FileOrigin(Origin):
     def __init__(
-        self, place: Place, key: str, format: str, version: str | None, scratch: Path
+        self, location: Location, key: str, format: str, version: str | None, scratch: Path
     ) -> None:
-        self._folder = place.open()
+        self._folder = location.open()
         self._source = Source(self._folder, key, scratch / "source")
         self._format, self._version = formats.get_format(format), version
         self._hashes: dict[str, Callable[[], str]] = {}

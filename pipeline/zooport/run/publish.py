@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from zooport.run.origins import count_nodes
 from zooport.run.tasks import Context, Means
-from zooport.run.transform import Transformed
+from zooport.stages.leg import Result
 from zooport_codecs import __version__
 from zooport_codecs.document.header import Header, sha256
 from zooport_codecs.document.write import write_body
@@ -28,7 +28,7 @@ class Draft(NamedTuple):
 
 
 def draft(
-    store: Store, name: str, result: Transformed, header: Header, context: Context, means: Means
+    store: Store, name: str, result: Result, header: Header, context: Context, means: Means
 ) -> Draft:
     """Write the net's arrays, and add to `header`, its past, what this run has done to it."""
     net, tensors = result.net, set[Tensor]()
@@ -41,6 +41,7 @@ def draft(
     format = get_format(net.format)
     header = replace(
         header,
+        format=net.format,
         format_version=format.version(net),
         nodes=count_nodes(net),
         tensor_bytes=sum(tensor.nbytes for tensor in tensors),
@@ -61,7 +62,7 @@ def draft(
     return Draft(header, body, writer.written_bytes)
 
 
-def _verification(past: Header, result: Transformed) -> dict[str, Any]:
+def _verification(past: Header, result: Result) -> dict[str, Any]:
     """Checking one more change to a stored net says nothing about the earlier ones."""
     old, new = past.verification, result.verification
     if not (past.rules or past.steps):

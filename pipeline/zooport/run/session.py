@@ -13,7 +13,7 @@ from zooport.run import metrics
 from zooport.run.tasks import Context, Outcome, T
 from zooport.terminal.progress import Progress
 from zooport_codecs.errors import StorageError, ZooportError
-from zooport_codecs.storage import Place
+from zooport_codecs.storage import Location
 from zooport_codecs.store import Store, layout, records
 from zooport_codecs.store.leases import Lease
 
@@ -74,7 +74,7 @@ class Session:
                 records.write_run(self.store.folder, self.result.to_json())
         finally:
             if self.options.metrics and not self.options.dry_run:
-                metrics.write(Place.of(self.options.metrics), self.result)
+                metrics.write(Location.of(self.options.metrics), self.result)
 
     def _has_store(self) -> bool:
         return self.result.command == "migrate" or layout.is_store(self.store.folder)
@@ -85,13 +85,13 @@ class Session:
             self.result.warnings.append(message)
             self._progress.warn(message)
 
-    def _context(self, other: Place | None) -> Context:
+    def _context(self, other: Location | None) -> Context:
         options, lease = self.options, self._lease.key if self._lease else ""
         run = self.result
         return Context(
             run.id,
             run.started,
-            self.store.place,
+            self.store.location,
             other,
             lease,
             options.timeout,
@@ -100,7 +100,7 @@ class Session:
         )
 
     def execute(
-        self, tasks: Sequence[T], other: Place | None = None, witness: str = ""
+        self, tasks: Sequence[T], other: Location | None = None, witness: str = ""
     ) -> Iterator[tuple[T, Outcome]]:
         """Run the tasks, adding each result to the run's. `witness` is a file that `other` has."""
         if not tasks:
@@ -116,9 +116,12 @@ class Session:
             self._cleanup.callback(self._executor.close)
         context = self._context(other)
         paths = {}
-        for place, key in ((self.store.place, context.lease or layout.MARKER), (other, witness)):
-            if place is not None and place.is_local:
-                paths[f"{place.url}/{key}"] = place.url
+        for location, key in (
+            (self.store.location, context.lease or layout.MARKER),
+            (other, witness),
+        ):
+            if location is not None and location.is_local:
+                paths[f"{location.url}/{key}"] = location.url
         self._progress.expect(len(tasks), sum(task.size for task in tasks))
         for task, outcome in self._executor.run(context, tasks, paths):
             self.result.models.append(outcome.result)

@@ -15,7 +15,7 @@ from zooport.run.scratch import scratch_folder
 from zooport_codecs.document.header import Header
 from zooport_codecs.errors import DamageError, NotFoundError, UsageError
 from zooport_codecs.formats import all_formats
-from zooport_codecs.storage import Place
+from zooport_codecs.storage import Location
 from zooport_codecs.storage.folder import join
 from zooport_codecs.store import Store, Version
 
@@ -23,9 +23,9 @@ from zooport_codecs.store import Store, Version
 class Survey:
     """Files go by their keys below the source. Each has a memo, from the cache or made here."""
 
-    def __init__(self, source: Place, store: Store, settings: Settings) -> None:
+    def __init__(self, source: Location, store: Store, settings: Settings) -> None:
         self._store, self._settings, self._prefix = store, settings, settings.options.prefix
-        self.zoo = discover(source, store.place)
+        self.zoo = discover(source, store.location)
         self.stored = store.current()
         self.memory = Memory(store.folder, self.zoo.folder.url, self._prefix)
         self.memos = self.memory.memos
@@ -104,7 +104,7 @@ class Survey:
             if self.zoo.covers(key) and self.current(key) is None:
                 self.memory.forget(key)
         gone = self._gone()
-        ours = self._store.folder.gather(came_from_here, gone)
+        ours = self._store.folder.map_small_io(came_from_here, gone)
         return [self.name(key) for key, is_ours in zip(gone, ours, strict=True) if is_ours]
 
     def _gone(self) -> list[str]:
@@ -121,7 +121,7 @@ class Survey:
                 memo["format"] = header.format  # a model that is now garbage must fail
             return memo
 
-        for key, memo in zip(keys, self.zoo.folder.gather(sniff, keys), strict=True):
+        for key, memo in zip(keys, self.zoo.folder.map_small_io(sniff, keys), strict=True):
             self.memory.note(key, only(self.memos.get(key, {}), ["adopted", "parts"]) | memo)
 
     def _look_inside(self, key: str) -> None:
@@ -131,13 +131,13 @@ class Survey:
             return
         version = self._settings.for_model(self.name(key)).source_version.get(memo["format"])
         with scratch_folder() as scratch:
-            origin = FileOrigin(self.zoo.place, key, memo["format"], version, scratch)
+            origin = FileOrigin(self.zoo.location, key, memo["format"], version, scratch)
             with suppress(Exception):  # if it is selected, its task will say what is wrong
                 memo["dims"] = named_dims(origin.decode())
             memo["parts"] = sorted({*memo.get("parts", ()), *origin.inputs()["parts"]})
         self.memory.note(key, memo)
 
-    def _nothing_found(self, source: Place) -> str:
+    def _nothing_found(self, source: Location) -> str:
         if count := len(self._models):
             return f"--include and --exclude leave none of the {count} models in {source!r}"
         formats = [f"{name} ({', '.join(f.suffixes)})" for name, f in all_formats().items()]

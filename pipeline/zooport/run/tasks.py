@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 from zooport.results import ModelResult
 from zooport_codecs.document.header import Header
-from zooport_codecs.storage import Place
+from zooport_codecs.storage import Location
 from zooport_codecs.store import Version
 
 
@@ -22,8 +19,8 @@ class Context:
 
     run: str
     started: str
-    store: Place
-    other: Place | None  # the source, or the destination
+    store: Location
+    other: Location | None  # the source, or the destination
     lease: str
     timeout: float
     force: bool
@@ -92,17 +89,3 @@ def describe(result: ModelResult, header: Header) -> None:
     result.verification = header.verification["outcome"]
     result.verification_reason = header.verification.get("reason", "")
     result.max_error = header.verification.get("max_error")
-
-
-class Stopwatch:
-    def __init__(self, seconds: dict[str, float]) -> None:
-        self._seconds = seconds
-
-    @contextmanager
-    def __call__(self, stage: str) -> Iterator[None]:
-        start = time.perf_counter()
-        try:
-            yield
-        finally:
-            elapsed = time.perf_counter() - start
-            self._seconds[stage] = round(self._seconds.get(stage, 0.0) + elapsed, 4)

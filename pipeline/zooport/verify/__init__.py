@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 from zooport.options import ModelOptions
+from zooport.verify.reasons import Reason
 from zooport_codecs.graph import Net
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`reason` is a short fixed phrase by which summaries count; `detail` is about this model."""
+    """The outcome of a check. `reason` is its kind, a `Reason`; `detail` is about this model."""
 
     outcome: Literal["passed", "mismatch", "skipped"]
     reason: str = ""
@@ -22,9 +23,13 @@ class Verdict:
     max_error: float | None = None
     facts: dict[str, Any] = field(default_factory=dict)  # plain data for the stored header
 
+    @property
+    def explanation(self) -> str:
+        return ": ".join(filter(None, [self.reason, self.detail]))
+
 
 @dataclass(frozen=True)
-class Trial:
+class VerifyContext:
     """The model as it was, and the means to try it."""
 
     net: Callable[[], Net]  # a fresh copy each time
@@ -41,8 +46,9 @@ class Verifier(ABC):
     Runtimes run in `zooport.isolation`, so that a crash costs only the check.
     """
 
-    def __init__(self, trial: Trial) -> None:
-        self.trial = trial
+    def __init__(self, context: VerifyContext) -> None:
+        self.context = context
+        self.trial = context  # the name that plug-ins written for zooport 0.1 use
 
     @abstractmethod
     def check(self, net: Net) -> Verdict:
@@ -54,4 +60,4 @@ class Verifier(ABC):
 
     def measure(self, net: Net) -> Verdict:
         """For a lossy `net`: passed, with its outputs' worst relative L2 error as `max_error`."""
-        return Verdict("skipped", "the format's verifier cannot measure lossy changes")
+        return Verdict("skipped", Reason.CANNOT_MEASURE)

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from zooport.verify import Verdict
+from zooport.verify.reasons import Reason
 from zooport_codecs.graph import Array
 
 Outputs: TypeAlias = Sequence[tuple[str, Array]]
@@ -49,7 +50,7 @@ def compare(
         if fault:
             faults.append(f"{name!r} {fault}")
     if faults:
-        return Verdict("mismatch", "the outputs differ", faults[0], largest)
+        return Verdict("mismatch", Reason.OUTPUTS_DIFFER, faults[0], largest)
     return Verdict("passed", max_error=largest)
 
 
@@ -141,10 +142,10 @@ def _finite(want: Array, got: Array) -> tuple[Array, Array, bool]:
 def _different_layout(expected: Outputs, actual: Outputs) -> Verdict | None:
     names, others = [name for name, _ in expected], [name for name, _ in actual]
     if names != others:
-        return Verdict("mismatch", "the interface changed", f"outputs {names} became {others}")
+        return Verdict("mismatch", Reason.INTERFACE_CHANGED, f"outputs {names} became {others}")
     for (name, want), (_, got) in zip(expected, actual, strict=True):
         if (before := layout(want)) != (after := layout(got)):
-            return Verdict("mismatch", "the outputs differ", f"{name!r} is {after}, not {before}")
+            return Verdict("mismatch", Reason.OUTPUTS_DIFFER, f"{name!r} is {after}, not {before}")
     return None
 
 

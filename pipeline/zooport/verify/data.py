@@ -9,9 +9,10 @@ import numpy as np
 
 from zooport.options import ModelOptions
 from zooport.verify import Verdict
+from zooport.verify.reasons import Reason
 from zooport_codecs.errors import UsageError
 from zooport_codecs.graph import Array
-from zooport_codecs.storage import Place
+from zooport_codecs.storage import Location
 
 
 def given_inputs(options: ModelOptions, names: Iterable[str]) -> dict[str, Array] | Verdict:
@@ -21,14 +22,14 @@ def given_inputs(options: ModelOptions, names: Iterable[str]) -> dict[str, Array
     data = _load_arrays(options.verify_data)
     if data.keys().isdisjoint(names):
         detail = f"it holds {sorted(data)}"
-        return Verdict("skipped", "verify_data has none of the model's inputs", detail)
+        return Verdict("skipped", Reason.DATA_DOES_NOT_FIT, detail)
     return data
 
 
 def _load_arrays(url: str) -> dict[str, Array]:
     """The arrays of the `.npz` at a path or URL."""
-    place, name = Place.of(url).split()
-    folder = place.open()
+    location, name = Location.of(url).split()
+    folder = location.open()
     if folder.stat(name) is None:
         raise UsageError(f"verify_data: the file {name} does not exist")
     content = io.BytesIO(folder.read(name))

@@ -6,13 +6,14 @@ from collections.abc import Iterable
 
 from zooport.isolation import MemoryLimitError, TimeLimitError
 from zooport.verify import Verdict
+from zooport.verify.reasons import Reason
 
 LIMITS = (TimeLimitError, MemoryLimitError)
 
 
 def over_limit(error: Exception) -> Verdict:
     """For one of `LIMITS`, which says nothing about the model."""
-    return Verdict("skipped", "the runtime hit a limit", f"the process {error}")
+    return Verdict("skipped", Reason.OVER_LIMIT, f"the process {error}")
 
 
 def overall(verdicts: Iterable[Verdict]) -> Verdict:

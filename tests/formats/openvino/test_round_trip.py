@@ -16,7 +16,7 @@ from tests.support.openvino_models import (
 from tests.support.shared import zoo_files
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats import SourceFile, get_format, read_net, write_net
-from zooport_codecs.formats.openvino.spelling import forget_layout
+from zooport_codecs.formats.openvino.xml_layout import forget_layout
 from zooport_codecs.graph import ArrayTensor
 
 

@@ -9,7 +9,7 @@ from tests.support.tinyengine_models import sample, write_sample
 from zooport.passes.tinyengine import PASSES
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats import Source, read_net, write_net
-from zooport_codecs.formats.tinyengine import FORMAT, spelling
+from zooport_codecs.formats.tinyengine import FORMAT, json_layout
 
 
 def contents(paths):
@@ -153,7 +153,7 @@ def test_a_malformed_graph_is_refused(cause, tmp_path):
     ids=["truncated", "duplicate", "deep", "very deep", "large"],
 )
 def test_bad_json_is_refused(text, cause, tmp_path, monkeypatch):
-    monkeypatch.setattr(spelling, "MAX_JSON_BYTES", 150_000)
+    monkeypatch.setattr(json_layout, "MAX_JSON_BYTES", 150_000)
     (tmp_path / "a-graph.json").write_text(text)
     with pytest.raises(ModelError, match=cause):
         FORMAT.decode(Source.at(tmp_path / "a-graph.json"))

@@ -9,8 +9,8 @@ from onnx import numpy_helper
 
 from tests.support.onnx_models import assert_same_outputs, recorded_runs, run, to_model
 from tests.support.shared import ZOO, needs_zoo, zoo_files
+from zooport.dialects.onnx.dialect import OnnxDialect
 from zooport.passes.onnx.default import PASSES
-from zooport.passes.onnx.dialect import Onnx
 from zooport_codecs.formats import read_net
 from zooport_codecs.formats.onnx.decode import from_proto
 
@@ -87,7 +87,7 @@ def test_inference_and_folding_agree_with_the_backend_cases(backend_cases):
     for name, model, inputs, outputs in backend_cases:
         for source in (model, with_constant_inputs(model, inputs)):
             net = from_proto(source)
-            dialect = Onnx(net)
+            dialect = OnnxDialect(net)
             for value, expected in zip(net.graph.outputs, outputs, strict=False):
                 facts = dialect.facts(value)
                 shapes += facts.static_shape is not None

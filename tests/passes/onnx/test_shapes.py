@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from tests.support.onnx_models import parse, run
-from zooport.passes.onnx.dialect import Onnx
-from zooport.passes.onnx.shapes import sizes
+from zooport.dialects.onnx.dialect import OnnxDialect
+from zooport.dialects.onnx.shapes import sizes
 from zooport_codecs.formats.onnx.decode import from_proto
 
 a, b = sizes.named("a"), sizes.named("b")
@@ -16,7 +16,7 @@ END = 2**63 - 1
 
 def output_shapes(text, opset=17, **weights):
     net = from_proto(parse(text, opset, **weights))
-    dialect = Onnx(net)
+    dialect = OnnxDialect(net)
     return [dialect.shape(value) for value in net.graph.outputs]
 
 

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from zooport.passes.onnx.shapes import sizes
-from zooport.passes.onnx.shapes.sizes import named, unknown
+from zooport.dialects.onnx.shapes import sizes
+from zooport.dialects.onnx.shapes.sizes import named, unknown
 
 a, b = named("a"), named("b")
 

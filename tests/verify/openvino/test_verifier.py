@@ -7,7 +7,7 @@ from zooport.migrations.openvino import MIGRATOR
 from zooport.options import InputSpec, ModelOptions
 from zooport.passes.openvino import PASSES
 from zooport.rewrite import Journal
-from zooport.verify import Trial, openvino
+from zooport.verify import VerifyContext, openvino
 from zooport.verify.openvino import OpenVinoVerifier, inputs, runtime
 from zooport_codecs.formats import read_net
 from zooport_codecs.graph import ArrayTensor
@@ -19,12 +19,12 @@ pytestmark = needs_openvino
 def check(tmp_path):
     def check(ir, change=lambda net: None, **options):
         path = ir.write(tmp_path / "source") if isinstance(ir, Ir) else ir
-        trial = Trial(
+        context = VerifyContext(
             lambda: read_net(path), lambda: path, ModelOptions(**options), tmp_path, 2 << 30, 120
         )
         net = read_net(path)
         change(net)
-        return OpenVinoVerifier(trial).check(net)
+        return OpenVinoVerifier(context).check(net)
 
     return check
 

@@ -5,7 +5,7 @@ from tests.support.shared import zoo_files
 from tests.support.tflite_models import Builder, quant, tfl, weights, write_sample
 from zooport.options import InputSpec, ModelOptions
 from zooport.passes.tflite import PASSES
-from zooport.verify import Trial
+from zooport.verify import VerifyContext
 from zooport.verify.tflite import TfliteVerifier, inputs
 from zooport_codecs.errors import UsageError
 from zooport_codecs.formats import read_net
@@ -16,11 +16,11 @@ from zooport_codecs.graph import ArrayTensor
 def verify(tmp_path):
     def verify(path, change=PASSES.apply, **options):
         (scratch := tmp_path / "scratch").mkdir(exist_ok=True)
-        trial = Trial(
+        context = VerifyContext(
             lambda: read_net(path), lambda: path, ModelOptions(**options), scratch, 2 << 30, 120
         )
         change(net := read_net(path))
-        return TfliteVerifier(trial).check(net)
+        return TfliteVerifier(context).check(net)
 
     return verify
 

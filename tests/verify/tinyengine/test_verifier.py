@@ -4,7 +4,7 @@ import pytest
 from tests.support.tinyengine_models import write_sample
 from zooport.options import ModelOptions
 from zooport.passes.tinyengine import PASSES
-from zooport.verify import Trial
+from zooport.verify import VerifyContext
 from zooport.verify.tinyengine import TinyEngineVerifier
 from zooport_codecs.formats import read_net
 from zooport_codecs.graph import ArrayTensor
@@ -13,13 +13,15 @@ from zooport_codecs.graph import ArrayTensor
 @pytest.fixture
 def check(tmp_path):
     path = write_sample(tmp_path / "in")
-    trial = Trial(lambda: read_net(path), lambda: path, ModelOptions(), tmp_path, 1 << 30, 60)
+    context = VerifyContext(
+        lambda: read_net(path), lambda: path, ModelOptions(), tmp_path, 1 << 30, 60
+    )
 
     def check(change):
         net = read_net(path)
         PASSES.apply(net)
         change(net)
-        return TinyEngineVerifier(trial).check(net)
+        return TinyEngineVerifier(context).check(net)
 
     return check
 

@@ -7,7 +7,7 @@ from tests.support.tosa_models import Block, padded_conv
 from tests.support.tosa_runs import migrate, needs_reference
 from zooport.options import InputSpec, ModelOptions
 from zooport.passes.tosa import PASSES
-from zooport.verify import Trial
+from zooport.verify import VerifyContext
 from zooport.verify.tosa import TosaVerifier
 from zooport.verify.tosa.reference import VARIABLE
 from zooport_codecs.formats import read_net
@@ -16,10 +16,10 @@ from zooport_codecs.formats import read_net
 def check(path, change=lambda net: None, timeout=60, **options):
     net = read_net(path)
     change(net)
-    trial = Trial(
+    context = VerifyContext(
         lambda: read_net(path), lambda: path, ModelOptions(**options), path.parent, 1 << 30, timeout
     )
-    return TosaVerifier(trial).check(net)
+    return TosaVerifier(context).check(net)
 
 
 def unary(op, type="INT32", shape=(64,), name="x"):

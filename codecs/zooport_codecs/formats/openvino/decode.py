@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from zooport_codecs.errors import ModelError
-from zooport_codecs.formats.openvino import bodies, markup, ports, spelling, types, weights
+from zooport_codecs.formats.openvino import bodies, markup, ports, types, weights, xml_layout
 from zooport_codecs.formats.openvino.markup import Element
 from zooport_codecs.formats.openvino.strays import strays
 from zooport_codecs.formats.source import Source
@@ -64,7 +64,7 @@ class _Layer:
         self.parts: dict[str, Element] = {}
         self.extras: dict[str, Any] = {}
         self.edge_attrs: dict[int, dict[str, str]] = {}  # unknown ones, by input port
-        self.item: Value | Node | int = 0  # what stands for it in `spelling.usual_order`
+        self.item: Value | Node | int = 0  # what stands for it in `xml_layout.usual_order`
         with self.blamed():
             for child in element.children:
                 if self.parts.setdefault(child.tag, child) is not child and _is_structure(child):
@@ -119,7 +119,7 @@ def _is_structure(child: Element) -> bool:
 class _Decoder:
     def __init__(self, reader: weights.Reader) -> None:
         self.weights = reader
-        self.habits = spelling.Habits()
+        self.habits = xml_layout.Habits()
         self.strays: set[str] = set()
         self.optional: list[tuple[dict[str, Any], str]] = []  # to delete if they stay empty
 
@@ -170,7 +170,7 @@ class _Decoder:
         else:
             self._terminal(layer, graph)
         tags = [child.tag for child in children]
-        if any(tag not in spelling.USUAL["children"].split() for tag in tags):
+        if any(tag not in xml_layout.USUAL["children"].split() for tag in tags):
             self.habits.note(extras, "children", " ".join(dict.fromkeys(tags)))
         else:
             self.habits.note_order(extras, "children", tags)
@@ -297,12 +297,12 @@ def _connect(layers: list[_Layer], elements: list[Element]) -> list[tuple[int, .
 def _layout(graph: Graph, layers: list[_Layer], edges: list[tuple[int, ...]]) -> dict[str, Any]:
     """The order and ids of the layers, and the order of the edges, where they are not the usual."""
     layout: dict[str, Any] = {}
-    places = {item: place for place, item in enumerate(spelling.usual_order(graph))}
-    spelling.note_numbers(layout, "order", [places[layer.item] for layer in layers])
-    spelling.note_numbers(layout, "ids", [layer.id for layer in layers])
+    places = {item: place for place, item in enumerate(xml_layout.usual_order(graph))}
+    xml_layout.note_numbers(layout, "order", [places[layer.item] for layer in layers])
+    xml_layout.note_numbers(layout, "ids", [layer.id for layer in layers])
     if edges == sorted(edges):
         return layout
     if [edge[2:] for edge in edges] == [(to.id, port) for to in layers for port in to.inputs]:
         return layout | {"edges_by_target": True}
     ranks = {edge: rank for rank, edge in enumerate(sorted(edges))}
-    return layout | {"edges": spelling.runs(ranks[edge] for edge in edges)}
+    return layout | {"edges": xml_layout.runs(ranks[edge] for edge in edges)}

@@ -7,7 +7,7 @@ from typing import Any
 
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.base import Files
-from zooport_codecs.formats.openvino import bodies, markup, ports, spelling, types, weights
+from zooport_codecs.formats.openvino import bodies, markup, ports, types, weights, xml_layout
 from zooport_codecs.formats.openvino.decode import EDGE_KEYS
 from zooport_codecs.formats.openvino.markup import Element
 from zooport_codecs.graph import Graph, Net, Node, Tensor, Value, inline_composites
@@ -18,9 +18,9 @@ def write_model(net: Net, name: str, weights_name: str) -> Files:
         raise ModelError("the XML of an IR cannot be named .bin, as its weights are")
     inline_composites(net)
     style = net.extras.get("spelling", {})
-    encoder = _Encoder(spelling.USUAL | style)
+    encoder = _Encoder(xml_layout.USUAL | style)
     root, _ = encoder.graph("net", net.graph)
-    root.attrs = spelling.arranged(
+    root.attrs = xml_layout.arranged(
         root.attrs | {"version": str(net.extras["version"])}, "name version"
     )
     encoder.constants += zip(net.extras.get("means", ()), weights.mean_images(root), strict=True)
@@ -78,7 +78,7 @@ class _Encoder:
     def graph(self, tag: str, graph: Graph) -> tuple[Element, bodies.Ids]:
         layout = graph.extras.get("layout", {})
         items = _in_file_order(graph, layout)
-        ids = dict(zip(items, spelling.numbers(layout.get("ids"), len(items)), strict=True))
+        ids = dict(zip(items, xml_layout.numbers(layout.get("ids"), len(items)), strict=True))
         listed = Element("layers")
         sources: dict[Value | None, tuple[int, int]] = {}
         targets: list[tuple[Value, int, int]] = []
@@ -109,7 +109,7 @@ class _Encoder:
         attrs = {"id": str(id), "name": layer.name, "type": layer.type}
         if layer.version is not None:
             attrs["version"] = str(layer.version)
-        attrs = spelling.arranged(attrs | layer.extras.get("attrs", {}), habits["layer"])
+        attrs = xml_layout.arranged(attrs | layer.extras.get("attrs", {}), habits["layer"])
         children = [
             self._data(layer, habits),
             *map(Element.of_plain, layer.extras.get("xml", ())),
@@ -117,7 +117,7 @@ class _Encoder:
             *self._bodies(layer),
         ]
         present = [child for child in children if child is not None]
-        tags = spelling.in_order([c.tag for c in present], _with_usual(habits["children"]))
+        tags = xml_layout.in_order([c.tag for c in present], _with_usual(habits["children"]))
         present.sort(key=lambda child: tags.index(child.tag))
         return Element("layer", attrs, list(present))
 
@@ -134,7 +134,7 @@ class _Encoder:
         if "shape" not in attrs or types.parse_shape(attrs["shape"]) != value.shape:
             attrs["shape"] = types.shape_text(value.shape, habits[f"{habit}_comma"])
         places = {} if value.is_input else {"offset": "", "size": ""}
-        data = Element("data", spelling.arranged(attrs | places, habits[habit]), inner)
+        data = Element("data", xml_layout.arranged(attrs | places, habits[habit]), inner)
         if not value.is_input:
             if value.const is None:
                 raise ModelError(f"the value {value.name!r} is used, but nothing defines it")
@@ -168,9 +168,9 @@ def _text(attr: object) -> str:
 
 
 def _in_file_order(graph: Graph, layout: dict[str, Any]) -> list[Value | Node | int]:
-    usual = spelling.usual_order(graph)
+    usual = xml_layout.usual_order(graph)
     usual = [item for item in usual if not isinstance(item, Value) or item.graph is graph]
-    items = [usual[place] for place in spelling.numbers(layout.get("order"), len(usual))]
+    items = [usual[place] for place in xml_layout.numbers(layout.get("order"), len(usual))]
     # The order of Parameters and of Results is the model's interface, whatever the note says.
     inputs = tuple(item for item in items if isinstance(item, Value) and item.is_input)
     results = [item for item in items if isinstance(item, int)]
@@ -201,6 +201,6 @@ def _edges(
 ) -> Element:
     if not layout.get("edges_by_target"):
         by_source = sorted(edges)
-        edges = [by_source[rank] for rank in spelling.numbers(layout.get("edges"), len(edges))]
+        edges = [by_source[rank] for rank in xml_layout.numbers(layout.get("edges"), len(edges))]
     attrs = [dict(zip(EDGE_KEYS, map(str, edge), strict=True)) | others[edge[2:]] for edge in edges]
     return Element("edges", {}, [Element("edge", item) for item in attrs])

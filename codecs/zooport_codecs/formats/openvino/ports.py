@@ -6,7 +6,7 @@ from typing import Any
 
 from zooport_codecs.formats.openvino import types
 from zooport_codecs.formats.openvino.markup import Element
-from zooport_codecs.formats.openvino.spelling import arranged
+from zooport_codecs.formats.openvino.xml_layout import arranged
 from zooport_codecs.graph import Value
 
 

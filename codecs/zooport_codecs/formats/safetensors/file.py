@@ -7,7 +7,7 @@ from typing import Any
 
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.base import Piece
-from zooport_codecs.formats.safetensors import spelling
+from zooport_codecs.formats.safetensors import json_layout
 from zooport_codecs.formats.source import SourceFile
 from zooport_codecs.graph import Graph, Value, dtypes, packing
 from zooport_codecs.graph.tensor import MAX_RANK
@@ -36,13 +36,13 @@ _PREFIX = 8  # bytes that hold the header's length, which is padded to a multipl
 
 def decode(file: SourceFile, name: str = "") -> Graph:
     length = int.from_bytes(file.read(0, _PREFIX), "little")
-    if length > spelling.MAX_JSON_BYTES:
+    if length > json_layout.MAX_JSON_BYTES:
         raise ModelError(
             f"{file.name} claims a header of {length:,} bytes; "
-            f"the limit is {spelling.MAX_JSON_BYTES:,}"
+            f"the limit is {json_layout.MAX_JSON_BYTES:,}"
         )
     text = file.read(_PREFIX, length)
-    header = spelling.parse(text, f"the header of {file.name}")
+    header = json_layout.parse(text, f"the header of {file.name}")
     graph = Graph(name, {"metadata": header[_METADATA]} if _METADATA in header else {})
     entries = {key: _checked(key, entry) for key, entry in header.items() if key != _METADATA}
     start, end = _PREFIX + length, 0
@@ -54,8 +54,8 @@ def decode(file: SourceFile, name: str = "") -> Graph:
         end = entry["data_offsets"][1]
     if start + end != file.size:
         raise ModelError(f"{file.name} has {file.size - start - end:,} bytes after its last tensor")
-    if text != _padded(spelling.dump(rebuilt := _header(graph))):
-        graph.extras["spelling"] = spelling.describe(text, rebuilt)
+    if text != _padded(json_layout.dump(rebuilt := _header(graph))):
+        graph.extras["spelling"] = json_layout.describe(text, rebuilt)
     return graph
 
 
@@ -110,8 +110,8 @@ def _padded(text: bytes) -> bytes:
 
 def encode(graph: Graph) -> list[Piece]:
     if "spelling" in graph.extras:
-        text = spelling.respell(_header(graph), graph.extras["spelling"])
+        text = json_layout.respell(_header(graph), graph.extras["spelling"])
     else:
-        text = _padded(spelling.dump(_header(graph)))
+        text = _padded(json_layout.dump(_header(graph)))
     tensors = [packing.packed(value.const) for value in graph.declared if value.const is not None]
     return [len(text).to_bytes(_PREFIX, "little") + text, *tensors]

@@ -7,14 +7,14 @@ from typing import Any
 
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.base import Files
-from zooport_codecs.formats.safetensors import file, spelling
+from zooport_codecs.formats.safetensors import file, json_layout
 from zooport_codecs.formats.source import Source, SourceFile, contained
 from zooport_codecs.graph import Graph, Net
 
 
 def read_index(main: SourceFile) -> tuple[dict[str, Any], bytes]:
-    text = main.read_all(spelling.MAX_JSON_BYTES)
-    index = spelling.parse(text, "the index")
+    text = main.read_all(json_layout.MAX_JSON_BYTES)
+    index = json_layout.parse(text, "the index")
     places = index.get("weight_map")
     if not isinstance(places, dict) or set(map(type, places.values())) != {str}:
         raise ModelError("the index needs a weight_map from tensor names to file names")
@@ -42,7 +42,7 @@ def decode(source: Source) -> Net:
         rebuilt, kept = index | {"weight_map": derived}, index | {"weight_map": None}
     else:
         rebuilt = kept = index
-    extras = {"index": kept, "spelling": spelling.describe(text, rebuilt)}
+    extras = {"index": kept, "spelling": json_layout.describe(text, rebuilt)}
     return Net("safetensors", shards[0], shards[1:], extras)
 
 
@@ -53,4 +53,4 @@ def encode(net: Net, name: str) -> Files:
     files: Files = {contained(shard.name): file.encode(shard) for shard in shards}
     if name in files:
         raise ModelError(f"a shard is also called {name}")
-    return {name: [spelling.respell(index, net.extras["spelling"])], **files}
+    return {name: [json_layout.respell(index, net.extras["spelling"])], **files}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from zooport_codecs.formats.base import Files
 from zooport_codecs.formats.source import Source, contained
-from zooport_codecs.formats.tinyengine import ops, pairing, spelling
+from zooport_codecs.formats.tinyengine import json_layout, ops, pairing
 from zooport_codecs.formats.tinyengine.repickle import write_params
 from zooport_codecs.formats.tinyengine.training import add_quantisation, params_of
 from zooport_codecs.formats.tinyengine.unpickle import Params
@@ -14,7 +14,7 @@ MAX_WARNINGS = 10
 
 
 def read_model(source: Source) -> Net:
-    records, layout = spelling.load(source.main)
+    records, layout = json_layout.load(source.main)
     ops.check_ops(records)
     declared = ops.parameters(records)
     name, params = pairing.find_params(source, declared)
@@ -46,9 +46,9 @@ def write_model(net: Net, name: str) -> Files:
     about = net.extras["params"]
     params = Params(params_of(net), about["protocol"], about["numpy"])
     files: Files = {
-        name: [spelling.dump(ops.encode_ops(net.graph), net.extras)],
+        name: [json_layout.dump(ops.encode_ops(net.graph), net.extras)],
         contained(about["file"]): write_params(params),
     }
     if scales := net.extras.get("scales"):
-        files[contained(scales["file"])] = [spelling.dump(scales["values"], scales)]
+        files[contained(scales["file"])] = [json_layout.dump(scales["values"], scales)]
     return files

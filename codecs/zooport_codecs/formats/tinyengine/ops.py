@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from zooport_codecs.errors import ModelError
-from zooport_codecs.formats.tinyengine.spelling import same
+from zooport_codecs.formats.tinyengine.json_layout import same
 from zooport_codecs.graph import ArrayTensor, Graph, Node, Tensor, Value, dtypes
 
 Record = dict[str, Any]

@@ -7,7 +7,7 @@ from typing import Any
 
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.source import Source
-from zooport_codecs.formats.tinyengine import spelling
+from zooport_codecs.formats.tinyengine import json_layout
 from zooport_codecs.formats.tinyengine.ops import Record, graph_name
 from zooport_codecs.formats.tinyengine.unpickle import Params, read_params
 from zooport_codecs.graph import Tensor
@@ -86,7 +86,7 @@ def find_scales(source: Source, declared: dict[str, Record]) -> Record | None:
         if name == source.name or name.lower().endswith("-graph.json"):
             continue
         try:
-            values, layout = spelling.load(source.open(name))
+            values, layout = json_layout.load(source.open(name))
         except ModelError:
             if name in expected:
                 raise

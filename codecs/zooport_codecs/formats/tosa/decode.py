@@ -13,7 +13,7 @@ from zooport_codecs.formats.tosa import npy, order, types, versions
 from zooport_codecs.formats.tosa.attributes import read_operator, without_defaults
 from zooport_codecs.formats.tosa.identify import has_identifier, identify
 from zooport_codecs.formats.tosa.layout import layout
-from zooport_codecs.formats.tosa.signs import label
+from zooport_codecs.formats.tosa.layout_checks import label
 from zooport_codecs.formats.tosa.wire import ALIGNMENT, Record
 from zooport_codecs.graph import ArrayTensor, Graph, Net, Node, Tensor, Value
 from zooport_codecs.graph.tensor import MAX_RANK

@@ -13,7 +13,7 @@ from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.source import Source
 from zooport_codecs.formats.tosa import versions
 from zooport_codecs.formats.tosa.layout import layout
-from zooport_codecs.formats.tosa.signs import blocks, check_signs, check_structure, label
+from zooport_codecs.formats.tosa.layout_checks import blocks, check_signs, check_structure, label
 from zooport_codecs.formats.tosa.versions import ORDER, PUBLISHED, RANK, describe, since
 from zooport_codecs.formats.tosa.wire import IDENTIFIER, MisfitError, RangeError, Reader, Record
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from zooport.dialects.tflite.dialect import TfliteDialect
 from zooport.passes import PassSet
-from zooport.passes.tflite.dialect import TfliteDialect
 from zooport.rewrite import Dialect, Match, Replacement, const, op, rule
 from zooport_codecs.graph import Tensor, Value, derived
 

@@ -21,4 +21,4 @@ def run(net: Net) -> Array:
 
 class MlpVerifier(Verifier):
     def check(self, net: Net) -> Verdict:
-        return compare([("y", run(self.trial.net()))], [("y", run(net))])
+        return compare([("y", run(self.context.net()))], [("y", run(net))])

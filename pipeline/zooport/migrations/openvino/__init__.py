@@ -9,7 +9,7 @@ from zooport.migrations.openvino.opsets import NEWEST, opset_number
 from zooport.options import ModelOptions
 from zooport.rewrite import Journal
 from zooport_codecs.errors import ModelError, UsageError
-from zooport_codecs.formats.openvino.spelling import forget_layout
+from zooport_codecs.formats.openvino.xml_layout import forget_layout
 from zooport_codecs.graph import Net
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import pairwise
 
 from zooport.migrations import Migrator
-from zooport.migrations.tosa import early, middle, operands, zero_points
+from zooport.migrations.tosa import operands, to_0_25, to_0_90, zero_points
 from zooport.migrations.tosa.step import Step
 from zooport.options import ModelOptions
 from zooport.rewrite import Journal
@@ -14,7 +14,7 @@ from zooport_codecs.formats.tosa import order, versions
 from zooport_codecs.formats.tosa.versions import RANK, describe
 from zooport_codecs.graph import Net, inline_composites
 
-STEPS = (*early.STEPS, zero_points.TO_0_30, *middle.STEPS, operands.TO_1_0, Step("1.1"))
+STEPS = (*to_0_25.STEPS, zero_points.TO_0_30, *to_0_90.STEPS, operands.TO_1_0, Step("1.1"))
 
 
 class TosaMigrator(Migrator):

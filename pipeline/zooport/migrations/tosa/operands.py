@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from zooport.migrations.tosa import middle, removals
+from zooport.migrations.tosa import removals, to_0_90
 from zooport.migrations.tosa.step import (
     CONVOLUTIONS,
     Step,
@@ -23,7 +23,7 @@ from zooport_codecs.graph import Net, Node, Value, dtypes
 
 TO_1_0 = Step("1.0")
 TO_1_0.on_net(removals.REMOVALS.edit)
-TO_1_0.on("|".join(middle.SHAPE_ATTRIBUTES))(middle.shapes_to_operands)
+TO_1_0.on("|".join(to_0_90.SHAPE_ATTRIBUTES))(to_0_90.shapes_to_operands)
 
 
 def _operand(node: Node, name: str, numbers: list[float], dtype: str | None) -> Value:

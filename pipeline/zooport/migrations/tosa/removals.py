@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 
-from zooport.migrations.tosa import middle, regions
+from zooport.migrations.tosa import regions, to_0_90
 from zooport.migrations.tosa.step import (
     CONVOLUTIONS,
     Step,
@@ -43,7 +43,7 @@ _SHAPE_ARITHMETIC = {
 REMOVALS = Step("1.0")
 
 REMOVALS.on_net(regions.separate_blocks)
-REMOVALS.on("RESCALE")(middle.flag_unsigned)  # up to 0.90 the type alone was enough
+REMOVALS.on("RESCALE")(to_0_90.flag_unsigned)  # up to 0.90 the type alone was enough
 
 
 @REMOVALS.on_net

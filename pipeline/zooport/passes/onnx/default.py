@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from zooport.dialects.onnx.dialect import OnnxDialect
 from zooport.passes import PassSet
 from zooport.passes.onnx import fusions
-from zooport.passes.onnx.dialect import Onnx
 from zooport.passes.onnx.simplify import (
     absorb,
     control,
@@ -59,7 +59,7 @@ SIMPLIFY: _Rules = [
 LAST: _Rules = [*splits.RULES, *absorb.RULES]
 
 
-def _drive(rewriter: Rewriter[Onnx]) -> None:
+def _drive(rewriter: Rewriter[OnnxDialect]) -> None:
     rewriter.dialect.weights_exclude = rewriter.options.weights_exclude
     rewriter.run_once(FIRST)
     _sweep(rewriter)
@@ -68,7 +68,7 @@ def _drive(rewriter: Rewriter[Onnx]) -> None:
     _settle(rewriter, [*reshapes.RULES, *transposes.RULES, *LAST], again=())
 
 
-def _sweep(rewriter: Rewriter[Onnx]) -> None:
+def _sweep(rewriter: Rewriter[OnnxDialect]) -> None:
     inference = rewriter.dialect.inference
     for _ in range(MAX_INFERENCES):
         if inference.is_behind:
@@ -79,7 +79,7 @@ def _sweep(rewriter: Rewriter[Onnx]) -> None:
             return
 
 
-def _settle(rewriter: Rewriter[Onnx], rules: _Rules, again: _Rules) -> None:
+def _settle(rewriter: Rewriter[OnnxDialect], rules: _Rules, again: _Rules) -> None:
     """Apply `rules` and sweep up after them, for as long as any of `again` fires."""
     counts = rewriter.journal.rules
     for _ in range(MAX_ROUNDS):
@@ -94,4 +94,4 @@ def _settle(rewriter: Rewriter[Onnx], rules: _Rules, again: _Rules) -> None:
     raise RuleError(fired.most_common(1)[0][0], "does not settle")
 
 
-PASSES = PassSet([*FIRST, *SWEEPS, *SIMPLIFY, *fusions.RULES, *LAST], Onnx, _drive)
+PASSES = PassSet([*FIRST, *SWEEPS, *SIMPLIFY, *fusions.RULES, *LAST], OnnxDialect, _drive)

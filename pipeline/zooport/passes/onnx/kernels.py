@@ -7,9 +7,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from zooport.dialects.onnx.dialect import OnnxDialect, OnnxMatch
 from zooport.passes import PassSet
-from zooport.passes.onnx.dialect import Onnx, OnnxMatch
-from zooport.passes.onnx.simplify.spelling import maker, only_reader
+from zooport.passes.onnx.simplify.opset_forms import maker, only_reader
 from zooport.rewrite import Replacement, Rewriter, const, either, op, rule
 from zooport_codecs.graph import Node, Tensor, Value, dtypes
 
@@ -182,9 +182,9 @@ _FLOAT_KERNELS = [
 ]
 
 
-def _drive(rewriter: Rewriter[Onnx]) -> None:
+def _drive(rewriter: Rewriter[OnnxDialect]) -> None:
     rewriter.run([quantized_operator])  # first, or a float kernel would take a group apart
     rewriter.run(_FLOAT_KERNELS)
 
 
-PASSES = PassSet([quantized_operator, *_FLOAT_KERNELS], Onnx, _drive)
+PASSES = PassSet([quantized_operator, *_FLOAT_KERNELS], OnnxDialect, _drive)

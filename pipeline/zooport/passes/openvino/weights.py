@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from zooport.passes.openvino.dialect import FLOATS, OpenVinoMatch
+from zooport.dialects.openvino.dialect import FLOATS, OpenVinoMatch
 from zooport.rewrite import const, op, rule
 from zooport_codecs.graph import Array, ArrayTensor, Node, Tensor, Value, derived
 

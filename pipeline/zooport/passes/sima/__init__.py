@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from zooport.dialects.sima.dialect import SimaDialect, SimaMatch
 from zooport.passes import PassSet
-from zooport.passes.sima.dialect import Sima, SimaMatch
 from zooport.passes.sima.merge import merged
 from zooport.rewrite import Replacement, op, rule
 from zooport_codecs.formats.sima.references import known_keys
@@ -47,5 +47,5 @@ def _fields(m: SimaMatch, node: Node) -> dict[str, Any]:
 
 
 PASSES = PassSet(
-    [fuse_activation_into_conv, fuse_activation_into_add, fuse_tuple_into_concat], Sima
+    [fuse_activation_into_conv, fuse_activation_into_add, fuse_tuple_into_concat], SimaDialect
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from zooport.passes.sima.dialect import SimaMatch
+from zooport.dialects.sima.dialect import SimaMatch
 from zooport_codecs.formats.sima.layout import OWN_KEYS
 from zooport_codecs.graph import Node, Value
 

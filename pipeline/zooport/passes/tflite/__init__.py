@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from zooport.dialects.tflite.dialect import TfliteDialect
 from zooport.passes import PassSet
 from zooport.passes.tflite import rules
-from zooport.passes.tflite.dialect import TfliteDialect
 from zooport.rewrite import Rewriter, dead_code
 
 RULES = (

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from zooport.dialects.tinyengine.dialect import TinyEngineDialect
 from zooport.passes import PassSet
 from zooport.passes.tinyengine import convolutions, gradients, masks
-from zooport.passes.tinyengine.dialect import TinyEngine
 
 # Patterns overlap. In this order each rule leaves a composite that the next can take in.
 PASSES = PassSet(
@@ -20,5 +20,5 @@ PASSES = PassSet(
         gradients.fuse_norm_multiply,
         gradients.fuse_weight_gradient,
     ],
-    TinyEngine,
+    TinyEngineDialect,
 )

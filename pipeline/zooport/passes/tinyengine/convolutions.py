@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from zooport.passes.tinyengine.dialect import TinyMatch, channel_range, sizes
+from zooport.dialects.tinyengine.dialect import TinyMatch, channel_range, sizes
 from zooport.rewrite import Replacement, op, rule
 from zooport_codecs.graph import Node
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from zooport.passes.tinyengine.dialect import TinyMatch, channel_range, is_plain_slice, sizes
+from zooport.dialects.tinyengine.dialect import TinyMatch, channel_range, is_plain_slice, sizes
 from zooport.rewrite import Pattern, Replacement, const, either, op, rule
 from zooport_codecs.formats.tinyengine.training import parameter_of
 from zooport_codecs.graph import COMPOSITE, ArrayTensor, Node, Tensor, Value

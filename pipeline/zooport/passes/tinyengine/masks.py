@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from zooport.passes.tinyengine.dialect import TinyMatch, is_scalar
+from zooport.dialects.tinyengine.dialect import TinyMatch, is_scalar
 from zooport.rewrite import Pattern, Replacement, const, either, op, rule
 from zooport_codecs.graph import Node, Tensor, Value
 

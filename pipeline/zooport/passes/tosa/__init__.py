@@ -1,8 +1,8 @@
 """Rules for TOSA nets of every version. All of them keep results bit for bit."""
 
+from zooport.dialects.tosa.dialect import TosaDialect
 from zooport.passes import PassSet
 from zooport.passes.tosa import rules
-from zooport.passes.tosa.dialect import Tosa
 from zooport.rewrite import dead_code
 
 PASSES = PassSet(
@@ -15,5 +15,5 @@ PASSES = PassSet(
         rules.remove_noop_transpose,
         rules.fold_pad,
     ],
-    Tosa,
+    TosaDialect,
 )

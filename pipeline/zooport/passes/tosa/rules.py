@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from zooport.passes.tosa.dialect import TosaMatch
+from zooport.dialects.tosa.dialect import TosaMatch
 from zooport.rewrite import Replacement, op, rule
 from zooport_codecs.graph import Node, Value
 

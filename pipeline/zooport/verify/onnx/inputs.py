@@ -18,7 +18,7 @@ from zooport.verify.onnx.sizes import LAYOUTS, Layout, Shapes, Sizes
 from zooport_codecs.errors import UsageError
 from zooport_codecs.graph import Array, Net, dtypes
 
-Temper = Literal["bold", "positive", "tame"]  # each is tried if the one before is refused
+InputRange = Literal["bold", "positive", "tame"]  # each is tried if the one before is refused
 
 MAX_ELEMENTS = 1 << 26  # in a set whose sizes are ours to choose
 _MAX_OVERRIDDEN = 4096  # elements; larger defaults are weights that happen to be listed as inputs
@@ -51,7 +51,7 @@ class Inputs:
 
     def candidates(self) -> list[list[Feed]]:
         """For each set of inputs, what to try in turn until the source accepts one."""
-        tempers: tuple[Temper, ...] = ("bold", "positive", "tame")
+        tempers: tuple[InputRange, ...] = ("bold", "positive", "tame")
         sets = []
         for index, layouts in enumerate(LAYOUTS[:1] if self._given else LAYOUTS):
             feeds: list[Feed] = []
@@ -63,7 +63,7 @@ class Inputs:
             sets.append(feeds)
         return sets
 
-    def _feed(self, index: int, layout: Layout, temper: Temper) -> Feed:
+    def _feed(self, index: int, layout: Layout, temper: InputRange) -> Feed:
         shapes, sizes, past = self._sizes.choose(layout)
         recipes = {}
         for item in self._ports:
@@ -104,7 +104,7 @@ class Inputs:
         return Recipe("fill", tensor.dtype, tensor.shape, data=other.tolist())
 
     def _guess(
-        self, item: Port, blank: Recipe, index: int, temper: Temper, shapes: Shapes, past: int
+        self, item: Port, blank: Recipe, index: int, temper: InputRange, shapes: Shapes, past: int
     ) -> Recipe:
         found, name, size = self._evidence[item.name], item.name, math.prod(blank.shape)
         is_float = blank.dtype.startswith("float")
@@ -156,7 +156,7 @@ def _as_type(array: Array, item: Port) -> Array:
     return np.asarray(array, _fed_type(item), order="C")
 
 
-def _floats(blank: Recipe, name: str, index: int, temper: Temper) -> Recipe:
+def _floats(blank: Recipe, name: str, index: int, temper: InputRange) -> Recipe:
     if temper == "tame":
         return replace(blank, kind="uniform", low=0.25, high=0.75)
     positive = temper == "positive"

@@ -13,8 +13,8 @@ import numpy as np
 
 from zooport.verify import compare
 from zooport.verify.onnx.feeds import Feed
-from zooport.verify.onnx.pieces import FED, direction
 from zooport.verify.onnx.staging import Program
+from zooport.verify.onnx.subgraphs import FED, direction
 from zooport_codecs.graph import Array
 
 _MAX_MESSAGE = 400

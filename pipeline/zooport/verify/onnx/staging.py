@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from zooport.verify.onnx.chance import random_nodes
+from zooport.verify.onnx.seeding import random_nodes
 from zooport_codecs.formats.base import Piece
 from zooport_codecs.formats.output import write_file
 from zooport_codecs.formats.source import FileSpan
@@ -27,7 +27,7 @@ class Program(NamedTuple):
 
 def span_of(tensor: Tensor) -> FileSpan | None:
     """The part of a source file that holds exactly the bytes of `tensor`, if there is one."""
-    data = packing.spelling(tensor)
+    data = packing.raw_bytes_of(tensor)
     return data if isinstance(data, FileSpan) else None
 
 

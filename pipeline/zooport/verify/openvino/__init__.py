@@ -12,9 +12,10 @@ from zooport.isolation import CrashError, isolated
 from zooport.verify import Verdict, Verifier
 from zooport.verify.compare import compare
 from zooport.verify.data import given_inputs
-from zooport.verify.made_up import NoInputError
 from zooport.verify.openvino import inputs, runtime
 from zooport.verify.openvino.runtime import Interface, Port
+from zooport.verify.random_inputs import NoInputError
+from zooport.verify.reasons import Reason
 from zooport.verify.verdicts import LIMITS, over_limit, overall
 from zooport_codecs.errors import missing_extra
 from zooport_codecs.formats import write_net
@@ -37,30 +38,30 @@ class OpenVinoVerifier(Verifier):
         baseline = self._baseline
         if isinstance(baseline, Verdict):
             return baseline
-        files = write_net(net, self.trial.scratch / "changed.xml")
+        files = write_net(net, self.context.scratch / "changed.xml")
         try:
             if change := _change(baseline.interface, self._call(runtime.describe, str(files[0]))):
-                return Verdict("mismatch", "the interface changed", change)
+                return Verdict("mismatch", Reason.INTERFACE_CHANGED, change)
             results = self._call(runtime.run, str(files[0]), [[feed] for feed in baseline.feeds])
         except LIMITS as error:
             return over_limit(error)
         except _REFUSALS as error:
-            return Verdict("mismatch", "the result does not run", _explain(error))
+            return Verdict("mismatch", Reason.RESULT_DOES_NOT_RUN, _explain(error))
         finally:
             for file in files:
                 file.unlink()
         return replace(_judge(baseline, results), facts={"runs": len(results)})
 
     def _call(self, function: Callable[..., T], *args: Any) -> T:
-        return isolated(function, *args, timeout=self.trial.timeout, memory=self.trial.memory)
+        return isolated(function, *args, timeout=self.context.timeout, memory=self.context.memory)
 
     @cached_property
     def _baseline(self) -> _Baseline | Verdict:
         if find_spec("openvino") is None:
             advice = missing_extra("verifying an OpenVINO model", "openvino", "openvino")
-            return Verdict("skipped", "the runtime is not installed", str(advice))
-        options, path = self.trial.options, str(self.trial.path())
-        values = self.trial.net().graph.inputs
+            return Verdict("skipped", Reason.NOT_INSTALLED, str(advice))
+        options, path = self.context.options, str(self.context.path())
+        values = self.context.net().graph.inputs
         try:
             interface = self._call(runtime.describe, path)
             names = (name for port in interface.inputs for name in (*port.names, port.layer))
@@ -73,7 +74,7 @@ class OpenVinoVerifier(Verifier):
         except LIMITS as error:
             return over_limit(error)
         except _REFUSALS as error:
-            return Verdict("skipped", "the runtime cannot run the source", _explain(error))
+            return Verdict("skipped", Reason.SOURCE_DOES_NOT_RUN, _explain(error))
         done = [(run[at], out) for run, (at, out) in zip(runs, results, strict=True) if at >= 0]
         return _Baseline(interface, [feed for feed, _ in done], [out for _, out in done])
 
@@ -83,7 +84,7 @@ def _judge(baseline: _Baseline, results: list[tuple[int, list[Array]]]) -> Verdi
     return overall(
         compare([*zip(labels, want, strict=True)], [*zip(labels, got, strict=True)])
         if place >= 0
-        else Verdict("mismatch", "the result does not run", "it refuses one set of inputs")
+        else Verdict("mismatch", Reason.RESULT_DOES_NOT_RUN, "it refuses one set of inputs")
         for want, (place, got) in zip(baseline.outputs, results, strict=True)
     )
 

@@ -9,8 +9,8 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from zooport.options import InputSpec, ModelOptions
-from zooport.verify.made_up import WORDS, NoInputError, filled, integers
 from zooport.verify.openvino.runtime import Port
+from zooport.verify.random_inputs import WORDS, NoInputError, filled, integers
 from zooport_codecs.formats.openvino import types
 from zooport_codecs.graph import Array, Value, dtypes
 

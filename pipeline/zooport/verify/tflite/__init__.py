@@ -12,7 +12,8 @@ from zooport.isolation import CrashError, isolated
 from zooport.verify import Verdict, Verifier
 from zooport.verify.compare import compare
 from zooport.verify.data import given_inputs
-from zooport.verify.made_up import NoInputError
+from zooport.verify.random_inputs import NoInputError
+from zooport.verify.reasons import Reason
 from zooport.verify.tflite import inputs, runtime
 from zooport.verify.tflite.inputs import Entry
 from zooport.verify.tflite.runtime import Call, Result
@@ -21,7 +22,6 @@ from zooport_codecs.formats import write_net
 from zooport_codecs.graph import Array, Net, Value, dtypes
 
 _REFUSALS = (CrashError, RuntimeError, ValueError)
-_CANNOT_RUN = "the runtime cannot run the source"
 
 
 @dataclass(frozen=True)
@@ -38,35 +38,35 @@ class TfliteVerifier(Verifier):
         baseline = self._baseline
         if isinstance(baseline, Verdict):
             return baseline
-        path = write_net(net, self.trial.scratch / "changed.tflite")[0]
+        path = write_net(net, self.context.scratch / "changed.tflite")[0]
         try:
             verdict = _judge(baseline, self._run(path, baseline.kernels, baseline.calls))
             if verdict.outcome == "mismatch" and not self._is_repeatable:
-                return Verdict("skipped", "the source's outputs are random")
+                return Verdict("skipped", Reason.RANDOM_SOURCE)
         except LIMITS as error:
             return over_limit(error)
         except _REFUSALS as error:
-            return Verdict("mismatch", "the result does not run", _explain(error))
+            return Verdict("mismatch", Reason.RESULT_DOES_NOT_RUN, _explain(error))
         if verdict.outcome == "passed" and baseline.gap:
-            return Verdict("skipped", _CANNOT_RUN, baseline.gap)
+            return Verdict("skipped", Reason.SOURCE_DOES_NOT_RUN, baseline.gap)
         return replace(verdict, facts={"kernels": baseline.kernels, "runs": len(baseline.calls)})
 
     def _run(self, path: Path, kernels: str, calls: list[Call]) -> list[Result]:
-        timeout, memory = self.trial.timeout, self.trial.memory
+        timeout, memory = self.context.timeout, self.context.memory
         return isolated(runtime.run, str(path), kernels, calls, timeout=timeout, memory=memory)
 
     @cached_property
     def _is_repeatable(self) -> bool:
         baseline = self._baseline
         assert isinstance(baseline, _Baseline)
-        again = self._run(self.trial.path(), baseline.kernels, baseline.calls)
+        again = self._run(self.context.path(), baseline.kernels, baseline.calls)
         return _judge(baseline, again).outcome == "passed"
 
     @cached_property
     def _baseline(self) -> _Baseline | Verdict:
-        entries, faults = inputs.entries(self.trial.net()), []
+        entries, faults = inputs.entries(self.context.net()), []
         names = {n for entry in entries for name, value in entry.inputs for n in (name, value.name)}
-        if isinstance(data := given_inputs(self.trial.options, names), Verdict):
+        if isinstance(data := given_inputs(self.context.options, names), Verdict):
             return data
         for kernels in runtime.KERNELS:
             try:
@@ -81,18 +81,18 @@ class TfliteVerifier(Verifier):
                 if baseline.calls:
                     return baseline
                 faults.append(baseline.gap)
-        return Verdict("skipped", _CANNOT_RUN, faults[0])
+        return Verdict("skipped", Reason.SOURCE_DOES_NOT_RUN, faults[0])
 
     def _explore(self, entries: list[Entry], data: dict[str, Array], kernels: str) -> _Baseline:
         """Run the source, moving each call that fails on to its next guess until none does."""
-        options = self.trial.options
+        options = self.context.options
         slots = [(entry, turn) for turn in range(len(inputs.GUESSES)) for entry in entries]
         guesses = [inputs.calls(entry, turn, options, data) for entry, turn in slots]
         calls = {index: next(guess) for index, guess in enumerate(guesses)}
         faults: dict[str | None, str] = {}
         results: list[Result] = []
         while calls:
-            results = self._run(self.trial.path(), kernels, list(calls.values()))
+            results = self._run(self.context.path(), kernels, list(calls.values()))
             failed = {
                 i: f for i, result in zip(calls, results, strict=True) if (f := _fault(result))
             }
@@ -126,16 +126,16 @@ def _judge(baseline: _Baseline, results: list[Result]) -> Verdict:
 
 def _compare(entry: Entry, want: Result, got: Result) -> Verdict:
     if got.error:
-        return Verdict("mismatch", "the result does not run", got.error)
+        return Verdict("mismatch", Reason.RESULT_DOES_NOT_RUN, got.error)
     for before, after in zip(want.interface, got.interface, strict=False):
         if before != after:
-            return Verdict("mismatch", "the interface changed", f"{before} became {after}")
+            return Verdict("mismatch", Reason.INTERFACE_CHANGED, f"{before} became {after}")
     verdict = compare(want.outputs, got.outputs)
     exact = {name for name, value in entry.outputs if _is_dequantised(value)}
     for (name, old), (_, new) in zip(want.outputs, got.outputs, strict=False):
         if verdict.outcome == "passed" and name in exact and not np.array_equal(old, new):
             detail = f"{name!r} is quantised, and must be identical"
-            return Verdict("mismatch", "the outputs differ", detail, verdict.max_error)
+            return Verdict("mismatch", Reason.OUTPUTS_DIFFER, detail, verdict.max_error)
     return verdict
 
 

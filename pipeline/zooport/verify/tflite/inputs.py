@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from zooport.options import InputSpec, ModelOptions
-from zooport.verify.made_up import WORDS, NoInputError, filled, integers
+from zooport.verify.random_inputs import WORDS, NoInputError, filled, integers
 from zooport.verify.tflite.runtime import Call
 from zooport_codecs.graph import Array, Graph, Net, Node, Value, dtypes
 

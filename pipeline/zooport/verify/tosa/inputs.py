@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from zooport.options import InputSpec, ModelOptions
-from zooport.verify.made_up import NoInputError, filled, integers
+from zooport.verify.random_inputs import NoInputError, filled, integers
 from zooport_codecs.graph import Array, Net, Value, dtypes
 
 RUNS = 2  # so that each truth value is tried both ways

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from zooport.dialects.onnx.dialect import OnnxDialect
 from zooport.options import ModelOptions
 from zooport.passes import PassSet
-from zooport.passes.onnx.dialect import Onnx
 from zooport.passes.onnx.dims.expressions import names_in, substitute
 from zooport.rewrite import Journal, Rewriter, sweep
 from zooport_codecs.errors import ModelError, did_you_mean
 from zooport_codecs.graph import Dim, Net, Shape, Value
 
 
-class _Fixing(Onnx):
+class _Fixing(OnnxDialect):
     """What the sweeps need besides the net."""
 
     options: ModelOptions
@@ -152,7 +152,7 @@ def declare_known_sizes(onnx: _Fixing) -> int:
     return changed
 
 
-def _sharpened(onnx: Onnx, value: Value, declared: Shape | None) -> Shape | None:
+def _sharpened(onnx: OnnxDialect, value: Value, declared: Shape | None) -> Shape | None:
     """What is inferred wins: exporters also give the name of one axis to others of another size."""
     inferred = onnx.shape(value)
     if inferred is None or (declared is not None and len(declared) != len(inferred)):

@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from zooport.passes.onnx.dialect import OnnxMatch
-from zooport.passes.onnx.fusions.spelling import (
+from zooport.dialects.onnx.dialect import OnnxMatch
+from zooport.passes.onnx.fusions.patterns import (
     add,
     exactly,
     formula,
@@ -18,7 +18,7 @@ from zooport.passes.onnx.fusions.spelling import (
     scalar,
     scalar_of,
 )
-from zooport.passes.onnx.simplify.spelling import maker
+from zooport.passes.onnx.simplify.opset_forms import maker
 from zooport.rewrite import Pattern, Replacement, either, op, rule
 from zooport_codecs.graph import Array, Node, Tensor, Value
 

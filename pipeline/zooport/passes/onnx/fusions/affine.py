@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from zooport.passes.onnx.dialect import OnnxMatch
+from zooport.dialects.onnx.dialect import OnnxMatch
 from zooport.passes.onnx.fusions.layers import Layer, affine_of, arithmetic
-from zooport.passes.onnx.fusions.spelling import add, fits_into, formula
+from zooport.passes.onnx.fusions.patterns import add, fits_into, formula
 from zooport.passes.onnx.fusions.weights import narrowed, wide
-from zooport.passes.onnx.simplify.spelling import maker, shape_of
+from zooport.passes.onnx.simplify.opset_forms import maker, shape_of
 from zooport.rewrite import Replacement, const, op, rule
 from zooport_codecs.graph import Array, Node, Tensor, Value
 

@@ -7,8 +7,9 @@ from functools import reduce
 
 import numpy as np
 
-from zooport.passes.onnx.dialect import OnnxMatch
-from zooport.passes.onnx.fusions.spelling import (
+from zooport.dialects.onnx.dialect import OnnxMatch
+from zooport.dialects.onnx.shapes.sizes import Sizes
+from zooport.passes.onnx.fusions.patterns import (
     exactly,
     fits_into,
     formula,
@@ -16,8 +17,7 @@ from zooport.passes.onnx.fusions.spelling import (
     scalar_of,
     size_of,
 )
-from zooport.passes.onnx.shapes.sizes import Sizes
-from zooport.passes.onnx.simplify.spelling import has_one_reader, int64, maker, shape_of
+from zooport.passes.onnx.simplify.opset_forms import has_one_reader, int64, maker, shape_of
 from zooport.rewrite import Replacement, either, op, rule
 from zooport_codecs.graph import Node, Value
 

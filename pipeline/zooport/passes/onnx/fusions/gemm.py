@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from zooport.passes.onnx.dialect import OnnxMatch
-from zooport.passes.onnx.fusions.spelling import add, fits_into, formula
+from zooport.dialects.onnx.dialect import OnnxMatch
+from zooport.passes.onnx.fusions.patterns import add, fits_into, formula
 from zooport.passes.onnx.fusions.weights import FLOATS
-from zooport.passes.onnx.simplify.spelling import maker, shape_of
+from zooport.passes.onnx.simplify.opset_forms import maker, shape_of
 from zooport.rewrite import Replacement, const, either, op, optional, rule
 from zooport_codecs.graph import Node, Tensor, Value
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from zooport.passes.onnx.dialect import OnnxMatch
-from zooport.passes.onnx.fusions.spelling import formula
-from zooport.passes.onnx.simplify.spelling import shape_of
+from zooport.dialects.onnx.dialect import OnnxMatch
+from zooport.passes.onnx.fusions.patterns import formula
+from zooport.passes.onnx.simplify.opset_forms import shape_of
 from zooport.rewrite import Pattern, Replacement, either, op, optional, rule
 from zooport_codecs.graph import Node, Value
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zooport.passes.onnx.dialect import OnnxMatch
+from zooport.dialects.onnx.dialect import OnnxMatch
 from zooport.passes.onnx.fusions.weights import (
     FLOATS,
     constant_of,

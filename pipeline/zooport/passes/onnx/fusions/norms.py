@@ -10,9 +10,10 @@ from typing import cast
 
 import numpy as np
 
-from zooport.passes.onnx.dialect import OnnxMatch
+from zooport.dialects.onnx.dialect import OnnxMatch
+from zooport.dialects.onnx.shapes.sizes import Sizes
 from zooport.passes.onnx.fusions.layers import affine_of, arithmetic
-from zooport.passes.onnx.fusions.spelling import (
+from zooport.passes.onnx.fusions.patterns import (
     add,
     exactly,
     fits_into,
@@ -24,8 +25,7 @@ from zooport.passes.onnx.fusions.spelling import (
     setting,
 )
 from zooport.passes.onnx.fusions.weights import FLOATS, narrowed, own_weight, wide
-from zooport.passes.onnx.shapes.sizes import Sizes
-from zooport.passes.onnx.simplify.spelling import shape_of
+from zooport.passes.onnx.simplify.opset_forms import shape_of
 from zooport.rewrite import Pattern, Replacement, const, either, op, optional, rule
 from zooport_codecs.graph import Node, Tensor, Value
 

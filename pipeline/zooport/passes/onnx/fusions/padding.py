@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from zooport.passes.onnx.dialect import OnnxMatch
-from zooport.passes.onnx.fusions.spelling import scalar_of, setting
-from zooport.passes.onnx.simplify.spelling import maker, shape_of
+from zooport.dialects.onnx.dialect import OnnxMatch
+from zooport.passes.onnx.fusions.patterns import scalar_of, setting
+from zooport.passes.onnx.simplify.opset_forms import maker, shape_of
 from zooport.rewrite import Replacement, op, rule
 from zooport_codecs.graph import Node, Value
 

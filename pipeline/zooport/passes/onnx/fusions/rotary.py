@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from zooport.passes.onnx.dialect import OnnxMatch
-from zooport.passes.onnx.fusions.spelling import (
+from zooport.dialects.onnx.dialect import OnnxMatch
+from zooport.passes.onnx.fusions.patterns import (
     add,
     fits_into,
     formula,
@@ -15,7 +15,7 @@ from zooport.passes.onnx.fusions.spelling import (
     size_of,
 )
 from zooport.passes.onnx.fusions.weights import row_blocks
-from zooport.passes.onnx.simplify.spelling import int64, maker, shape_of
+from zooport.passes.onnx.simplify.opset_forms import int64, maker, shape_of
 from zooport.rewrite import Pattern, Replacement, either, op, rule
 from zooport_codecs.graph import Node, Tensor, Value, derived
 

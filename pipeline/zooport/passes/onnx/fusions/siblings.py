@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zooport.passes.onnx.dialect import OnnxMatch
-from zooport.passes.onnx.fusions.spelling import add, formula
+from zooport.dialects.onnx.dialect import OnnxMatch
+from zooport.passes.onnx.fusions.patterns import add, formula
 from zooport.passes.onnx.fusions.weights import FLOATS, constant_of, is_cheap_to_copy
-from zooport.passes.onnx.simplify.spelling import only_reader, shape_of, split
+from zooport.passes.onnx.simplify.opset_forms import only_reader, shape_of, split
 from zooport.rewrite import Replacement, const, op, rule
 from zooport_codecs.graph import ArrayTensor, Node, Tensor, Value, derived
 

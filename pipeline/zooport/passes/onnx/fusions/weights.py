@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from zooport.passes.onnx.dialect import OnnxMatch
+from zooport.dialects.onnx.dialect import OnnxMatch
 from zooport_codecs.graph import Array, Tensor, Value, derived, dtypes
 from zooport_codecs.graph.tensor import BLOCK_BYTES
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from zooport.passes.onnx.dialect import Onnx, OnnxMatch
-from zooport.passes.onnx.shapes.layout import cuts, indices, replaced
-from zooport.passes.onnx.shapes.operators import BROADCASTING, REDUCTIONS, UNARY, reduced_axes
+from zooport.dialects.onnx.dialect import OnnxDialect, OnnxMatch
+from zooport.dialects.onnx.shapes.layout import cuts, indices, replaced
+from zooport.dialects.onnx.shapes.operators import BROADCASTING, REDUCTIONS, UNARY, reduced_axes
+from zooport.passes.onnx.simplify.opset_forms import has_one_reader, read, shape_of
 from zooport.passes.onnx.simplify.reshapes import RESHAPE, is_view, reshape
-from zooport.passes.onnx.simplify.spelling import has_one_reader, read, shape_of
 from zooport.rewrite import Replacement, op, rule
 from zooport_codecs.graph import Node, Value, derived
 
@@ -48,7 +48,7 @@ def reshape_by_gather(m: OnnxMatch, x: Value, inner: Node) -> Replacement:
     return m.node("Gather", x, np.full(ones, taken[0], np.int64), attrs={"axis": axis})
 
 
-def _varying(onnx: Onnx, node: Node | None, rank: int) -> Value | None:
+def _varying(onnx: OnnxDialect, node: Node | None, rank: int) -> Value | None:
     """The operand that gives an elementwise `node` its shape, if the others are single numbers."""
     if node is None or node.op not in _POINTWISE or onnx.domain(node):
         return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from zooport.passes.onnx.dialect import Onnx
+from zooport.dialects.onnx.dialect import OnnxDialect
 from zooport.rewrite import sweep
 from zooport_codecs.graph import Graph, Node, Tensor, Value
 from zooport_codecs.graph.dtypes import is_float
@@ -11,7 +11,7 @@ MAX_GROWTH_BYTES = 1 << 20  # what folding one node may add to a model
 
 
 @sweep
-def lift_constants(onnx: Onnx) -> int:
+def lift_constants(onnx: OnnxDialect) -> int:
     """Turn Constant nodes into initializers."""
     count = 0
     for graph in onnx.graphs():
@@ -26,7 +26,7 @@ def lift_constants(onnx: Onnx) -> int:
 
 
 @sweep
-def fold_constants(onnx: Onnx) -> int:
+def fold_constants(onnx: OnnxDialect) -> int:
     """Replace what is the same in every run by a constant, unless the model would grow much."""
     count = 0
     for graph in onnx.graphs():
@@ -45,11 +45,11 @@ def fold_constants(onnx: Onnx) -> int:
     return count
 
 
-def _reads_excluded(onnx: Onnx, node: Node) -> bool:
+def _reads_excluded(onnx: OnnxDialect, node: Node) -> bool:
     return bool(onnx.weights_exclude) and any(map(onnx.is_excluded, node.inputs))
 
 
-def _can_hold(onnx: Onnx, value: Value) -> bool:
+def _can_hold(onnx: OnnxDialect, value: Value) -> bool:
     """Old Constant nodes, which stand in for initializers in places, only yield floats."""
     as_node = value.is_exposed or (value.graph is not onnx.net.graph and onnx.defaults_are_fixed)
     return not as_node or onnx.opset >= 9 or is_float(onnx.dtype(value))

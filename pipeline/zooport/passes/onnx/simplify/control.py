@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
-from zooport.passes.onnx.dialect import Onnx, OnnxMatch
-from zooport.passes.onnx.simplify.spelling import with_axes
+from zooport.dialects.onnx.dialect import OnnxDialect, OnnxMatch
+from zooport.passes.onnx.simplify.opset_forms import with_axes
 from zooport.rewrite import Replacement, op, rule, sweep
 from zooport_codecs.graph import Graph, Node, Value
 
 _BRANCHES = ("then_branch", "else_branch")
 
 
-def _truth(onnx: Onnx, condition: Value, node: Node) -> bool | None:
+def _truth(onnx: OnnxDialect, condition: Value, node: Node) -> bool | None:
     """What `condition` is where `node` stands: a constant, or tested by an enclosing If."""
     items = onnx.facts(condition).items
     if items and len(items) == 1 and isinstance(items[0], int):
@@ -74,7 +74,7 @@ def _keep_outputs(graph: Graph, kept: list[int]) -> None:
 
 
 @sweep
-def prune_control_flow(onnx: Onnx) -> int:
+def prune_control_flow(onnx: OnnxDialect) -> int:
     """Take out of an If or a Loop the results that are unused, or that it only passes through."""
     count = 0
     for graph in onnx.graphs():

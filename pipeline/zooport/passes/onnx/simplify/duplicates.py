@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
-from zooport.passes.onnx.dialect import Onnx
-from zooport.passes.onnx.shapes.kernels import RESHAPES
+from zooport.dialects.onnx.dialect import OnnxDialect
+from zooport.dialects.onnx.shapes.kernels import RESHAPES
 from zooport.rewrite import sweep
 from zooport_codecs.graph import COMPOSITE, Graph, Node, Tensor, Value
 from zooport_codecs.graph.dtypes import STRING
@@ -34,7 +34,7 @@ def in_scope(graph: Graph, seen: dict[Any, Any]) -> Iterator[Node]:
         yield node
 
 
-def substitute(onnx: Onnx, node: Node, results: list[Value | None]) -> bool:
+def substitute(onnx: OnnxDialect, node: Node, results: list[Value | None]) -> bool:
     """Remove `node` for `results`, unless that would take more nodes, or the same one."""
     graph = node.graph
     assert graph is not None
@@ -53,7 +53,7 @@ def substitute(onnx: Onnx, node: Node, results: list[Value | None]) -> bool:
 
 
 @sweep
-def merge_equal_nodes(onnx: Onnx) -> int:
+def merge_equal_nodes(onnx: OnnxDialect) -> int:
     """Compute a common subexpression once, unless it is random."""
     seen: dict[Hashable, Node] = {}
     count = 0
@@ -64,7 +64,7 @@ def merge_equal_nodes(onnx: Onnx) -> int:
     return count
 
 
-def _signature(onnx: Onnx, node: Node) -> Hashable:
+def _signature(onnx: OnnxDialect, node: Node) -> Hashable:
     op, outputs = node.op, node.outputs
     if (op in RESHAPES or op == "Expand") and len(outputs) == 1 and outputs[0]:
         shape = onnx.shape(outputs[0])
@@ -86,7 +86,7 @@ def _frozen(data: Any) -> Hashable:
 
 
 @sweep
-def merge_equal_constants(onnx: Onnx) -> int:
+def merge_equal_constants(onnx: OnnxDialect) -> int:
     """Keep one of the small constants that have the same type, shape and bits."""
 
     def key(tensor: Tensor) -> Hashable:
@@ -97,7 +97,7 @@ def merge_equal_constants(onnx: Onnx) -> int:
 
 
 @sweep
-def merge_equal_weights(onnx: Onnx) -> int:
+def merge_equal_weights(onnx: OnnxDialect) -> int:
     """Keep one of the large constants that have the same type, shape and bits."""
     values = (value for graph in onnx.graphs() for value in graph.declared if value.uses)
     tensors = [tensor for tensor in map(onnx.constant, values) if tensor]
@@ -120,7 +120,7 @@ def _sample(tensor: Tensor) -> Hashable:
     return tensor.read(middle, min(middle + SAMPLE_ELEMENTS, tensor.size)).tobytes()
 
 
-def _merge(onnx: Onnx, key: Callable[[Tensor], Hashable]) -> int:
+def _merge(onnx: OnnxDialect, key: Callable[[Tensor], Hashable]) -> int:
     count = 0
     seen: dict[Hashable, Value] = {}
     for graph in onnx.graphs():

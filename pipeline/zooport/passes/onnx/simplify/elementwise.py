@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from zooport.passes.onnx.dialect import OnnxMatch
+from zooport.dialects.onnx.dialect import OnnxMatch
 from zooport.rewrite import Replacement, op, rule
 from zooport_codecs.formats.onnx.tensors import CODES
 from zooport_codecs.graph import Node, Value

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zooport.passes.onnx.dialect import Onnx
-from zooport.passes.onnx.shapes.facts import Facts
-from zooport.passes.onnx.shapes.sizes import Size, Sizes
+from zooport.dialects.onnx.dialect import OnnxDialect
+from zooport.dialects.onnx.shapes.facts import Facts
+from zooport.dialects.onnx.shapes.sizes import Size, Sizes
 from zooport.passes.onnx.simplify.duplicates import in_scope, substitute
-from zooport.passes.onnx.simplify.spelling import freed_with
+from zooport.passes.onnx.simplify.opset_forms import freed_with
 from zooport.rewrite import sweep
 from zooport_codecs.graph import ArrayTensor, Graph, Node, Value
 
@@ -20,7 +20,7 @@ MAX_CHAIN = 24  # how far back to look for the nodes that a shorter way makes ne
 
 
 @sweep
-def merge_shape_expressions(onnx: Onnx) -> int:
+def merge_shape_expressions(onnx: OnnxDialect) -> int:
     """Compute equal expressions in sizes once, straight from a Shape where that is shorter."""
     known = _Known(onnx)
     count = 0
@@ -46,7 +46,7 @@ class _Pick(NamedTuple):
 class _Known:
     """The expressions in scope: by type, shape and items, and by any size that a Shape yields."""
 
-    def __init__(self, onnx: Onnx) -> None:
+    def __init__(self, onnx: OnnxDialect) -> None:
         self.onnx = onnx
         self.values: dict[Hashable, Value] = {}
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from itertools import islice
 
-from zooport.passes.onnx.dialect import OnnxMatch
-from zooport.passes.onnx.shapes.facts import Call
-from zooport.passes.onnx.shapes.kernels import MOVES, RESHAPES
-from zooport.passes.onnx.shapes.layout import cuts, margins
-from zooport.passes.onnx.simplify.spelling import maker, read
+from zooport.dialects.onnx.dialect import OnnxMatch
+from zooport.dialects.onnx.shapes.facts import Call
+from zooport.dialects.onnx.shapes.kernels import MOVES, RESHAPES
+from zooport.dialects.onnx.shapes.layout import cuts, margins
+from zooport.passes.onnx.simplify.opset_forms import maker, read
 from zooport.passes.onnx.simplify.uniform import is_all
 from zooport.rewrite import Replacement, op, rule
 from zooport_codecs.graph import Value

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from zooport.passes.onnx.dialect import Onnx, OnnxMatch
-from zooport.passes.onnx.shapes.facts import NOT_INFERRED
-from zooport.passes.onnx.shapes.kernels import RESHAPES
-from zooport.passes.onnx.shapes.layout import permutation
-from zooport.passes.onnx.shapes.sizes import Size, Sizes, low, product
-from zooport.passes.onnx.simplify.spelling import int64, read, shape_of, with_axes
+from zooport.dialects.onnx.dialect import OnnxDialect, OnnxMatch
+from zooport.dialects.onnx.shapes.facts import NOT_INFERRED
+from zooport.dialects.onnx.shapes.kernels import RESHAPES
+from zooport.dialects.onnx.shapes.layout import permutation
+from zooport.dialects.onnx.shapes.sizes import Size, Sizes, low, product
+from zooport.passes.onnx.simplify.opset_forms import int64, read, shape_of, with_axes
 from zooport.rewrite import Replacement, op, rule, sweep
 from zooport_codecs.graph import ArrayTensor, Node, Value
 
@@ -40,7 +40,7 @@ def constant_target(
     return target
 
 
-def _filled(onnx: Onnx, node: Node) -> list[Size]:
+def _filled(onnx: OnnxDialect, node: Node) -> list[Size]:
     """The sizes that cannot be 0, because `node` would fail if they were."""
     given = node.input(1) if node.op == "Reshape" else None
     target = onnx.facts(given).items if given else None
@@ -51,19 +51,19 @@ def _filled(onnx: Onnx, node: Node) -> list[Size]:
 
 
 @sweep
-def constant_shape_targets(onnx: Onnx) -> int:
+def constant_shape_targets(onnx: OnnxDialect) -> int:
     """Give a Reshape or an Expand a constant target, where 0, -1 or 1 can stand for what varies."""
     return _fix_targets(onnx, ())
 
 
 @sweep
-def reshape_beside_batch(onnx: Onnx) -> int:
+def reshape_beside_batch(onnx: OnnxDialect) -> int:
     """Let -1 stand for a computed size beside the batch size, which then cannot be 0."""
     inputs = (value for value in onnx.net.graph.inputs if value.const is None)
     return _fix_targets(onnx, next((onnx.shape(value) or () for value in inputs), ())[:1])
 
 
-def _fix_targets(onnx: Onnx, filled: Sizes) -> int:
+def _fix_targets(onnx: OnnxDialect, filled: Sizes) -> int:
     count = 0
     for graph in onnx.graphs():
         for node in graph.nodes:
@@ -80,7 +80,7 @@ def _fix_targets(onnx: Onnx, filled: Sizes) -> int:
     return count
 
 
-def _target_of(onnx: Onnx, node: Node, x: Value, filled: Sizes) -> list[int] | None:
+def _target_of(onnx: OnnxDialect, node: Node, x: Value, filled: Sizes) -> list[int] | None:
     source, shape = onnx.shape(x), onnx.shape(node.output)
     if shape is None:
         return None
@@ -97,7 +97,7 @@ def _target_of(onnx: Onnx, node: Node, x: Value, filled: Sizes) -> list[int] | N
     return numbers if len(numbers) == len(target) else None
 
 
-def is_view(onnx: Onnx, node: Node | None) -> bool:
+def is_view(onnx: OnnxDialect, node: Node | None) -> bool:
     if node is None or (node.op not in RESHAPES and node.op not in _AT_TIMES) or onnx.domain(node):
         return False
     if node.op in RESHAPES:

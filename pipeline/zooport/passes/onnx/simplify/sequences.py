@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from zooport.passes.onnx.dialect import OnnxMatch
-from zooport.passes.onnx.shapes.facts import Call, Unknown
-from zooport.passes.onnx.shapes.members import keeps_axis
+from zooport.dialects.onnx.dialect import OnnxMatch
+from zooport.dialects.onnx.shapes.facts import Call, Unknown
+from zooport.dialects.onnx.shapes.members import keeps_axis
+from zooport.passes.onnx.simplify.opset_forms import read, split, with_axes
 from zooport.passes.onnx.simplify.slices import MAX_OPERANDS
-from zooport.passes.onnx.simplify.spelling import read, split, with_axes
 from zooport.rewrite import Replacement, op, rule
 from zooport_codecs.graph import ArrayTensor, Node, Value
 

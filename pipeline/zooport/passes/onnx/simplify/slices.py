@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from zooport.passes.onnx.dialect import OnnxMatch
-from zooport.passes.onnx.shapes.facts import Call, Unknown
-from zooport.passes.onnx.shapes.layout import Cut, cuts, indices
-from zooport.passes.onnx.shapes.sizes import MAX_SIZE, at_most, low
-from zooport.passes.onnx.simplify.spelling import has_one_reader, int64, read
+from zooport.dialects.onnx.dialect import OnnxMatch
+from zooport.dialects.onnx.shapes.facts import Call, Unknown
+from zooport.dialects.onnx.shapes.layout import Cut, cuts, indices
+from zooport.dialects.onnx.shapes.sizes import MAX_SIZE, at_most, low
+from zooport.passes.onnx.simplify.opset_forms import has_one_reader, int64, read
 from zooport.rewrite import Replacement, op, rule
 from zooport_codecs.graph import Node, Value
 

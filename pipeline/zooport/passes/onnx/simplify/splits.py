@@ -7,13 +7,13 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from zooport.passes.onnx.dialect import OnnxMatch
-from zooport.passes.onnx.shapes.facts import NOT_INFERRED
-from zooport.passes.onnx.shapes.layout import cuts, indices, permutation, replaced, split_lengths
-from zooport.passes.onnx.shapes.sizes import Size, Sizes, at_most, product
+from zooport.dialects.onnx.dialect import OnnxMatch
+from zooport.dialects.onnx.shapes.facts import NOT_INFERRED
+from zooport.dialects.onnx.shapes.layout import cuts, indices, permutation, replaced, split_lengths
+from zooport.dialects.onnx.shapes.sizes import Size, Sizes, at_most, product
+from zooport.passes.onnx.simplify.opset_forms import has_one_reader, read, shape_of, split
 from zooport.passes.onnx.simplify.reshapes import RESHAPE, is_view, reshape
 from zooport.passes.onnx.simplify.slices import MAX_OPERANDS
-from zooport.passes.onnx.simplify.spelling import has_one_reader, read, shape_of, split
 from zooport.rewrite import Replacement, op, rule
 from zooport_codecs.graph import Node, Value
 

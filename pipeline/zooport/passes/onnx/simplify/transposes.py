@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from zooport.passes.onnx.dialect import OnnxMatch
-from zooport.passes.onnx.shapes.layout import permutation
-from zooport.passes.onnx.shapes.operators import BROADCASTING, UNARY
-from zooport.passes.onnx.simplify.spelling import freed_with, maker, read, shape_of
+from zooport.dialects.onnx.dialect import OnnxMatch
+from zooport.dialects.onnx.shapes.layout import permutation
+from zooport.dialects.onnx.shapes.operators import BROADCASTING, UNARY
+from zooport.passes.onnx.simplify.opset_forms import freed_with, maker, read, shape_of
 from zooport.rewrite import Replacement, op, rule
 from zooport_codecs.graph import Node, Tensor, Value, derived
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import numpy as np
 
-from zooport.passes.onnx.dialect import Onnx, OnnxMatch
-from zooport.passes.onnx.shapes.facts import NOT_INFERRED, Call, Facts
-from zooport.passes.onnx.shapes.folding import Folder
-from zooport.passes.onnx.shapes.kernels import ELEMENTWISE, MOVES, RESHAPES
-from zooport.passes.onnx.shapes.layout import broadcast
-from zooport.passes.onnx.shapes.operators import BROADCASTING
-from zooport.passes.onnx.shapes.sizes import Sizes
-from zooport.passes.onnx.simplify.spelling import read, shape_of
+from zooport.dialects.onnx.dialect import OnnxDialect, OnnxMatch
+from zooport.dialects.onnx.shapes.facts import NOT_INFERRED, Call, Facts
+from zooport.dialects.onnx.shapes.folding import ConstantFolder
+from zooport.dialects.onnx.shapes.kernels import ELEMENTWISE, MOVES, RESHAPES
+from zooport.dialects.onnx.shapes.layout import broadcast
+from zooport.dialects.onnx.shapes.operators import BROADCASTING
+from zooport.dialects.onnx.shapes.sizes import Sizes
+from zooport.passes.onnx.simplify.opset_forms import read, shape_of
 from zooport.rewrite import Replacement, op, rule
-from zooport.rewrite.match import Operand
+from zooport.rewrite.editor import Operand
 from zooport_codecs.graph import ArrayTensor, Node, Tensor, Value, derived
 
 MAX_CHAIN = 8  # how many moves of its elements a uniform tensor is followed through
@@ -22,7 +22,7 @@ _MOVES = frozenset({*MOVES, *RESHAPES} - {"Concat"})
 _ZERO = ArrayTensor(np.float32(0))
 
 
-def fill(onnx: Onnx, value: Value) -> Tensor | None:
+def fill(onnx: OnnxDialect, value: Value) -> Tensor | None:
     """The scalar that every element of `value` is."""
     for _ in range(MAX_CHAIN):
         node = value.producer
@@ -36,7 +36,7 @@ def fill(onnx: Onnx, value: Value) -> Tensor | None:
     return None
 
 
-def is_all(onnx: Onnx, value: Value, number: int) -> bool:
+def is_all(onnx: OnnxDialect, value: Value, number: int) -> bool:
     """Whether every element of `value` is exactly `number`."""
     scalar = fill(onnx, value)
     return scalar is not None and scalar.read(0, 1)[0] == number
@@ -86,7 +86,7 @@ def fold_into_fill(m: OnnxMatch, inner: Node) -> Replacement:
     m.require(onnx.opset >= 9, "the opset lacks ConstantOfShape")
     call = Call(root, [Facts.of(scalar) for scalar in scalars], onnx.opset)
     try:
-        [result] = Folder().fold(call, [Facts(onnx.dtype(root.output), ())])
+        [result] = ConstantFolder().fold(call, [Facts(onnx.dtype(root.output), ())])
     except NOT_INFERRED:
         m.decline("the number cannot be computed")
     return m.node("ConstantOfShape", target, attrs={"value": derived.reshaped(result, (1,))})

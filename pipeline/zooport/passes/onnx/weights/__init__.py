@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from zooport.dialects.onnx.dialect import OnnxDialect
 from zooport.options import ModelOptions
 from zooport.passes import PassSet
-from zooport.passes.onnx.dialect import Onnx
 from zooport.passes.onnx.weights.narrow import narrow
 from zooport.rewrite import Journal, Sweep
 
@@ -20,6 +20,6 @@ def _narrow_weights(options: ModelOptions, journal: Journal) -> Sweep:
 
 PASSES = PassSet(
     [_narrow_weights(ModelOptions(), Journal())],
-    Onnx,
+    OnnxDialect,
     lambda rewriter: rewriter.run_once([_narrow_weights(rewriter.options, rewriter.journal)]),
 )

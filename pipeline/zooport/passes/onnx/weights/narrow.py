@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from zooport.dialects.onnx.dialect import OnnxDialect
 from zooport.options import ModelOptions, Weights
-from zooport.passes.onnx.dialect import Onnx
 from zooport.passes.onnx.weights import rounding
 from zooport.passes.onnx.weights.selection import Weight, find_weights
 from zooport.rewrite import Journal
@@ -45,7 +45,7 @@ class _Narrowed(NamedTuple):
 def narrow(net: Net, options: ModelOptions, journal: Journal) -> int:
     if options.weights is None:
         return 0
-    target, onnx = TARGETS[options.weights], Onnx(net)
+    target, onnx = TARGETS[options.weights], OnnxDialect(net)
     weights = find_weights(onnx, options.weights_exclude)
     matched = {pattern for weight in weights for pattern in weight.excluded_by}
     journal.warnings += [
@@ -55,7 +55,7 @@ def narrow(net: Net, options: ModelOptions, journal: Journal) -> int:
     ]
     if onnx.opset < target.opset and any(_is_wanted(weight, target) for weight in weights):
         _raise_opset(onnx, options, target, journal)
-        weights = find_weights(Onnx(net), options.weights_exclude)
+        weights = find_weights(OnnxDialect(net), options.weights_exclude)
     tensors: dict[str, dict[str, float]] = {}
     left_alone: dict[str, str] = {}
     keys = Namer(weight.value.name for weight in weights)  # branches may use the same names
@@ -80,7 +80,9 @@ def _is_wanted(weight: Weight, target: Target) -> bool:
         return not isinstance(weight.objection or _round(weight, target), str)
 
 
-def _raise_opset(onnx: Onnx, options: ModelOptions, target: Target, journal: Journal) -> None:
+def _raise_opset(
+    onnx: OnnxDialect, options: ModelOptions, target: Target, journal: Journal
+) -> None:
     from zooport.migrations.onnx import MIGRATOR
 
     need, before = f"{options.weights} weights need opset {target.opset}", onnx.opset

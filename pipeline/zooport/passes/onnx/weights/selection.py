@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from zooport.passes.onnx.dialect import Onnx
-from zooport.passes.onnx.exclusion import excluding, is_large_weight
+from zooport.dialects.onnx.dialect import OnnxDialect
+from zooport.dialects.onnx.exclusion import excluding, is_large_weight
 from zooport.rewrite.rule import editable_graphs
 from zooport_codecs.formats.onnx.opsets import standard
 from zooport_codecs.graph import Graph, Node, Tensor, Value
@@ -20,7 +20,7 @@ class Weight(NamedTuple):
     excluded_by: list[str]
 
 
-def find_weights(onnx: Onnx, exclude: Sequence[str]) -> list[Weight]:
+def find_weights(onnx: OnnxDialect, exclude: Sequence[str]) -> list[Weight]:
     functions = {(f.extras.get("domain", ""), f.name): f for f in onnx.net.others}
     weights = []
     for value in (value for graph in editable_graphs(onnx) for value in graph.values()):
@@ -42,7 +42,7 @@ def _tensor(value: Value) -> Tensor | None:
     return tensor if isinstance(tensor, Tensor) else None
 
 
-def _objection(onnx: Onnx, value: Value, readers: dict[tuple[Node, int], int | None]) -> str:
+def _objection(onnx: OnnxDialect, value: Value, readers: dict[tuple[Node, int], int | None]) -> str:
     if value.is_exposed:
         return "it is an output, or the model's metadata refers to it"
     if value.const is not None and onnx.constant(value) is None:

@@ -1,0 +1,63 @@
+"""Where a folder is, in a form that can travel to another process."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from zooport_codecs.errors import UsageError
+from zooport_codecs.storage.folder import Folder
+from zooport_codecs.storage.local import LocalFolder
+from zooport_codecs.storage.secrets import redact, split_query
+
+
+@dataclass(frozen=True, repr=False)
+class Location:
+    """An absolute path or an fsspec URL, with its options. It never prints its credentials."""
+
+    url: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+    query: str = ""  # of a web address, kept apart since it is neither a name nor a glob
+
+    @classmethod
+    def of(
+        cls, where: str | os.PathLike[str], options: Mapping[str, Any] | None = None
+    ) -> Location:
+        url = os.fspath(where).removeprefix("file://").removeprefix("local://")
+        if not url:  # most likely a shell variable that is not set
+            raise UsageError("a path is empty; write . for the current folder")
+        if "://" not in url:
+            return cls(os.path.abspath(os.path.expanduser(url)).replace(os.sep, "/"))
+        url, query = split_query(url)
+        return cls(url if url.endswith("://") else url.rstrip("/"), dict(options or {}), query)
+
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.url
+
+    @property
+    def is_process_local(self) -> bool:
+        """Whether only this process can see it: it is in memory, or its protocol was added here."""
+        if self.is_local:
+            return False
+        from fsspec.registry import known_implementations
+
+        protocols = [part.partition("://")[0] for part in self.url.split("::")]
+        return any(name == "memory" or name not in known_implementations for name in protocols)
+
+    def split(self) -> tuple[Location, str]:
+        """The folder above, and the last part of the path."""
+        folder, _, name = self.url.rpartition("/")
+        return replace(self, url=f"{folder}/" if folder[-2:] in ("", ":/") else folder), name
+
+    def open(self) -> Folder:
+        if self.is_local:
+            return LocalFolder(self.url)
+        from zooport_codecs.storage.remote import RemoteFolder  # fsspec is slow to import
+
+        return RemoteFolder(self.url + self.query, self.options)
+
+    def __repr__(self) -> str:
+        return redact(self.url)

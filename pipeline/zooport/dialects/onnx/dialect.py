@@ -1,0 +1,102 @@
+"""What the rules know of an ONNX net."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from zooport.dialects.onnx.exclusion import excluding, is_large_weight
+from zooport.dialects.onnx.shapes.annotations import is_stale
+from zooport.dialects.onnx.shapes.facts import Call, Facts
+from zooport.dialects.onnx.shapes.inference import Inference
+from zooport.dialects.onnx.shapes.literals import literal
+from zooport.dialects.onnx.shapes.sizes import Sizes, symbols
+from zooport.rewrite import Dialect, Match
+from zooport_codecs.formats.onnx.opsets import opset, standard
+from zooport_codecs.graph import COMPOSITE, Graph, Net, Node, Tensor, Value
+from zooport_codecs.graph.names import make_names_unique
+
+OLDEST_OPSET = 7  # before it, operators broadcast and take their parameters in other ways
+LEFT_ALONE = "(left alone)"  # the domain that patterns see for nodes that no rule understands
+
+
+class OnnxDialect(Dialect):
+    copy_op = "Identity"
+
+    def __init__(self, net: Net) -> None:
+        super().__init__(net)
+        self.opset = opset(net.extras) or 0
+        self.defaults_are_fixed = net.extras.get("ir_version", 0) < 4
+        # A function has its own opset, and attributes that are only known where it is called.
+        self._functions = {graph for function in net.others for graph in function.walk()}
+        self._is_all_understood = self.opset >= OLDEST_OPSET and not self._functions
+        self.weights_exclude: Sequence[str] = ()
+        self.inference = Inference(self.opset, self.domain, self.constant)
+
+    def domain(self, node: Node) -> str:
+        if self._is_all_understood and not node.domain:
+            return ""
+        if node.domain == COMPOSITE:
+            return COMPOSITE
+        is_too_old = self.opset < OLDEST_OPSET and node.op not in ("Constant", "Identity")
+        return LEFT_ALONE if is_too_old or node.graph in self._functions else standard(node.domain)
+
+    def constant(self, value: Value) -> Tensor | None:
+        if (node := value.producer) is not None:
+            return literal(node) if node.op == "Constant" and not self.domain(node) else None
+        fixed = self.defaults_are_fixed and value.graph is self.net.graph
+        return None if value.pinned or (value.is_input and not fixed) else value.const
+
+    def is_excluded(self, value: Value | None) -> bool:
+        """Whether `value` is a weight that `--weights` must spare, and so must find by its name."""
+        if not (self.weights_exclude and value and (tensor := self.constant(value))):
+            return False
+        return is_large_weight(tensor) and bool(excluding(self.weights_exclude, value))
+
+    def facts(self, value: Value) -> Facts:
+        return self.inference.known.get(value) or self.inference.facts(value)
+
+    def call(self, node: Node) -> Call:
+        return self.inference.call(node)
+
+    def dtype(self, value: Value) -> str | None:
+        return self.facts(value).dtype
+
+    def shape(self, value: Value) -> Sizes | None:
+        """Each size is a number or an expression. Equal sizes are provably equal."""
+        return self.facts(value).shape
+
+    def graphs(self) -> list[Graph]:
+        """The main graph and the branches and loop bodies inside it, outer ones first."""
+        graphs = [self.net.graph]
+        for graph in graphs:  # grows as it goes
+            for node in graph.nodes:
+                if node.graphs and node.domain != COMPOSITE:
+                    graphs += node.graphs
+        return graphs
+
+    def finish(self) -> None:
+        main = self.net.graph
+        self._drop_stale_shapes()
+        if self.defaults_are_fixed:
+            # The encoder lists as inputs again those initializers that are left.
+            main.inputs = [value for value in main.inputs if value.const is None]
+            for value in main.declared:
+                if not value.is_used:
+                    main.undeclare(value)
+        for graph in (main, *self.net.others):
+            make_names_unique(graph)
+        for graph in self.net.walk():
+            graph.extras.pop("value_info", None)
+
+    def _drop_stale_shapes(self) -> None:
+        """Runtimes believe annotations, and may now meet ones that the source kept from them."""
+        main = self.net.graph
+        free = {s for value in main.inputs for n in self.shape(value) or () for s in symbols(n)}
+        for value, facts in self.inference.known.items():
+            is_inner = value.producer and not (value.is_output and value.graph is main)
+            if is_inner and facts.shape is not None and is_stale(value, facts.shape, free):
+                value.shape = None
+
+
+OnnxMatch: TypeAlias = Match[OnnxDialect]

@@ -1,0 +1,1 @@
+"""What passes, migrations, translators and verifiers all know of TOSA."""

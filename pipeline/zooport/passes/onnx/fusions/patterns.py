@@ -1,0 +1,141 @@
+"""Patterns and readers for the several ways in which exporters spell one thing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from zooport.dialects.onnx.dialect import OnnxDialect, OnnxMatch
+from zooport.dialects.onnx.shapes.sizes import Sizes
+from zooport.passes.onnx.fusions.weights import FLOATS, constant_of
+from zooport.passes.onnx.simplify.opset_forms import int64, shape_of
+from zooport.rewrite import Dialect, Pattern, const, either, op
+from zooport.rewrite.pattern import Bindings, Glance, Operator
+from zooport_codecs.graph import Node, Tensor, Value
+
+_MAX_SEARCH_STEPS = 16
+_NUMBERS = (*FLOATS, "int32", "int64")
+_ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Where"})
+
+
+@dataclass(frozen=True)
+class _Screened(Operator):
+    since: int
+    choices: Sequence[tuple[Operator, list[frozenset[str]]]]  # each with its spine
+
+    def admits_inputs(self, values: Sequence[Glance | None]) -> bool:
+        return any(choice.admits_inputs(values) for choice, _ in self.choices)
+
+    def match_node(self, node: Node, found: Bindings, dialect: Dialect) -> Iterator[Bindings]:
+        if isinstance(dialect, OnnxDialect) and dialect.opset >= self.since:
+            for choice, spine in self.choices:
+                if _follows(node, spine, 0):
+                    yield from choice.match_node(node, found, dialect)
+
+
+def formula(*choices: Pattern, since: int = 0) -> Pattern:
+    """Any of the choices, from the opset `since` on.
+
+    Formulas end in the commonest operators, so a node is first screened by the names of those
+    upstream, which is several times faster than a match that fails.
+    """
+    roots = [(root, _spine(root)) for root in either(*choices).roots()]
+    ops = frozenset(name for _, spine in roots for name in spine[0])
+    return _Screened(ops, (), True, None, None, False, False, 0, since, roots)
+
+
+def _spine(pattern: Pattern) -> list[frozenset[str]]:
+    """The operators that a match may have at each step of its longest path upstream."""
+    try:
+        roots = pattern.roots()
+    except TypeError:  # it may match something that is not a node
+        return []
+    spines = [
+        [root.ops, *max(map(_spine, root.inputs), key=len, default=[])] if root.ops else []
+        for root in roots
+    ]
+    return [frozenset().union(*step) for step in zip(*spines, strict=False)]
+
+
+def _follows(node: Node, spine: list[frozenset[str]], step: int) -> bool:
+    if node.op not in spine[step]:
+        return False
+    if step + 1 == len(spine):
+        return True
+    for value in node.inputs:
+        if value and value.producer and _follows(value.producer, spine, step + 1):
+            return True
+    return False
+
+
+def add(a: Pattern | str, b: Pattern | str) -> Pattern:
+    return op("Add", a, b, commutes=True)
+
+
+def mul(a: Pattern | str, b: Pattern | str) -> Pattern:
+    return op("Mul", a, b, commutes=True)
+
+
+def is_close(actual: float, wanted: float, dtype: str | None) -> bool:
+    """Whether `actual` is `wanted`, rounded to `dtype` or written with six digits."""
+    return math.isclose(actual, wanted, rel_tol=1e-3 if dtype == "float16" else 3e-6)
+
+
+def number(tensor: Tensor) -> float:
+    return float(tensor.numpy().item())
+
+
+def scalar(name: str) -> Pattern:
+    """A floating-point constant of one element."""
+    return const(name, lambda tensor: tensor.size == 1 and tensor.dtype in FLOATS)
+
+
+def exactly(wanted: float) -> Pattern:
+    return const(where=lambda t: t.size == 1 and t.dtype in _NUMBERS and number(t) == wanted)
+
+
+def scalar_of(m: OnnxMatch, value: Value | None) -> float | None:
+    tensor = constant_of(m, value)
+    return number(tensor) if tensor and tensor.size == 1 and tensor.dtype in _NUMBERS else None
+
+
+def setting(m: OnnxMatch, node: Node, name: str, index: int) -> list[int] | None:
+    """Integers that are the attribute `name` in older opsets, and input `index` in newer ones."""
+    value = node.input(index)
+    if value is None:
+        return node.attrs.get(name)
+    tensor = m.known(m.dialect.constant(value), f"the {name} are not constant")
+    return [int(item) for item in tensor.numpy().flat]
+
+
+def fits_into(small: Sizes, large: Sizes) -> bool:
+    """Whether broadcasting with `small` provably leaves `large` as it is."""
+    pairs = zip(reversed(small), reversed(large), strict=False)
+    return len(small) <= len(large) and all(a in (1, b) for a, b in pairs)
+
+
+def keep_rank(m: OnnxMatch, x: Value, nodes: Sequence[Node] = ()) -> None:
+    """Decline if a constant such as `[[2.0]]` gives the matched arithmetic more axes than `x`."""
+    operands = [v for node in (*m.nodes, *nodes) if node.op in _ARITHMETIC for v in node.inputs]
+    tensors = [m.dialect.constant(value) for value in operands if value]
+    rank = max((len(tensor.shape) for tensor in tensors if tensor), default=0)
+    m.require(not rank or rank <= len(shape_of(m, x)), "a constant raises the rank")
+
+
+def size_of(m: OnnxMatch, value: Value, axis: int) -> Value:
+    """A vector that holds one size of `value`.
+
+    It is read from as far upstream as it is known, so that it does not keep `value` alive.
+    """
+    shape = shape_of(m, value)
+    size, axis = shape[axis], axis % len(shape)
+    if isinstance(size, int):
+        return m.const(int64([size]))
+    for _ in range(_MAX_SEARCH_STEPS):
+        source = value.producer.input(0) if value.producer else None
+        shape = (m.dialect.shape(source) if source else None) or ()
+        if source is None or size not in shape:
+            break
+        value, axis = source, shape.index(size)
+    return m.node("Shape", value, attrs={"start": axis, "end": axis + 1})

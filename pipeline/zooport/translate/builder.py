@@ -1,0 +1,127 @@
+"""Walking a source graph and building its translation, with each value in the layout that made it.
+
+A convolution may want its channels on another axis than the source has them. Rather than wrap it
+in transposes, the builder notes the layout of each result, and transposes a value only when some
+reader needs it in another.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any, Self, TypeAlias
+
+from zooport.rewrite import Declined, Editor
+from zooport.rewrite.journal import Counterpart
+from zooport.stages.stage import StageContext
+from zooport.translate.table import Table
+from zooport_codecs.errors import ErrorKind, ModelError
+from zooport_codecs.graph import Graph, Node, Value, derived
+
+# The translated array is the source's, transposed by these axes. None if they lie alike.
+Layout: TypeAlias = tuple[int, ...] | None
+
+_MOST_REASONS = 3  # shown for one operator
+
+
+class Obstacles:
+    """Collects all that keeps a net from being translated, so that one error can list it."""
+
+    def __init__(self) -> None:
+        self._reasons: dict[str, dict[str, None]] = {}
+
+    def add(self, op: str, reason: str = "") -> None:
+        self._reasons.setdefault(op, {})[reason] = None
+
+    def raise_if_any(self, target: str) -> None:
+        items = []
+        for op, reasons in sorted(self._reasons.items()):
+            details = "; ".join(list(filter(None, reasons))[:_MOST_REASONS])
+            items.append(f"{op} ({details})" if details else op)
+        if items:
+            message = f"cannot be translated to {target}; unsupported: {', '.join(items)}"
+            raise ModelError(message, kind=ErrorKind.TRANSLATION)
+
+
+class Builder(Editor, ABC):
+    """Builds one graph of the target. A nested graph gets a builder of its own, with a `parent`."""
+
+    def __init__(
+        self, table: Table[Any], context: StageContext, name: str, parent: Self | None = None
+    ) -> None:
+        super().__init__(Graph(name), name)
+        self.table = table
+        self.context = context
+        self.parent = parent
+        self.obstacles: Obstacles = parent.obstacles if parent else Obstacles()
+        # For each source value, its counterpart in each layout; first the one it was made in.
+        self._made: dict[Value, dict[Layout, Value]] = {}
+
+    @abstractmethod
+    def transpose(self, value: Value, axes: Sequence[int]) -> Value:
+        """Add the target's operator that permutes the axes of one of its values."""
+
+    def key(self, node: Node) -> str:
+        """Return the name under which the table and the error messages list `node`."""
+        return node.op
+
+    def translate(self, nodes: Iterable[Node]) -> None:
+        """Translate each node. Those that cannot be are noted in `obstacles`."""
+        for node in nodes:
+            self.stem = next((value.name for value in node.outputs if value), "") or node.op
+            entry = self.table.entries.get(self.key(node))
+            try:
+                if entry is None:
+                    raise Declined("")
+                entry(self, node)
+            except Declined as reason:
+                self.obstacles.add(self.key(node), str(reason))
+                # Placeholders let the nodes after it show their own obstacles.
+                for value in filter(None, node.outputs):
+                    self.put(value, Value(value.name, value.dtype, value.shape))
+
+    def put(self, source: Value, result: Value, layout: Layout = None) -> None:
+        """Record that `result` holds what `source` does, in `layout`."""
+        self._made[source] = {_normal(layout): result}
+
+    def layout(self, source: Value) -> Layout:
+        """Return the layout in which `source` can be had without a transpose."""
+        return next(iter(self._lookup(source)), None)
+
+    def get(self, source: Value, layout: Layout = None) -> Value:
+        """Return the counterpart of `source` in `layout`. Constants are transposed lazily."""
+        layout = _normal(layout)
+        made = self._made.setdefault(source, dict(self._lookup(source)))
+        if layout not in made:
+            if made:
+                have, value = next(iter(made.items()))
+                made[layout] = self.transpose(value, _between(have, layout))
+            else:
+                tensor = self.known(source.const, f"nothing computes {source.name!r}")
+                tensor = tensor if layout is None else derived.transposed(tensor, layout)
+                return self.const(tensor, source.name)
+        return made[layout]
+
+    def counterparts(self, source: Graph) -> dict[int, Counterpart]:
+        """Return `Correspondence.values`. Call this once the new values have their final names."""
+        found = {}
+        for index, value in enumerate(source.values()):
+            if value.const is None and self._made.get(value):
+                layout, result = next(iter(self._made[value].items()))
+                found[index] = Counterpart(result.name, layout)
+        return found
+
+    def _lookup(self, source: Value) -> dict[Layout, Value]:
+        if source in self._made or self.parent is None:
+            return self._made.get(source, {})
+        return self.parent._lookup(source)
+
+
+def _normal(layout: Layout) -> Layout:
+    return None if layout is None or list(layout) == sorted(layout) else tuple(layout)
+
+
+def _between(have: Layout, want: Layout) -> list[int]:
+    """Return the axes of the transpose that takes an array from one layout to another."""
+    unchanged = range(len(have or want or ()))
+    return [(have or unchanged).index(axis) for axis in want or unchanged]

@@ -1,0 +1,137 @@
+"""Verdicts on models whose outputs magnify rounding errors, or hide faults."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from zooport.verify import Verdict
+from zooport.verify.onnx import runtime, subgraphs
+from zooport.verify.onnx.interface import open_inputs
+from zooport.verify.onnx.reference import FAILURES, Reference, describe
+from zooport.verify.onnx.runtime import Case, Findings
+from zooport.verify.reasons import Reason
+from zooport_codecs.graph import Net
+
+_STRENGTHS = (1, -4, 16)  # ulps; a long sum in another order is off by about as much as the last
+_SHAKEN_TYPES = ("float16", "float32", "float64")
+
+
+def second_opinion(
+    source: Reference, net: Net, cases: list[Case], failed: Case, mismatch: Verdict
+) -> Verdict:
+    """Outputs that differ are no fault if each piece of `net` is right and the source chaotic."""
+    names = subgraphs.rewritten(source.net, net)
+    if not names:
+        return mismatch
+    try:
+        types, findings = _run_pieces(source, net, cases, names)
+    except FAILURES as error:
+        if sensitivity := shake(source, failed, float_inputs(source.net)):
+            return Verdict("skipped", Reason.CHAOTIC_SOURCE, describe(error), facts=sensitivity)
+        return mismatch
+
+    if faults := findings[-1].faults:
+        first = next((name for name in names if name in faults), None)
+        if first and (sensitivity := _chaos_in_loop(source, first, failed)):
+            return Verdict("skipped", Reason.CHAOTIC_SOURCE, faults[first], facts=sensitivity)
+        if first is None or any(value.name == first for value in source.net.graph.outputs):
+            return mismatch
+        return replace(mismatch, detail=f"{mismatch.detail}; earlier, {faults[first]}")
+
+    inexact = {name: types[name] for name in types if any(name in f.relative for f in findings)}
+    step = subgraphs.step_after(source.net, inexact)
+    # Whether a step is crossed is a matter of luck, so shaking may well not show it.
+    sensitivity = shake(source, failed, inexact, _STRENGTHS[:1] if step else _STRENGTHS)
+    if not sensitivity and step is None:
+        return mismatch
+    return _passed_in_pieces(types, findings, sensitivity or {"jumps_at": step and step.label})
+
+
+def look_inside(source: Reference, net: Net, cases: list[Case]) -> Verdict | None:
+    """Outputs that agree prove little if they are blank, so judge the pieces, if there are any."""
+    if not (names := subgraphs.rewritten(source.net, net)):
+        return None
+    try:
+        types, findings = _run_pieces(source, net, cases, names)
+    except FAILURES as error:
+        return Verdict("skipped", Reason.BLANK_OUTPUTS, describe(error))
+    if (last := findings[-1]).faults:
+        return Verdict("mismatch", Reason.INNER_VALUE_DIFFERS, last.first_fault, last.largest)
+    return _passed_in_pieces(types, findings, {"blank_outputs": True})
+
+
+def _passed_in_pieces(
+    types: Mapping[str, str], findings: list[Findings], why: Mapping[str, Any]
+) -> Verdict:
+    facts = {"compared": "every rewritten value, then the outputs", "values": len(types), **why}
+    return Verdict("passed", max_error=max(found.largest for found in findings), facts=facts)
+
+
+def _run_pieces(
+    source: Reference, net: Net, cases: list[Case], names: list[str]
+) -> tuple[dict[str, str], list[Findings]]:
+    """The types of the values that were cut, and what was found up to the first fault."""
+    cases = [case._replace(path=source.work / case.path.name) for case in cases]
+    recorded = source.run(runtime.record, subgraphs.expose(source.copy(), names), cases)
+    kinds = {name: recorded[name] for name in names if name in recorded}
+    inner = kinds.keys() - {value.name for value in net.graph.outputs}
+    net = subgraphs.cut(net, kinds)
+    findings = source.run(runtime.judge, net, cases, source.precisions, [*kinds], inner)
+    return {name: dtype for name, (dtype, _) in kinds.items()}, findings
+
+
+def _chaos_in_loop(source: Reference, name: str, case: Case) -> dict[str, Any]:
+    """A loop cannot be cut, so one that is itself chaotic cannot be judged."""
+    loop = next(value.producer for value in source.net.graph.values() if value.name == name)
+    if loop is None or loop.op not in ("Loop", "Scan"):
+        return {}
+    case = case._replace(path=source.work / "loop.pickle")
+    watched = [name, *(value.name for value in loop.reads() if value.producer)]
+    try:
+        kinds = source.run(runtime.record, subgraphs.expose(source.copy(), watched), [case])
+    except FAILURES:
+        return {}
+    known = float_inputs(source.net) | {other: dtype for other, (dtype, _) in kinds.items()}
+    operands = {value.name: known[value.name] for value in loop.reads() if value.name in known}
+    return shake(source, case, operands, watched=name)
+
+
+def float_inputs(net: Net) -> dict[str, str]:
+    values = (value for value in open_inputs(net) if value.const is None)
+    return {value.name: str(value.dtype) for value in values if value.dtype in _SHAKEN_TYPES}
+
+
+def shake(
+    source: Reference,
+    case: Case,
+    types: Mapping[str, str],
+    strengths: Sequence[int] = _STRENGTHS,
+    watched: str | None = None,
+    beyond: float = 0.0,
+) -> dict[str, Any]:
+    """Facts on how far the source moves when the values in `types` are off by a few ulps.
+
+    There are none unless its outputs, or the `watched` value, leave their tolerance and have a
+    relative error `beyond` this one.
+    """
+    if not types:
+        return {}
+    net = subgraphs.expose(source.copy(), [watched], alone=True) if watched else source.copy()
+    try:
+        ulps, moved = source.run(
+            runtime.sensitivity,
+            subgraphs.shake(net, types),
+            case,
+            source.precisions,
+            types,
+            strengths,
+        )
+    except FAILURES:
+        return {}
+    if not moved.faults or moved.worst < beyond:
+        return {}
+    error = float(f"{moved.worst:.2g}") if math.isfinite(moved.worst) else "a shape or a NaN"
+    return {"source_shaken_by_ulps": ulps, "source_moved_by": error}
