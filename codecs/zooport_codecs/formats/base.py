@@ -39,6 +39,9 @@ class Format(ABC):
     name: str
     suffixes: tuple[str, ...] = ()  # in lower case
     constant_ops: frozenset[str] = frozenset()  # left out of node counts
+    # Whether a file that `decode` refuses is passed over, or stored under `--files`, and does not
+    # fail the run. True where such files are common in zoos and many are of kinds we cannot read.
+    is_optional: bool = False
 
     def has_suffix(self, name: str) -> bool:
         return name.lower().endswith(self.suffixes)
