@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeAlias
 
+from zooport.dialects.onnx import constants
 from zooport.dialects.onnx.exclusion import excluding, is_large_weight
 from zooport.dialects.onnx.shapes.annotations import is_stale
 from zooport.dialects.onnx.shapes.facts import Call, Facts
 from zooport.dialects.onnx.shapes.inference import Inference
-from zooport.dialects.onnx.shapes.literals import literal
 from zooport.dialects.onnx.shapes.sizes import Sizes, symbols
 from zooport.rewrite import Dialect, Match
 from zooport_codecs.formats.onnx.opsets import opset, standard
@@ -26,7 +26,7 @@ class OnnxDialect(Dialect):
     def __init__(self, net: Net) -> None:
         super().__init__(net)
         self.opset = opset(net.extras) or 0
-        self.defaults_are_fixed = net.extras.get("ir_version", 0) < 4
+        self.defaults_are_fixed = constants.defaults_are_fixed(net)
         # A function has its own opset, and attributes that are only known where it is called.
         self._functions = {graph for function in net.others for graph in function.walk()}
         self._is_all_understood = self.opset >= OLDEST_OPSET and not self._functions
@@ -42,10 +42,10 @@ class OnnxDialect(Dialect):
         return LEFT_ALONE if is_too_old or node.graph in self._functions else standard(node.domain)
 
     def constant(self, value: Value) -> Tensor | None:
-        if (node := value.producer) is not None:
-            return literal(node) if node.op == "Constant" and not self.domain(node) else None
-        fixed = self.defaults_are_fixed and value.graph is self.net.graph
-        return None if value.pinned or (value.is_input and not fixed) else value.const
+        node = value.producer
+        if node is not None and (node.op != "Constant" or self.domain(node)):
+            return None
+        return constants.constant(self.net, value)
 
     def is_excluded(self, value: Value | None) -> bool:
         """Whether `value` is a weight that `--weights` must spare, and so must find by its name."""

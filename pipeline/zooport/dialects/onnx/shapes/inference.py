@@ -11,11 +11,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from zooport.dialects.onnx.constants import literal
 from zooport.dialects.onnx.shapes import control, members, sizes, symbolic
 from zooport.dialects.onnx.shapes.annotations import input_shape
 from zooport.dialects.onnx.shapes.facts import MAX_ITEMS, NOT_INFERRED, SYMBOLIC_TYPES, Call, Facts
 from zooport.dialects.onnx.shapes.folding import FOLDABLE, ConstantFolder
-from zooport.dialects.onnx.shapes.literals import literal
 from zooport.dialects.onnx.shapes.operators import MICROSOFT, SHAPES, output_types
 from zooport_codecs.graph import COMPOSITE, ArrayTensor, Graph, Node, Tensor, Value
 
