@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal
 
 Passes = Literal["none", "default", "kernels"]
 Weights = Literal["fp16", "bf16", "int8", "int4"]
+Quantize = Literal["int8", "int4"]
 Verify = Literal["off", "auto", "require"]
 To = Literal["onnx", "tflite", "openvino"]
 
@@ -64,6 +65,15 @@ class ModelOptions(_Strict):
     )
     weights_exclude: tuple[str, ...] = field(
         default=(), metadata=_about("Globs for the layers whose weights stay as they are.")
+    )
+    quantize: Quantize | None = field(
+        default=None, metadata=_about("Quantise ONNX models, choosing each layer's precision.")
+    )
+    samples: str | None = field(
+        default=None, metadata=_about("An .npz file of real inputs to quantise with.")
+    )
+    error_budget: float | None = field(
+        default=None, metadata=_about("The relative L2 error that quantising may cause.", gt=0)
     )
     verify: Verify = field(
         default="auto", metadata=_about("Run changed models before and after, and compare.")

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
 import click
 
-from zooport.options import Options, Passes, To, Verify, Weights
+from zooport.options import Options, Passes, Quantize, To, Verify, Weights
 from zooport_codecs.errors import ZooportError
 
 if TYPE_CHECKING:
@@ -55,6 +55,9 @@ _SHAPES: dict[str, dict[str, Any]] = {
     "dim": _many("NAME=SIZE"),
     "weights": {"type": click.Choice(get_args(Weights))},
     "weights_budget": {"metavar": "ERROR"},
+    "quantize": {"type": click.Choice(get_args(Quantize))},
+    "samples": {"metavar": "FILE.npz"},
+    "error_budget": {"metavar": "ERROR"},
     "verify": {"type": click.Choice(get_args(Verify))},
     **dict.fromkeys(("include", "exclude", "files"), _many("GLOB")),
     "prefix": {"metavar": "PATH"},

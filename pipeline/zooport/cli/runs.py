@@ -35,7 +35,8 @@ def _finish(result: RunResult, config: str | None, options: dict[str, Any]) -> N
 @click.argument("source", type=_PLACE)
 @click.argument("store", type=_PLACE)
 @flags(
-    "passes skip_rule target source_version to dim weights weights_budget verify "
+    "passes skip_rule target source_version to dim weights weights_budget "
+    "quantize samples error_budget verify "
     f"{_SELECTING} files adopt retry_failed {_RUNNING} source_options store_options"
 )
 def convert(source: str, store: str, config: str | None, **options: Any) -> None:
