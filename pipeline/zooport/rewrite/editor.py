@@ -51,10 +51,12 @@ class Editor:
         """Return the name of a new value that plays `role`."""
         return f"{self.stem}_{role}"
 
-    def const(self, data: Tensor | Array | np.generic, name: str = "") -> Value:
-        """Add a constant."""
+    def const(
+        self, data: Tensor | Array | np.generic, name: str = "", role: str = "const"
+    ) -> Value:
+        """Add a constant. Without a `name`, it is named after its `role`."""
         tensor = data if isinstance(data, Tensor) else ArrayTensor(data)
-        return self.declare(Value.constant(name or self.name_for("const"), tensor))
+        return self.declare(Value.constant(name or self.name_for(role), tensor))
 
     def node(
         self,

@@ -35,9 +35,9 @@ def test_every_change_in_the_schemas_is_accounted_for():
     history = {(s.name, s.since_version) for s in onnx.defs.get_all_schemas_with_history()
                if not s.domain}  # fmt: skip
     changed = {(op, n) for op, n in history if 7 < n <= REVIEWED and schemas.schema(op, n - 1)}
-    listed = {(op, n) for op, n in changes.WIDENED | changes.UP.keys() if n <= schemas.NEWEST}
+    listed = {(op, n) for op, n in changes.WIDENED | set(changes.UP) if n <= schemas.NEWEST}
     assert listed == changed
-    assert changes.UP.keys() - changes.WIDENED <= changes.DOWN.keys()
+    assert set(changes.UP) - changes.WIDENED <= set(changes.DOWN)
 
 
 def test_no_widening_removes_an_attribute_or_changes_a_default():

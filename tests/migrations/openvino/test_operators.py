@@ -142,7 +142,7 @@ def check_outputs(tmp_path, *feeds):
         np.testing.assert_array_equal(got, want, strict=True)
 
 
-@pytest.mark.parametrize(("op", "opset"), STEPS)
+@pytest.mark.parametrize(("op", "opset"), list(STEPS))
 def test_each_step_keeps_the_outputs(op, opset, migrate, tmp_path):
     [name] = [name for name in CASES if name.lower() == op]
     _, journal = migrate(CASES[name], opset)

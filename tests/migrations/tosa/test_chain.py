@@ -9,7 +9,8 @@ from tests.support.nets import document_text, through_document
 from tests.support.shared import zoo_files
 from tests.support.tosa_models import SAMPLE_BIAS, SAMPLE_WEIGHT, Block, padded_conv, random
 from tests.support.tosa_runs import conv2d, migrate, migrated, needs_reference, run
-from zooport.migrations.tosa import MIGRATOR, STEPS
+from zooport.migrations.tosa import MIGRATOR
+from zooport.migrations.tosa.site import STEPS
 from zooport_codecs.errors import ModelError, UsageError
 from zooport_codecs.formats import read_net
 from zooport_codecs.formats.source import FileSpan
@@ -26,8 +27,8 @@ def nodes(net):
     ]
 
 
-def test_there_is_a_step_to_each_version():
-    assert tuple(step.version for step in STEPS) == PUBLISHED[1:]
+def test_every_step_leads_to_a_published_version():
+    assert {version for _, version in STEPS} <= set(PUBLISHED[1:])
 
 
 def test_any_version_reaches_any_later_one(tmp_path):

@@ -5,16 +5,13 @@ A change is listed in `WIDENED`, or else has a step in each direction. Any other
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TypeAlias
-
 from zooport.migrations.onnx.site import Site
+from zooport.migrations.steps import Steps
 
-Step: TypeAlias = Callable[[Site], None]
-Change: TypeAlias = tuple[str, int]  # an operator, and the opset of its new version
-
-UP: dict[Change, Step] = {}
-DOWN: dict[Change, Step] = {}
+# A step is registered under the opset of the operator's newer version, in both directions.
+UP = Steps[int, Site]()
+DOWN = Steps[int, Site]()
+up, down = UP.on, DOWN.on
 
 REDUCTIONS = (
     "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
@@ -65,23 +62,3 @@ _WIDENED = {
         ScatterElements ScatterND""",
 }
 WIDENED = frozenset((op, opset) for opset, ops in _WIDENED.items() for op in ops.split())
-
-
-def _register(table: dict[Change, Step], opset: int, ops: str) -> Callable[[Step], Step]:
-    def register(step: Step) -> Step:
-        for op in ops.split():
-            assert (op, opset) not in table, (op, opset)
-            table[op, opset] = step
-        return step
-
-    return register
-
-
-def up(opset: int, ops: str) -> Callable[[Step], Step]:
-    """Register the step that takes these operators to their version at `opset`."""
-    return _register(UP, opset, ops)
-
-
-def down(opset: int, ops: str) -> Callable[[Step], Step]:
-    """Register the step that takes these operators from their version at `opset` to the last."""
-    return _register(DOWN, opset, ops)

@@ -13,8 +13,9 @@ from zooport.migrations.onnx.facts import Facts
 from zooport.migrations.onnx.fit import fit_signature, fit_types
 from zooport.migrations.onnx.functions import Calls, all_nodes, specialise
 from zooport.migrations.onnx.schemas import NEWEST, changes, narrows, schema
-from zooport.migrations.onnx.site import Refusal, Site
+from zooport.migrations.onnx.site import Site
 from zooport.rewrite import Journal
+from zooport.rewrite.editor import Declined
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.onnx.opsets import opset, set_opset, standard
 from zooport_codecs.graph import Graph, Net, Node
@@ -61,7 +62,7 @@ def _needs_value(
         return False
     source = opset(function.extras) or usual
     table = UP if source < target else DOWN
-    met = [n for n in changes(node.op, source, target) if (node.op, n) in table]
+    met = [n for n in changes(node.op, source, target) if table.find(node.op, n)]
     if source < target and steps.can_stay_a_parameter(node.op, name, met):
         return not calls.always_given(function, node.attrs[name]["ref_attr_name"])
     goal = schema(node.op, target)
@@ -93,7 +94,7 @@ class _Converter:
             label = node.label
             try:
                 self._move(node, 0)
-            except Refusal as reason:
+            except Declined as reason:
                 raise ModelError(f"{label} {reason}") from None
 
     def _move(self, node: Node, depth: int) -> None:
@@ -101,7 +102,7 @@ class _Converter:
             op, now = node.op, self.facts.opsets[node]
             current = schema(op, now)
             if current is None:
-                raise Refusal(f"is not a standard operator of opset {now}")
+                raise Declined(f"is not a standard operator of opset {now}")
             ahead = changes(op, now, self.target)
             if not ahead:
                 self.facts.opsets[node] = self.target
@@ -112,8 +113,8 @@ class _Converter:
             try:
                 changed = self._step(site, ahead[0], rising)
                 self._move_added(site, depth + 1)
-            except Refusal as reason:
-                raise Refusal(f"cannot go to opset {reached}: {reason}") from None
+            except Declined as reason:
+                raise Declined(f"cannot go to opset {reached}: {reason}") from None
             if changed and depth == 0:
                 self.converted.setdefault(reached, Counter())[op] += 1
 
@@ -124,26 +125,26 @@ class _Converter:
                 op = node.op
                 try:
                     self._move(node, depth)
-                except Refusal as reason:
-                    raise Refusal(f"it needs {op}, which {reason}") from None
+                except Declined as reason:
+                    raise Declined(f"it needs {op}, which {reason}") from None
 
     def _step(self, site: Site, version: int, rising: bool) -> bool:
         """Cross the change at `version`. Returns whether the node had to be rewritten."""
         before = _state(site)
         try:
             self._cross(site, version, rising)
-        except Refusal as reason:
+        except Declined as reason:
             if rising or not has_body(site.schema) or _state(site) != before:
                 raise
             try:
                 expand(site)
-            except Refusal as other:
-                raise Refusal(f"{reason}, and {other}") from None
-        return site.node.graph is None or _state(site) != before
+            except Declined as other:
+                raise Declined(f"{reason}, and {other}") from None
+        return site.root.graph is None or _state(site) != before
 
     def _cross(self, site: Site, version: int, rising: bool) -> None:
-        node, change = site.node, (site.node.op, version)
-        step, goal = (UP if rising else DOWN).get(change), schema(node.op, site.opset)
+        node, change = site.root, (site.root.op, version)
+        step, goal = (UP if rising else DOWN).find(*change), schema(node.op, site.opset)
         if step is None:
             site.require(goal and not goal.deprecated, "that opset has no such operator")
             site.require(change in WIDENED, f"zooport does not know what changed in {version}")
@@ -162,7 +163,7 @@ class _Converter:
 
 
 def _state(site: Site) -> tuple[object, ...]:
-    node = site.node
+    node = site.root
     return node.op, list(node.inputs), list(node.outputs), dict(node.attrs), len(site.added)
 
 

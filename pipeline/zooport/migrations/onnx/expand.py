@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from onnx import FunctionProto, ModelProto, TypeProto
 
-from zooport.migrations.onnx.facts import literal, node_proto
+from zooport.dialects.onnx.constants import literal
+from zooport.migrations.onnx.facts import node_proto
 from zooport.migrations.onnx.functions import all_nodes, bind, reference
 from zooport.migrations.onnx.schemas import Schema
 from zooport.migrations.onnx.site import Site
@@ -24,12 +25,12 @@ def has_body(schema: Schema) -> bool:
 
 
 def expand(site: Site) -> None:
-    node, body = site.node, _body(site)
+    node, body = site.root, _body(site)
     written_for = opset(body.extras) or site.schema.since
     bind(body, {**site.schema.defaults, **node.attrs})
     for graph in body.walk():
         for value in graph.values():
-            value.name = site.value(value.name).name
+            value.name = site.name_for(value.name)
     for inner in all_nodes(body):
         site.facts.opsets[inner] = written_for
     for index, formal in enumerate(body.inputs):
@@ -56,16 +57,16 @@ def _move_in(site: Site, body: Graph, results: set[Value]) -> None:
             body.remove(inner)
     for inner in body.nodes:
         body.detach(inner)
-        tensor = literal(inner) if inner.op == "Constant" else None
+        tensor = literal(inner)
         if tensor is None or inner.output in results:
-            site.add(inner, site.facts.opsets[inner])
+            site.add(inner)
         else:
-            value = site.graph.declare(inner.output)
+            value = site.declare(inner.output)
             value.const, value.dtype, value.shape = tensor, tensor.dtype, tensor.shape
 
 
 def _body(site: Site) -> Graph:
-    native, node = site.schema.native, site.node
+    native, node = site.schema.native, site.root
     fixed = native.function_opset_versions
     versions = fixed or native.context_dependent_function_opset_versions
     version = max((n for n in versions if n <= site.target), default=min(versions))
@@ -86,7 +87,7 @@ def _body(site: Site) -> Graph:
                 [proto.SerializeToString() for proto in types],
             )
         except Exception as error:  # the builders are native code, with errors of many classes
-            site.refuse(f"ONNX cannot write it out: {error}")
+            site.decline(f"ONNX cannot write it out: {error}")
     function = FunctionProto.FromString(data)
     site.require(function.node, "ONNX cannot write it out for these types and attributes")
     names = [name for name, value in zip(function.output, node.outputs, strict=False) if value]
@@ -94,4 +95,4 @@ def _body(site: Site) -> Graph:
     try:
         return from_proto(ModelProto(functions=[function])).others[0]
     except ModelError as error:
-        site.refuse(f"its definition is not complete: {error}")
+        site.decline(f"its definition is not complete: {error}")

@@ -1,38 +1,30 @@
 """The types, shapes and constant contents of values, worked out only when a step asks.
 
 Inference goes node by node, each at the opset that it has reached, so it works on a net that is
-half converted and on the nodes that steps add.
+half converted and on the nodes that steps add. The rules for each node are those of the passes;
+this module adds sequence and optional types, and follows values through function calls.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
-import numpy as np
 from onnx import NodeProto, TensorProto, TypeProto, checker, helper, shape_inference
 
+from zooport.dialects.onnx.constants import constant
+from zooport.dialects.onnx.dialect import OLDEST_OPSET
+from zooport.dialects.onnx.shapes import sizes
+from zooport.dialects.onnx.shapes.facts import Facts as ValueFacts
+from zooport.dialects.onnx.shapes.inference import Inference
 from zooport.migrations.onnx.functions import Calls, reference
 from zooport.migrations.onnx.schemas import schema
 from zooport_codecs.formats.onnx import types
-from zooport_codecs.formats.onnx.encode import LARGE_BYTES, Encoder
+from zooport_codecs.formats.onnx.encode import Encoder
 from zooport_codecs.formats.onnx.tensors import CODES, DTYPES
-from zooport_codecs.graph import COMPOSITE, ArrayTensor, Net, Node, Shape, Tensor, Value
+from zooport_codecs.graph import COMPOSITE, Net, Node, Shape, Tensor, Value
 
 _LOOPS = ("Loop", "Scan")
-_LITERALS = {
-    **dict.fromkeys(("value_int", "value_ints"), np.int64),
-    **dict.fromkeys(("value_float", "value_floats"), np.float32),
-}
-
-
-def literal(node: Node) -> Tensor | None:
-    """What a Constant node yields, unless that is sparse, a parameter or `value_string(s)`."""
-    for name, value in node.attrs.items():
-        if isinstance(value, Tensor):
-            return value
-        if name in _LITERALS and not reference(value):
-            return ArrayTensor(np.array(value, _LITERALS[name]))
-    return None
 
 
 def node_proto(node: Node) -> NodeProto:
@@ -49,19 +41,13 @@ class Facts:
     def __init__(self, net: Net, calls: Calls) -> None:
         self.opsets: dict[Node, int] = {}  # where each standard node stands now
         self._calls = calls
-        self._main = net.graph
-        self._defaults_are_fixed = 0 < net.extras.get("ir_version", 0) < 4
+        self._net = net
         self._types: dict[Value, TypeProto | None] = {}
+        self._sizes: dict[str, sizes.Size] = {}
+        self._names: dict[sizes.Size, str] = {}
 
     def constant(self, value: Value) -> Tensor | None:
-        while value.is_input and value.graph and (parent := value.graph.parent):
-            if parent.domain != COMPOSITE:
-                break
-            value = parent.inputs[value.graph.inputs.index(value)] or Value()
-        if (node := value.producer) is not None:
-            return literal(node) if node.op == "Constant" and node in self.opsets else None
-        overridable = value.is_input and not self._defaults_are_fixed
-        return None if overridable else value.const
+        return constant(self._net, value)
 
     def dtype(self, value: Value) -> str | None:
         if value.dtype is not None:
@@ -71,11 +57,7 @@ class Facts:
 
     def shape(self, value: Value) -> Shape | None:
         found = self.type(value)
-        if found is None or not _has_shape(found):
-            return None
-        dims = found.tensor_type.shape.dim
-        sizes = [dim.dim_value if dim.HasField("dim_value") else dim.dim_param for dim in dims]
-        return tuple(None if size in ("", -1) else size for size in sizes)
+        return None if found is None else _shape(found)
 
     def type_name(self, value: Value) -> str | None:
         """As schemas spell it, such as "seq(tensor(float))"."""
@@ -90,7 +72,7 @@ class Facts:
             top = stack[-1]
             if top in self._types:
                 stack.pop()
-            elif top.const is not None or (top.is_input and top.graph is self._main):
+            elif top.const is not None or (top.is_input and top.graph is self._net.graph):
                 self._types[top] = _declared(top)
             elif top in entered:  # what it rests on is known by now, or is part of a cycle
                 self._work_out(top)
@@ -128,7 +110,7 @@ class Facts:
             iterates = border is not None and border.op in _LOOPS
             found = _common([self._types.get(alias) for alias in aliases], not iterates)
         elif node is not None and node in self.opsets:
-            found = self._infer(node).get(f"o{node.outputs.index(value)}")
+            found = self._infer(node, node.outputs.index(value))
         else:
             found = None
         if found is None or not _spell(found):
@@ -139,32 +121,83 @@ class Facts:
             found = helper.make_tensor_type_proto(CODES[value.dtype], [None] * len(value.shape))
         self._types[value] = found
 
-    def _infer(self, node: Node) -> dict[str, TypeProto]:
+    def evaluate(self, node: Node, operands: Mapping[Value, Tensor | None]) -> Tensor | None:
+        """Return the result of `node`, if its constant `operands` and known sizes decide it."""
+        for value, tensor in operands.items():
+            if tensor is None:
+                self.type(value)
+        return self._apply_rules(node, operands)[0].const
+
+    def _apply_rules(self, node: Node, operands: Mapping[Value, Tensor | None]) -> list[ValueFacts]:
+        """Return what the shape rules that the passes use say of each output of `node`."""
+        opset = self.opsets[node]
+        if opset < OLDEST_OPSET or any(map(reference, node.attrs.values())):
+            return [ValueFacts() for _ in node.outputs]
+        inference = Inference(opset, domain=lambda node: "", constant=self.constant)
+        for value, tensor in operands.items():
+            inference.known[value] = ValueFacts.of(tensor) if tensor else self._as_facts(value)
+        return [inference.facts(value) if value else ValueFacts() for value in node.outputs]
+
+    def _as_facts(self, value: Value) -> ValueFacts:
+        found = self._types.get(value)
+        if found is None:
+            return ValueFacts()
+        dtype, shape = DTYPES.get(found.tensor_type.elem_type), _shape(found)
+        return ValueFacts(dtype, None if shape is None else tuple(map(self._as_size, shape)))
+
+    def _as_size(self, dim: int | str | None) -> sizes.Size:
+        if dim is None:
+            return sizes.unknown()
+        if isinstance(dim, int):
+            return dim
+        if dim not in self._sizes:
+            self._sizes[dim] = sizes.unknown()
+            self._names[self._sizes[dim]] = dim
+        return self._sizes[dim]
+
+    def _as_type(self, facts: ValueFacts) -> TypeProto | None:
+        if facts.dtype is None:
+            return None
+        if facts.shape is None:
+            return helper.make_tensor_type_proto(CODES[facts.dtype], None)
+        dims = [size if isinstance(size, int) else self._names.get(size) for size in facts.shape]
+        return helper.make_tensor_type_proto(CODES[facts.dtype], dims)
+
+    def _infer(self, node: Node, index: int) -> TypeProto | None:
+        if node.graphs:
+            return None
+        operands = {value: self.constant(value) for value in node.inputs if value}
+        found = self._as_type(self._apply_rules(node, operands)[index])
+        return found or self._infer_type(node, index)
+
+    def _infer_type(self, node: Node, index: int) -> TypeProto | None:
+        """Ask ONNX for a type, which runtimes do as well. Its shapes are not always right."""
         found = schema(node.op, self.opsets[node])
-        if found is None or node.graphs:
-            return {}
-        known, data = dict[str, TypeProto](), dict[str, TensorProto]()
-        for index, value in enumerate(node.inputs):
+        if found is None:
+            return None
+        known = {}
+        for position, value in enumerate(node.inputs):
             if value is None:
                 continue
             if (given := self._types.get(value)) is None:
-                is_cast = node.op == "Cast" and isinstance(node.attrs.get("to"), int)
-                return (
-                    {"o0": helper.make_tensor_type_proto(node.attrs["to"], None)} if is_cast else {}
-                )
-            known[f"i{index}"] = given
-            if (tensor := self.constant(value)) is not None and tensor.nbytes <= LARGE_BYTES:
-                data[f"i{index}"] = TensorProto()
-                Encoder(0).messages.fill(data[f"i{index}"], {"tensor": tensor})
+                return None
+            known[f"i{position}"] = _shapeless(given)
         if not any(map(reference, node.attrs.values())):
-            try:
-                proto = node_proto(node)
-                return shape_inference.infer_node_outputs(found.native, proto, known, data)
-            except (shape_inference.InferenceError, checker.ValidationError, ValueError):
-                pass  # the schema may still tie the type to an input's
+            # Where this fails, the schema may still tie the type to an input's.
+            with suppress(shape_inference.InferenceError, checker.ValidationError, ValueError):
+                results = shape_inference.infer_node_outputs(found.native, node_proto(node), known)
+                return _shapeless(results.get(f"o{index}", TypeProto()))
         tied = {f.tie: known[f"i{n}"] for n, f in enumerate(found.inputs) if f"i{n}" in known}
-        outputs = enumerate(found.outputs)
-        return {f"o{n}": _shapeless(tied[f.tie]) for n, f in outputs if f.tie and f.tie in tied}
+        tie = found.outputs[index].tie if index < len(found.outputs) else None
+        return tied.get(tie) if tie else None
+
+
+def _shape(proto: TypeProto) -> Shape | None:
+    if not _has_shape(proto):
+        return None
+    dims = proto.tensor_type.shape.dim
+    found = [dim.dim_value if dim.HasField("dim_value") else dim.dim_param for dim in dims]
+    return tuple(None if size in ("", -1) else size for size in found)
 
 
 def _has_shape(proto: TypeProto) -> bool:

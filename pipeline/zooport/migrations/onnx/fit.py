@@ -15,7 +15,7 @@ _IDLE = frozenset({"saturate", "round_mode"})
 
 def fit_signature(site: Site, schema: Schema) -> None:
     """Drop the attributes that `schema` lacks and that do nothing; refuse what else it lacks."""
-    node = site.node
+    node = site.root
     extra = [name for name in node.attrs if name not in schema.defaults]
     for name in extra:
         site.require(_does_nothing(site, name), f"that opset has no attribute {name!r}")
@@ -52,7 +52,7 @@ def fit_types(site: Site, schema: Schema) -> bool:
     """Refuse types that `schema` does not take. Returns whether all of them were known."""
     tied: dict[str, str] = {}
     all_known = True
-    for formal, value in schema.operands(site.node):
+    for formal, value in schema.operands(site.root):
         name = site.facts.type_name(value)
         if name is None:
             all_known = all_known and len(formal.types) == 1

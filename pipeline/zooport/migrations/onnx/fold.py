@@ -2,84 +2,39 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from zooport.migrations.onnx.facts import Facts, node_proto
-from zooport.migrations.onnx.functions import reference
-from zooport_codecs.graph import Array, Node, Value
+from zooport.migrations.onnx.facts import Facts
+from zooport_codecs.graph import Array, Node, Tensor, Value
 
 MAX_DEPTH = 32
 MAX_ELEMENTS = 256
 
-_GROWING = frozenset({"ConstantOfShape", "Range"})
-FOLDABLE = _GROWING | {
-    *("Add", "Sub", "Mul", "Div", "Neg", "Cast", "CastLike", "Constant", "Identity"),
-    *("Concat", "Gather", "Reshape", "Shape", "Size", "Slice", "Squeeze", "Transpose", "Unsqueeze"),
-}
+_FOLDABLE = frozenset(
+    {"Add", "Sub", "Mul", "Div", "Neg", "Cast", "CastLike", "Constant", "ConstantOfShape", "Concat"}
+    | {"Gather", "Identity", "Range", "Reshape", "Shape", "Size", "Slice", "Squeeze", "Transpose"}
+    | {"Unsqueeze"}
+)
+
+
+def is_foldable(node: Node, facts: Facts) -> bool:
+    return node.op in _FOLDABLE and node in facts.opsets
 
 
 def contents(value: Value, facts: Facts) -> Array | None:
-    """What `value` always is, if that is known."""
-    if (tensor := facts.constant(value)) is not None:
-        return tensor.numpy()
-    return _Folder(facts).fold(value, 0)
+    """Return what `value` always is, if that is known."""
+    tensor = facts.constant(value)
+    if tensor is None:
+        tensor = _fold(value, facts, {}, MAX_DEPTH)
+    return None if tensor is None else tensor.numpy()
 
 
-class _Folder:
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
-        self._done: dict[Value, Array | None] = {}
-
-    def fold(self, value: Value, depth: int) -> Array | None:
-        if (tensor := self._facts.constant(value)) is not None:
-            return tensor.numpy() if tensor.size <= MAX_ELEMENTS else None
-        node = value.producer
-        if node is None or node.op not in FOLDABLE or node not in self._facts.opsets:
-            return None
-        if value not in self._done and depth < MAX_DEPTH:
-            inputs = self._inputs(node, depth + 1)
-            self._done[value] = None if inputs is None else self._run(node, inputs)
-        return self._done.get(value)
-
-    def _inputs(self, node: Node, depth: int) -> dict[str, Array] | None:
-        inputs = {}
-        for index, value in enumerate(node.inputs):
-            if value is None:
-                continue
-            array = self._stand_in(node, value) if node.op in ("Shape", "Size") else None
-            if array is None and (array := self.fold(value, depth)) is None:
-                return None
-            inputs[f"i{index}"] = array
-        return inputs
-
-    def _stand_in(self, node: Node, value: Value) -> Array | None:
-        """An array that takes no memory, and has the sizes of `value` that `node` looks at."""
-        shape = self._facts.shape(value)
-        if shape is None or any(map(reference, node.attrs.values())):
-            return None
-        if not all(
-            isinstance(n, int) for n in shape[node.attrs.get("start") : node.attrs.get("end")]
-        ):
-            return None
-        return np.broadcast_to(np.False_, [n if isinstance(n, int) else 1 for n in shape])
-
-    def _run(self, node: Node, inputs: dict[str, Array]) -> Array | None:
-        from onnx.reference import ReferenceEvaluator  # slow to import, and seldom needed
-
-        if any(map(reference, node.attrs.values())) or not _stays_small(node, inputs):
-            return None
-        try:
-            evaluator = ReferenceEvaluator(node_proto(node), opsets={"": self._facts.opsets[node]})
-            with np.errstate(all="raise"):
-                result = np.asarray(next(iter(evaluator.run(None, inputs))))
-        except Exception:  # whatever the evaluator cannot do is not known to be constant
-            return None
-        return result if result.size <= MAX_ELEMENTS else None
-
-
-def _stays_small(node: Node, inputs: dict[str, Array]) -> bool:
-    if node.op not in _GROWING:
-        return True
-    if not all(x.dtype.kind == "i" and (abs(x) <= MAX_ELEMENTS).all() for x in inputs.values()):
-        return False
-    return node.op == "Range" or all(x.prod(dtype=float) <= MAX_ELEMENTS for x in inputs.values())
+def _fold(
+    value: Value, facts: Facts, done: dict[Value, Tensor | None], depth: int
+) -> Tensor | None:
+    if value in done:
+        return done[value]
+    tensor, node = facts.constant(value), value.producer
+    if tensor is None and node is not None and is_foldable(node, facts) and depth > 0:
+        operands = {x: _fold(x, facts, done, depth - 1) for x in node.inputs if x}
+        tensor = facts.evaluate(node, operands)
+    done[value] = tensor if tensor is not None and tensor.size <= MAX_ELEMENTS else None
+    return done[value]

@@ -2,62 +2,49 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn, TypeVar
+from typing import Any
 
 import numpy as np
 
 from zooport.migrations.onnx.facts import Facts
-from zooport.migrations.onnx.fold import FOLDABLE, contents
+from zooport.migrations.onnx.fold import contents, is_foldable
 from zooport.migrations.onnx.functions import reference
 from zooport.migrations.onnx.schemas import Schema
-from zooport_codecs.graph import Array, ArrayTensor, Graph, Node, Shape, Tensor, Value, dtypes
+from zooport.migrations.steps import NodeEditor
+from zooport.rewrite.editor import Operand
+from zooport_codecs.graph import Array, Node, Shape, Value, dtypes
 from zooport_codecs.graph.names import Namer
 
-T = TypeVar("T")
-
 _CAST_LIKE = 15  # the first opset that has it
-
-
-class Refusal(Exception):
-    """The node cannot take this step. The message is the reason."""
 
 
 def ints(values: Any) -> Array:
     return np.array(values, np.int64)
 
 
-class Site:
-    """A node that follows `schema` and is to follow `opset`, on its way to `target`."""
+class Site(NodeEditor):
+    """An editor for a node that follows `schema` and is to follow `opset`, on its way to `target`.
+
+    Each node that a step adds is written for some opset, and is migrated from there in its turn.
+    """
 
     def __init__(
-        self, node: Node, schema: Schema, opset: int, target: int, facts: Facts, namer: Namer
+        self, root: Node, schema: Schema, opset: int, target: int, facts: Facts, namer: Namer
     ) -> None:
-        assert node.graph is not None
-        self.node = node
-        self.graph: Graph = node.graph
+        super().__init__(root)
         self.schema = schema
         self.opset = opset
         self.target = target
         self.facts = facts
         self.namer = namer
         self.added: list[Node] = []
-        self.stem = next((value.name for value in node.outputs if value), node.op)
 
-    def refuse(self, reason: str) -> NoReturn:
-        raise Refusal(reason)
-
-    def require(self, condition: object, reason: str) -> None:
-        if not condition:
-            raise Refusal(reason)
-
-    def known(self, thing: T | None, reason: str) -> T:
-        if thing is None:
-            raise Refusal(reason)
-        return thing
+    def name_for(self, role: str) -> str:
+        return self.namer.claim(super().name_for(role))
 
     def attr(self, name: str) -> Any:
         """An attribute, or its default, or None."""
-        value = self.node.attrs.get(name, self.schema.defaults.get(name))
+        value = self.root.attrs.get(name, self.schema.defaults.get(name))
         self.require(not reference(value), f"its attribute {name!r} is a parameter with no value")
         return value
 
@@ -68,24 +55,21 @@ class Site:
         return value
 
     def drop(self, *names: str) -> None:
-        notes = self.node.extras.get("attribute", {})
+        notes = self.root.extras.get("attribute", {})
         for name in names:
-            self.node.attrs.pop(name, None)
+            self.root.attrs.pop(name, None)
             notes.pop(name, None)
         if not notes:
-            self.node.extras.pop("attribute", None)
-
-    def input(self, index: int) -> Value:
-        return self.known(self.node.input(index), f"its input {index} is missing")
+            self.root.extras.pop("attribute", None)
 
     def peek(self, index: int) -> Array | None:
         """The contents of an input, if it is there and is a constant."""
-        value = self.node.input(index)
+        value = self.root.input(index)
         return None if value is None else contents(value, self.facts)
 
     def fixed(self, index: int) -> Array | None:
         """The contents of an input, which must be a constant if it is there."""
-        if self.node.input(index) is None:
+        if self.root.input(index) is None:
             return None
         name = self.schema.inputs[index].name
         return self.known(self.peek(index), f"its input {name!r} is not a constant")
@@ -108,54 +92,51 @@ class Site:
         return size if isinstance(size, int) else None
 
     def value(self, role: str) -> Value:
-        return Value(self.namer.claim(f"{self.stem}_{role}"))
-
-    def const(self, data: Array | Tensor, role: str = "const") -> Value:
-        tensor = data if isinstance(data, Tensor) else ArrayTensor(data)
-        return self.graph.declare(Value.constant(self.value(role).name, tensor))
+        return Value(self.name_for(role))
 
     def const_like(self, data: Array, role: str) -> Value:
         """A constant of the first input's type."""
         if (dtype := self.dtype()) is not None:
             with np.errstate(over="ignore"):
-                return self.const(data.astype(dtypes.to_numpy(dtype)), role)
+                return self.const(data.astype(dtypes.to_numpy(dtype)), role=role)
         self.require(self.target >= _CAST_LIKE, f"the type of {self.input(0).name!r} is unknown")
-        return self.emit("CastLike", self.const(data, role), self.input(0), opset=self.target)
+        return self.emit("CastLike", self.const(data, role=role), self.input(0), opset=self.target)
 
-    def emit(self, op: str, *inputs: Value | Array, opset: int = 0, **attrs: Any) -> Value:
-        """The result of a new node, written for `opset`, from where it is migrated in its turn."""
-        operands = [x if isinstance(x, Value) else self.const(x) for x in inputs]
-        return self.add(Node(op, operands, [self.value(op)], attrs), opset or self.opset).output
+    def emit(self, op: str, *inputs: Operand, opset: int = 0, **attrs: Any) -> Value:
+        """Add a node that is written for `opset`, or else for the step's, and return its result."""
+        result = self.node(op, *inputs, attrs=attrs)
+        self.facts.opsets[self.added[-1]] = opset or self.opset
+        return result
 
-    def add(self, node: Node, opset: int) -> Node:
-        self.added.append(self.graph.add(node, at=self.node))
-        self.facts.opsets[node] = opset
+    def add(self, node: Node) -> Node:
+        self.added.append(super().add(node))
+        self.facts.opsets.setdefault(node, self.opset)
         return node
 
     def then(self, op: str, *inputs: Value | Array, opset: int = 0, **attrs: Any) -> None:
         """Pass the first output through a new node, whose result its readers get instead."""
-        result, inner = self.node.output, self.value(self.node.op)
-        self.node.set_output(0, inner)
+        result, inner = self.root.output, self.value(self.root.op)
+        self.root.set_output(0, inner)
         self.emit(op, inner, *inputs, opset=opset, **attrs)
         self.added[-1].set_output(0, result)
 
     def set_input(self, index: int, value: Value | Array | None, role: str = "const") -> None:
-        inputs = self.node.inputs + [None] * (index + 1 - len(self.node.inputs))
-        inputs[index] = self.const(value, role) if isinstance(value, np.ndarray) else value
-        self.set_inputs(*inputs)
+        inputs = self.root.inputs + [None] * (index + 1 - len(self.root.inputs))
+        inputs[index] = self.const(value, role=role) if isinstance(value, np.ndarray) else value
+        self.rewire(*inputs)
 
-    def set_inputs(self, *values: Value | None) -> None:
-        """Constants that lose their last reader are removed, with what computed them."""
-        old, new = list(self.node.inputs), list(values)
+    def rewire(self, *values: Value | None) -> None:
+        """Make the root read `values`, and remove what computed the constants that it lets go."""
+        new = list(values)
         while new and new[-1] is None:
             new.pop()
-        self.node.set_inputs(new)
-        while old:
-            value = old.pop()
-            if value is None or value.graph is None or value.is_used or value.is_input:
+        producers = [value.producer for value in self.root.inputs if value]
+        super().rewire(*new)
+        while producers:
+            node = producers.pop()
+            if node is None or node.graph is None or not is_foldable(node, self.facts):
                 continue
-            if value.producer is None:
-                value.graph.undeclare(value)
-            elif value.producer.op in FOLDABLE and value.producer in self.facts.opsets:
-                old += value.producer.inputs
-                value.graph.remove(value.producer)
+            if not node.output.is_used:
+                producers += [value.producer for value in node.inputs if value]
+                self.set_inputs(node, [])
+                node.graph.remove(node)

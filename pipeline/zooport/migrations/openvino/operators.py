@@ -6,8 +6,9 @@ from collections.abc import Iterable
 
 from zooport.migrations.openvino import opsets
 from zooport.migrations.openvino.interface import add_name, implied_name
-from zooport.migrations.openvino.steps import STEPS, bucketize_from_extension
+from zooport.migrations.openvino.steps import STEPS, Site, bucketize_from_extension
 from zooport.rewrite import Journal
+from zooport.rewrite.editor import Declined
 from zooport_codecs.errors import ModelError
 from zooport_codecs.graph import COMPOSITE, Net, Node, Value
 
@@ -20,7 +21,7 @@ def to_opset(net: Net, target: int, journal: Journal) -> None:
     for node in nodes:
         try:
             steps.update(_upgrade(node, target))
-        except ModelError as error:
+        except (Declined, ModelError) as error:
             raise ModelError(f"{node.label} cannot go to opset{target}: {error}") from None
     journal.steps += sorted(steps)
     if net.extras["version"] == 10:  # a layer that gained an output has renamed its first
@@ -45,28 +46,29 @@ def _upgrade(node: Node, target: int) -> list[str]:
     """Change `node` in place, and name the steps."""
     op, steps = node.op.lower(), []
     if (op, node.version) == ("bucketize", "extension"):
-        bucketize_from_extension(node)
+        bucketize_from_extension(Site(node))
         steps.append(f"{node.op} extension -> 3")
     tagged = opsets.opset_number(node.version)
     if tagged is None:  # an extension's operator, which is in no set
         return steps
     wanted = opsets.selected(op, target)
     if tagged > opsets.NEWEST:
-        raise ModelError(f"its own set, opset{tagged}, is newer than any that zooport knows")
+        raise Declined(f"its own set, opset{tagged}, is newer than any that zooport knows")
     if wanted is None:
-        raise ModelError("that set has no such operator")
+        raise Declined("that set has no such operator")
     # Early files put MVN and a few others in opset1, which the runtime forgives.
     current = opsets.selected(op, tagged) or opsets.definitions(op)[0]
     if current > wanted:
-        raise ModelError(f"there is no step from {node.op}-{current} down to {node.op}-{wanted}")
+        raise Declined(f"there is no step from {node.op}-{current} down to {node.op}-{wanted}")
     if tagged > target:
         node.version = f"opset{current}"
         steps.append(f"{node.op} opset{tagged} -> opset{current}")
     for following in (n for n in opsets.definitions(op) if current < n <= wanted):
-        if (op, following) not in STEPS:
-            raise ModelError(f"there is no step from {node.op}-{current} to {node.op}-{following}")
+        step = STEPS.find(op, following)
+        if step is None:
+            raise Declined(f"there is no step from {node.op}-{current} to {node.op}-{following}")
         ports = len(node.inputs), len(node.outputs)
-        STEPS[op, following](node)
+        step(Site(node))
         if ports != (len(node.inputs), len(node.outputs)):
             node.extras.pop("ports", None)
         steps.append(f"{node.op} {current} -> {following}")

@@ -5,16 +5,25 @@ from __future__ import annotations
 from itertools import pairwise
 
 from zooport.migrations import Migrator
-from zooport.migrations.tosa import operands, to_0_25, to_0_90, zero_points
-from zooport.migrations.tosa.step import Step
+from zooport.migrations.tosa import operands, regions, removals, to_0_25, to_0_90, zero_points
+from zooport.migrations.tosa.site import STEPS, Site
 from zooport.options import ModelOptions
 from zooport.rewrite import Journal
+from zooport.rewrite.editor import Declined
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.tosa import order, versions
-from zooport_codecs.formats.tosa.versions import RANK, describe
+from zooport_codecs.formats.tosa.versions import PUBLISHED, RANK, describe
 from zooport_codecs.graph import Net, inline_composites
 
-STEPS = (*to_0_25.STEPS, zero_points.TO_0_30, *to_0_90.STEPS, operands.TO_1_0, Step("1.1"))
+__all__ = ["MIGRATOR", "to_0_90", "zero_points"]  # importing a module registers its steps
+
+# Edits of the whole net, which come before and after the steps that lead to a version.
+_BEFORE_STEPS = {
+    "0.22-inline": [to_0_25.forget_files],
+    "0.60": [regions.gather_blocks],
+    "1.0": [regions.separate_blocks, removals.make_signed],
+}
+_AFTER_STEPS = {"1.0": [operands.own_tables]}
 
 
 class TosaMigrator(Migrator):
@@ -34,9 +43,9 @@ class TosaMigrator(Migrator):
             )
 
         # Candidates agree on the meaning, so steps among them only tidy up, and go unreported.
-        steps = [step for step in STEPS if RANK[layouts[0]] < RANK[step.version] <= RANK[goal]]
-        _run(steps, net, journal)
-        path = [describe(layouts), *(step.version for step in steps if step.version not in layouts)]
+        ahead = [name for name in PUBLISHED if RANK[layouts[0]] < RANK[name] <= RANK[goal]]
+        _run(ahead, net, journal)
+        path = [describe(layouts), *(name for name in ahead if name not in layouts)]
         versions.stamp(net, goal)
         net.extras.pop("identifier", None)
         if len(path) == 1:
@@ -53,14 +62,32 @@ def _narrowed(net: Net, options: ModelOptions) -> list[str]:
     raise ModelError(f"it is not TOSA {wanted}; it fits {describe(layouts)}")
 
 
-def _run(steps: list[Step], net: Net, journal: Journal) -> None:
+def _run(ahead: list[str], net: Net, journal: Journal) -> None:
     inline_composites(net)
     contents = {graph: (graph.nodes, graph.declared) for graph in net.walk()}
-    for step in steps:
-        step.apply(net, journal)
+    for version in ahead:
+        try:
+            _reach(version, net, journal)
+        except (Declined, ModelError) as error:
+            raise ModelError(f"cannot be migrated to TOSA {version}: {error}") from None
     for graph, before in contents.items():
         if (graph.nodes, graph.declared) != before:
             order.forget(graph)
+
+
+def _reach(version: str, net: Net, journal: Journal) -> None:
+    """Run the steps of `version` in the order of their definition, each over the whole net."""
+    for edit in _BEFORE_STEPS.get(version, ()):
+        edit(net, journal)
+    for ops, step in STEPS.at(version):
+        for node in [node for graph in net.walk() for node in graph.nodes if node.op in ops]:
+            label = node.label
+            try:
+                step(Site(node))
+            except (Declined, ModelError) as error:
+                raise Declined(f"{label}: {error}") from None
+    for edit in _AFTER_STEPS.get(version, ()):
+        edit(net, journal)
 
 
 MIGRATOR = TosaMigrator()

@@ -18,9 +18,9 @@ def softmax_stops_flattening(site: Site) -> None:
     """It worked on all axes from `axis` on as one, and now works on that axis alone."""
     axis, x, shape = site.attr("axis"), site.input(0), site.shape()
     if axis == -1 or (shape is not None and all(size == 1 for size in shape[axis:][1:])):
-        site.node.attrs["axis"] = axis
+        site.root.attrs["axis"] = axis
         return
-    site.node.attrs["axis"] = -1
+    site.root.attrs["axis"] = -1
     site.set_input(0, site.emit("Flatten", x, axis=axis))
     if site.target >= _ALLOW_ZERO:
         site.then("Reshape", site.emit("Shape", x), opset=_ALLOW_ZERO, allowzero=1)
@@ -38,13 +38,13 @@ def softmax_works_on_the_last_axis(site: Site) -> None:
         site.set_input(0, site.emit("Transpose", site.input(0), perm=swap))
         site.then("Transpose", perm=list(swap))
         axis = last
-    site.node.attrs["axis"] = axis
+    site.root.attrs["axis"] = axis
 
 
 @down(11, f"ArgMax ArgMin Compress Concat Flatten Split {_SOFTMAXES}")
 def axis_counts_from_the_front(site: Site) -> None:
     if (axis := site.attr("axis")) is not None and axis < 0:
-        site.node.attrs["axis"] = axis + site.rank()
+        site.root.attrs["axis"] = axis + site.rank()
 
 
 @down(11, "TopK")
@@ -58,8 +58,8 @@ def top_k_sorts(site: Site) -> None:
 def axes_count_from_the_front(site: Site) -> None:
     axes = site.attr("axes") or []
     if any(axis < 0 for axis in axes):
-        rank = site.rank() + (len(axes) if site.node.op == "Unsqueeze" else 0)
-        site.node.attrs["axes"] = sorted(axis + rank * (axis < 0) for axis in axes)
+        rank = site.rank() + (len(axes) if site.root.op == "Unsqueeze" else 0)
+        site.root.attrs["axes"] = sorted(axis + rank * (axis < 0) for axis in axes)
 
 
 @down(11, "Slice")
@@ -79,7 +79,7 @@ def one_hot_indices_are_not_negative(site: Site) -> None:
     indices = site.peek(0)
     site.require(indices is not None and (indices >= 0).all(), "its indices may be negative")
     if (axis := site.attr("axis")) < -1:
-        site.node.attrs["axis"] = axis + site.rank() + 1
+        site.root.attrs["axis"] = axis + site.rank() + 1
 
 
 @down(11, "Gather")
@@ -102,13 +102,13 @@ def indices_count_from_the_front(site: Site) -> None:
 
 @up(11, "Scatter")
 def scatter_is_renamed(site: Site) -> None:
-    site.node.op = "ScatterElements"
+    site.root.op = "ScatterElements"
 
 
 @down(11, "Scatter ScatterElements")
 def scatter_has_its_old_name(site: Site) -> None:
     indices_count_from_the_front(site)
-    site.node.op = "Scatter"
+    site.root.op = "Scatter"
 
 
 @down(15, "Shape")

@@ -24,14 +24,14 @@ _new_choices(29, "ScatterElements ScatterND", "reduction", "mean")
 
 @down(8, "Max Mean Min Sum")
 def nothing_is_broadcast(site: Site) -> None:
-    first, *others = [site.shape(index) for index in range(len(site.node.inputs))]
+    first, *others = [site.shape(index) for index in range(len(site.root.inputs))]
     alike = first is not None and None not in first and all(other == first for other in others)
     site.require(alike or not others, "that opset does not broadcast, and the shapes may differ")
 
 
 @down(11, "If")
 def branches_have_one_shape(site: Site) -> None:
-    for pair in zip(*(graph.outputs for graph in site.node.graphs), strict=False):
+    for pair in zip(*(graph.outputs for graph in site.root.graphs), strict=False):
         shapes = [shape for value in pair if (shape := site.facts.shape(value)) is not None]
         numbers = [{n for n in sizes if isinstance(n, int)} for sizes in zip(*shapes, strict=False)]
         alike = len(set(map(len, shapes))) < 2 and all(len(sizes) < 2 for sizes in numbers)
@@ -40,18 +40,18 @@ def branches_have_one_shape(site: Site) -> None:
 
 @down(11, "Gemm")
 def gemm_needs_an_addend(site: Site) -> None:
-    if site.node.input(2) is None:
+    if site.root.input(2) is None:
         site.set_input(2, site.const_like(np.zeros(1, np.float32), "zero"))
 
 
 @down(12, "Max Min")
 def integers_are_compared(site: Site) -> None:
     """These took only floats, but exporters use them on sizes all the time."""
-    if site.dtype() not in ("int32", "int64") or len(site.node.inputs) != 2:
+    if site.dtype() not in ("int32", "int64") or len(site.root.inputs) != 2:
         return
     a, b = site.input(0), site.input(1)
-    site.set_inputs(site.emit("Greater" if site.node.op == "Max" else "Less", a, b), a, b)
-    site.node.op = "Where"
+    site.rewire(site.emit("Greater" if site.root.op == "Max" else "Less", a, b), a, b)
+    site.root.op = "Where"
 
 
 @down(13, "DequantizeLinear QuantizeLinear")
@@ -84,4 +84,4 @@ def gemm_takes_a_matrix(site: Site) -> None:
 
 @down(29, "MeanVarianceNormalization")
 def variance_stays_exact(site: Site) -> None:
-    site.refuse("that opset takes the variance as a difference, which can come out negative")
+    site.decline("that opset takes the variance as a difference, which can come out negative")

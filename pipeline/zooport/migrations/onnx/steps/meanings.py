@@ -26,15 +26,15 @@ def statistics_are_per_channel(site: Site) -> None:
 @up(14, "BatchNormalization")
 @down(14, "BatchNormalization")
 def batch_norm_does_not_train(site: Site) -> None:
-    training = site.attr("training_mode") or any(site.node.outputs[1:])
+    training = site.attr("training_mode") or any(site.root.outputs[1:])
     site.require(not training, "it is in training mode, whose outputs differ there")
-    del site.node.outputs[1:]
+    del site.root.outputs[1:]
 
 
 @up(9, "Scan")
 def scan_loses_its_batch_axis(site: Site) -> None:
     """An outer Scan now goes over the batch."""
-    node = site.node
+    node = site.root
     site.require(node.input(0) is None, "that opset has no input 'sequence_lens'")
     if directions := site.take("directions"):
         node.attrs["scan_input_directions"] = directions
@@ -44,29 +44,29 @@ def scan_loses_its_batch_axis(site: Site) -> None:
     body.inputs = [site.value("item") for _ in inputs]
     results = [site.value("result") for _ in outputs]
     node.inputs, node.outputs = list(body.inputs), list(results)
-    site.add(Node("Scan", inputs, outputs, {"body": body, "num_scan_inputs": len(inputs)}), 9)
+    site.add(Node("Scan", inputs, outputs, {"body": body, "num_scan_inputs": len(inputs)}))
     body.add(node)
     body.outputs = results
 
 
 @down(9, "Scan")
 def scan_had_a_batch_axis(site: Site) -> None:
-    site.refuse("that opset scans a batch of sequences")
+    site.decline("that opset scans a batch of sequences")
 
 
 @up(10, "Dropout")
 @down(10, "Dropout")
 def mask_is_unused(site: Site) -> None:
     """Its type changed at 10, and its value outside training was first defined at 12."""
-    for mask in filter(None, site.node.outputs[1:]):
+    for mask in filter(None, site.root.outputs[1:]):
         site.require(not mask.is_used, "its mask is in use, and is not the same there")
-        site.node.set_output(1, None)
-    del site.node.outputs[1:]
+        site.root.set_output(1, None)
+    del site.root.outputs[1:]
 
 
 @up(16, "RoiAlign")
 def roi_align_keeps_its_coordinates(site: Site) -> None:
-    site.node.attrs["coordinate_transformation_mode"] = "output_half_pixel"
+    site.root.attrs["coordinate_transformation_mode"] = "output_half_pixel"
 
 
 @down(16, "RoiAlign")
@@ -77,16 +77,16 @@ def roi_align_has_the_old_coordinates(site: Site) -> None:
 
 @up(20, "GridSample")
 def sampling_modes_are_renamed(site: Site) -> None:
-    if "mode" in site.node.attrs:
-        site.node.attrs["mode"] = _SAMPLING.get(site.attr("mode"), site.attr("mode"))
+    if "mode" in site.root.attrs:
+        site.root.attrs["mode"] = _SAMPLING.get(site.attr("mode"), site.attr("mode"))
 
 
 @down(20, "GridSample")
 def sampling_modes_have_their_old_names(site: Site) -> None:
     site.require(site.rank() == 4, "that opset samples only images")
-    if "mode" in site.node.attrs:
+    if "mode" in site.root.attrs:
         old = {new: old for old, new in _SAMPLING.items()}
-        site.node.attrs["mode"] = old.get(site.attr("mode"), site.attr("mode"))
+        site.root.attrs["mode"] = old.get(site.attr("mode"), site.attr("mode"))
 
 
 @up(21, "GroupNormalization")
@@ -94,9 +94,9 @@ def scale_and_bias_are_per_channel(site: Site) -> None:
     """They were per group."""
     groups = site.known(site.attr("num_groups"), "it has no 'num_groups'")
     if site.dtype() == "float64":
-        site.node.attrs["stash_type"] = TensorProto.DOUBLE
+        site.root.attrs["stash_type"] = TensorProto.DOUBLE
     if (channels := site.size(1)) is not None:
-        repeats = site.const(ints([channels // groups]), "repeats")
+        repeats = site.const(ints([channels // groups]), role="repeats")
     else:
         width = site.emit("Shape", site.input(0), start=1, end=2)
         repeats = site.emit("Div", width, ints([groups]))
@@ -109,7 +109,7 @@ def scale_and_bias_are_per_channel(site: Site) -> None:
 
 @down(21, "GroupNormalization")
 def group_norm_is_written_out(site: Site) -> None:
-    site.refuse("its older version is deprecated")
+    site.decline("its older version is deprecated")
 
 
 @up(21, "DequantizeLinear")
@@ -119,8 +119,8 @@ def idle_zero_point_is_left_out(site: Site) -> None:
     It carries the quantisation past an operator that only moves data, names int8 as the new
     QuantizeLinear's `output_dtype`, and then turns the zero point into uint8.
     """
-    moved = any(reader.op in _MOVING for reader in site.node.output.consumers)
-    zero = site.peek(2) if moved and site.node.input(2) and site.dtype(2) == "int8" else None
+    moved = any(reader.op in _MOVING for reader in site.root.output.consumers)
+    zero = site.peek(2) if moved and site.root.input(2) and site.dtype(2) == "int8" else None
     if zero is not None and zero.size == 1 and not zero.any():
         site.set_input(2, None)
 
@@ -148,7 +148,7 @@ def no_window_starts_in_the_padding(site: Site) -> None:
 @down(24, "Cast CastLike")
 def infinities_are_not_saturated(site: Site) -> None:
     """Saturating casts to the FNUZ types made NaN of them, and now make the largest number."""
-    if site.node.op == "Cast":
+    if site.root.op == "Cast":
         fnuz = site.attr("to") in (TensorProto.FLOAT8E4M3FNUZ, TensorProto.FLOAT8E5M2FNUZ)
     else:
         fnuz = (site.dtype(1) or "").endswith("fnuz")
@@ -160,9 +160,9 @@ def infinities_are_not_saturated(site: Site) -> None:
 @up(24, "Attention")
 def mask_is_broadcast_beforehand(site: Site) -> None:
     """A mask with one column was broadcast over the keys, and would now be padded."""
-    if site.node.input(3) is None or (site.size(-1, 3) or 1) > 1 or _mask_covers_keys(site):
+    if site.root.input(3) is None or (site.size(-1, 3) or 1) > 1 or _mask_covers_keys(site):
         return
-    keys = [value for value in (site.input(1), site.node.input(4)) if value]
+    keys = [value for value in (site.input(1), site.root.input(4)) if value]
     lengths = [site.emit("Shape", value, start=-2, end=-1) for value in keys]
     total = site.emit("Add", *lengths) if len(lengths) > 1 else lengths[0]
     site.set_input(3, site.emit("Expand", site.input(3), total))
@@ -170,13 +170,13 @@ def mask_is_broadcast_beforehand(site: Site) -> None:
 
 @down(24, "Attention")
 def mask_needs_no_padding(site: Site) -> None:
-    covered = site.node.input(3) is None or _mask_covers_keys(site)
+    covered = site.root.input(3) is None or _mask_covers_keys(site)
     site.require(covered, "its mask may be shorter than its keys")
 
 
 def _mask_covers_keys(site: Site) -> bool:
     columns, new = (site.shape(3) or ())[-1:], (site.shape(1) or ())[-2:-1]
-    if site.node.input(4) is None:
+    if site.root.input(4) is None:
         return columns == new and new not in ((), (None,))
     fresh, past = site.size(-2, 1), site.size(-2, 4)
     return fresh is not None and past is not None and columns == (fresh + past,)
@@ -184,7 +184,7 @@ def _mask_covers_keys(site: Site) -> bool:
 
 @up(29, "HammingWindow")
 def window_keeps_its_coefficients(site: Site) -> None:
-    site.node.attrs |= _HAMMING
+    site.root.attrs |= _HAMMING
 
 
 @down(29, "HammingWindow")

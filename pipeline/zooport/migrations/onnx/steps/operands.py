@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from zooport.dialects.onnx.constants import literal
 from zooport.migrations.onnx.changes import REDUCTIONS, down, up
-from zooport.migrations.onnx.facts import literal
 from zooport.migrations.onnx.functions import reference
 from zooport.migrations.onnx.site import Site, ints
 from zooport.migrations.onnx.steps.meanings import mask_is_unused
@@ -31,19 +31,19 @@ def can_stay_a_parameter(op: str, name: str, opsets: Sequence[int]) -> bool:
 @up(13, "ReduceSum Split Squeeze Unsqueeze")
 @up(18, REDUCTIONS)
 def list_becomes_input(site: Site) -> None:
-    name = "split" if site.node.op == "Split" else "axes"
-    value = site.node.attrs.get(name)
+    name = "split" if site.root.op == "Split" else "axes"
+    value = site.root.attrs.get(name)
     site.drop(name)
     if reference(value):
         site.set_input(1, site.emit("Constant", value_ints=value))
-    elif value or site.node.op == "Unsqueeze":
+    elif value or site.root.op == "Unsqueeze":
         site.set_input(1, ints(value or []), name)
 
 
 @down(13, "ReduceSum")
 @down(18, REDUCTIONS)
 def reduction_axes_become_attribute(site: Site) -> None:
-    axes, node = site.fixed(1), site.node
+    axes, node = site.fixed(1), site.root
     if axes is not None and axes.size:
         node.attrs["axes"] = axes.ravel().tolist()
     elif site.attr("noop_with_empty_axes"):
@@ -57,24 +57,24 @@ def reduction_axes_become_attribute(site: Site) -> None:
 
 @down(13, "Split Squeeze Unsqueeze")
 def list_becomes_attribute(site: Site) -> None:
-    name = "split" if site.node.op == "Split" else "axes"
+    name = "split" if site.root.op == "Split" else "axes"
     if (values := site.fixed(1)) is not None:
         site.require(values.size, f"its input {name!r} is empty")
-        site.node.attrs[name] = values.ravel().tolist()
+        site.root.attrs[name] = values.ravel().tolist()
     site.set_input(1, None)
 
 
 @up(18, "Split")
 def split_counts_outputs(site: Site) -> None:
-    if site.node.input(1) is None:
-        site.node.attrs["num_outputs"] = len(site.node.outputs)
+    if site.root.input(1) is None:
+        site.root.attrs["num_outputs"] = len(site.root.outputs)
 
 
 @down(18, "Split")
 def split_spells_out_sizes(site: Site) -> None:
     """With `num_outputs` the last part may be smaller; before, the parts had to be equal."""
     count, axis = site.take("num_outputs"), site.attr("axis")
-    if not count or site.node.input(1):
+    if not count or site.root.input(1):
         return
     if (size := site.size(axis)) is not None:
         part = -(-size // count)
@@ -100,8 +100,8 @@ def slice_bounds_become_attributes(site: Site) -> None:
     site.require(steps is None or (steps == 1).all(), "that opset has no steps")
     for index, name in enumerate(("starts", "ends", "axes"), 1):
         if (values := site.fixed(index)) is not None:
-            site.node.attrs[name] = values.tolist()
-    site.set_inputs(site.input(0))
+            site.root.attrs[name] = values.tolist()
+    site.rewire(site.input(0))
 
 
 @up(10, "TopK")
@@ -111,7 +111,7 @@ def k_becomes_input(site: Site) -> None:
 
 @down(10, "TopK")
 def k_becomes_attribute(site: Site) -> None:
-    site.node.attrs["k"] = _scalar(site, site.known(site.fixed(1), "it has no 'K'")).item()
+    site.root.attrs["k"] = _scalar(site, site.known(site.fixed(1), "it has no 'K'")).item()
     site.set_input(1, None)
 
 
@@ -119,7 +119,7 @@ def k_becomes_attribute(site: Site) -> None:
 def clip_bounds_become_inputs(site: Site) -> None:
     for index, name in enumerate(("min", "max"), 1):
         # A missing bound was the end of float32's range, and is now the end of the type's own.
-        if name in site.node.attrs or site.dtype() == "float64":
+        if name in site.root.attrs or site.dtype() == "float64":
             site.set_input(index, site.const_like(np.array(site.take(name), np.float32), name))
 
 
@@ -127,12 +127,12 @@ def clip_bounds_become_inputs(site: Site) -> None:
 def clip_bounds_become_attributes(site: Site) -> None:
     for index, name in enumerate(("min", "max"), 1):
         if (bound := site.fixed(index)) is not None:
-            site.node.attrs[name] = _float(site, bound)
+            site.root.attrs[name] = _float(site, bound)
         else:
             site.require(site.dtype() != "float64", "that opset would clip to the range of float32")
     if site.attr("min") is not None and site.attr("max") is not None:
-        site.node.attrs["min"] = min(site.attr("min"), site.attr("max"))  # then all become `max`
-    site.set_inputs(site.input(0))
+        site.root.attrs["min"] = min(site.attr("min"), site.attr("max"))  # then all become `max`
+    site.rewire(site.input(0))
 
 
 @up(11, "Pad")
@@ -145,16 +145,16 @@ def pads_become_inputs(site: Site) -> None:
 
 @down(11, "Pad")
 def pads_become_attributes(site: Site) -> None:
-    site.node.attrs["pads"] = site.known(site.fixed(1), "it has no 'pads'").tolist()
+    site.root.attrs["pads"] = site.known(site.fixed(1), "it has no 'pads'").tolist()
     if (fill := site.fixed(2)) is not None:
-        site.node.attrs["value"] = _float(site, fill)
-    site.set_inputs(site.input(0))
+        site.root.attrs["value"] = _float(site, fill)
+    site.rewire(site.input(0))
 
 
 @up(12, "Dropout")
 def ratio_becomes_input(site: Site) -> None:
     mask_is_unused(site)
-    if "ratio" in site.node.attrs:
+    if "ratio" in site.root.attrs:
         site.set_input(1, np.array(site.take("ratio"), np.float32), "ratio")
 
 
@@ -164,9 +164,9 @@ def ratio_becomes_attribute(site: Site) -> None:
     site.require(training is None or not training.any(), "that opset has no training mode")
     mask_is_unused(site)
     if (ratio := site.peek(1)) is not None:  # outside training it does nothing
-        site.node.attrs["ratio"] = shortest(np.float32(_scalar(site, ratio)))
+        site.root.attrs["ratio"] = shortest(np.float32(_scalar(site, ratio)))
     site.drop("seed")
-    site.set_inputs(site.input(0))
+    site.rewire(site.input(0))
 
 
 @up(20, "DFT")
@@ -177,29 +177,29 @@ def dft_axis_becomes_input(site: Site) -> None:
 @down(20, "DFT")
 def dft_axis_becomes_attribute(site: Site) -> None:
     axis = site.fixed(2)
-    site.node.attrs["axis"] = -2 if axis is None else _scalar(site, axis).item()
+    site.root.attrs["axis"] = -2 if axis is None else _scalar(site, axis).item()
     site.set_input(2, None)
 
 
 @down(12, "Constant")
 def literal_becomes_tensor(site: Site) -> None:
-    for name in [name for name in site.node.attrs if name.startswith("value_")]:
-        tensor, value = literal(site.node), site.take(name)
+    for name in [name for name in site.root.attrs if name.startswith("value_")]:
+        tensor, value = literal(site.root), site.take(name)
         if tensor is None:
             items = value if isinstance(value, list) else [value]
             data = [item.encode() if isinstance(item, str) else item for item in items]
             tensor = StringTensor(data, [len(items)] if items is value else [])
-        site.node.attrs["value"] = tensor
+        site.root.attrs["value"] = tensor
 
 
 @down(9, "Constant")
 def constant_becomes_initializer(site: Site) -> None:
     """The operator could only yield floats, but initializers had every type."""
-    tensor, value = literal(site.node), site.node.output
+    tensor, value = literal(site.root), site.root.output
     if tensor is not None and not tensor.dtype.startswith("float") and not value.is_output:
-        site.graph.remove(site.node)
+        site.graph.remove(site.root)
         value.const, value.dtype, value.shape = tensor, tensor.dtype, tensor.shape
-        site.graph.declare(value)
+        site.declare(value)
 
 
 def _scalar(site: Site, array: Array) -> Array:

@@ -21,13 +21,13 @@ def scales_become_input(site: Site) -> None:
 @down(9, "Upsample")
 def scales_become_attribute(site: Site) -> None:
     scales = site.known(site.fixed(1), "it has no 'scales'")
-    site.node.attrs["scales"] = [shortest(scale) for scale in scales]
+    site.root.attrs["scales"] = [shortest(scale) for scale in scales]
     site.set_input(1, None)
 
 
 @up(10, "Upsample")
 def upsample_becomes_resize(site: Site) -> None:
-    site.node.op = "Resize"
+    site.root.op = "Resize"
     if site.target > 10:  # in one go, while it is still known that no scale is below 1
         site.opset = 11
         _spell_out(site, "floor")
@@ -37,7 +37,7 @@ def upsample_becomes_resize(site: Site) -> None:
 def resize_becomes_upsample(site: Site) -> None:
     scales = site.known(site.fixed(1), "it has no 'scales'")
     site.require((scales >= 1).all(), "Upsample cannot shrink")
-    site.node.op = "Upsample"
+    site.root.op = "Upsample"
 
 
 @up(11, "Resize")
@@ -52,15 +52,15 @@ def resize_names_its_sampling(site: Site) -> None:
         given = site.input(1)
         site.set_input(1, site.emit("Min", given, _ONE))
         _spell_out(site, "ceil")
-        attrs = {**site.node.attrs, "nearest_mode": "floor"}
+        attrs = {**site.root.attrs, "nearest_mode": "floor"}
         site.then("Resize", _NOTHING, site.emit("Max", given, _ONE), **attrs)
 
 
 def _spell_out(site: Site, rounding: str) -> None:
-    site.node.attrs["coordinate_transformation_mode"] = "asymmetric"
+    site.root.attrs["coordinate_transformation_mode"] = "asymmetric"
     if site.attr("mode") == "nearest":
-        site.node.attrs["nearest_mode"] = rounding
-    site.set_inputs(site.input(0), site.const(_NOTHING, "roi"), site.input(1))
+        site.root.attrs["nearest_mode"] = rounding
+    site.rewire(site.input(0), site.const(_NOTHING, role="roi"), site.input(1))
 
 
 @down(11, "Resize")
@@ -68,14 +68,14 @@ def resize_samples_in_the_old_way(site: Site) -> None:
     mode, coordinates = site.attr("mode"), site.attr("coordinate_transformation_mode")
     site.require(mode in ("nearest", "linear"), f"that opset has no mode {mode!r}")
     site.require(coordinates == "asymmetric", f"that opset has no {coordinates!r} coordinates")
-    site.require(site.node.input(3) is None, "that opset has no input 'sizes'")
+    site.require(site.root.input(3) is None, "that opset has no input 'sizes'")
     if mode == "nearest":
         scales, rounding = site.known(site.fixed(2), "it has no scales"), site.attr("nearest_mode")
         alike = {"floor": (scales >= 1).all(), "ceil": (scales <= 1).all()}
         site.require(alike.get(rounding), f"that opset does not round as {rounding!r} does")
     site.drop("coordinate_transformation_mode", "nearest_mode")
     site.drop("cubic_coeff_a", "extrapolation_value")  # of modes that were ruled out
-    site.set_inputs(site.input(0), site.input(2))
+    site.rewire(site.input(0), site.input(2))
 
 
 @up(13, "Resize")
@@ -90,5 +90,5 @@ def resize_omits_empty_inputs(site: Site) -> None:
 @down(13, "Resize")
 def resize_needs_empty_inputs(site: Site) -> None:
     for index, name in ((1, "roi"), (2, "scales")):
-        if site.node.input(index) is None:
+        if site.root.input(index) is None:
             site.set_input(index, _NOTHING, name)
