@@ -10,7 +10,7 @@ from typing import Any, Generic
 from zooport.options import ModelOptions
 from zooport.rewrite import replace
 from zooport.rewrite.editor import Declined
-from zooport.rewrite.index import Index, index_of
+from zooport.rewrite.index import Index
 from zooport.rewrite.journal import Journal
 from zooport.rewrite.match import D, Match
 from zooport.rewrite.pattern import Bindings, Operator
@@ -61,8 +61,8 @@ class Rewriter(Generic[D]):
             if count:
                 self.journal.rules[rule.name] += count
                 changes += count
-        patterns = tuple(rule for rule in rules if isinstance(rule, Rule))
-        return changes + (self._work(index_of(patterns)) if patterns else 0)
+        patterns = [rule for rule in rules if isinstance(rule, Rule)]
+        return changes + (self._work(Index(patterns)) if patterns else 0)
 
     def _work(self, index: Index) -> int:
         nodes = [node for graph in editable_graphs(self.dialect) for node in graph.nodes]
@@ -72,7 +72,9 @@ class Rewriter(Generic[D]):
         while stack:
             node = stack.pop()
             waiting.discard(node)
-            for rule, root in index.candidates(node, self.dialect) if _is_editable(node) else ():
+            if not _is_editable(node):
+                continue
+            for rule, root in index.candidates(node):
                 touched = self._try(rule, root, node)
                 if touched is None:
                     continue

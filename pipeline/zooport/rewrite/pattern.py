@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from types import EllipsisType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from zooport.rewrite.dialect import Dialect
 from zooport_codecs.graph import Node, Tensor, Value
@@ -18,21 +18,10 @@ from zooport_codecs.graph import Node, Tensor, Value
 Bindings: TypeAlias = dict[str | Node, Any]
 
 
-class Glance(NamedTuple):
-    """What can be seen of a value without following a pattern."""
-
-    op: str | None  # of its producer
-    is_constant: bool
-
-
 class Pattern(ABC):
     @abstractmethod
     def match(self, value: Value | None, found: Bindings, dialect: Dialect) -> Iterator[Bindings]:
         """Each way in which `value` fits, as `found` plus what that adds."""
-
-    def admits(self, value: Glance | None) -> bool:
-        """False only if no value that looks like this can fit."""
-        return True
 
     def roots(self) -> Sequence[Operator]:
         """The operators that a match can start from."""
@@ -68,9 +57,6 @@ class _Constant(Pattern):
         if (bound := _bind(found, self.name, tensor)) is not None:
             yield bound
 
-    def admits(self, value: Glance | None) -> bool:
-        return value is not None and value.is_constant
-
 
 @dataclass(frozen=True)
 class _Optional(Pattern):
@@ -78,9 +64,6 @@ class _Optional(Pattern):
 
     def match(self, value: Value | None, found: Bindings, dialect: Dialect) -> Iterator[Bindings]:
         return iter([found]) if value is None else self.inner.match(value, found, dialect)
-
-    def admits(self, value: Glance | None) -> bool:
-        return value is None or self.inner.admits(value)
 
 
 @dataclass(frozen=True)
@@ -92,9 +75,6 @@ class _Either(Pattern):
         if (bound := _bind(found, self.name, value)) is not None:
             for choice in self.choices:
                 yield from choice.match(value, bound, dialect)
-
-    def admits(self, value: Glance | None) -> bool:
-        return any(choice.admits(value) for choice in self.choices)
 
     def roots(self) -> Sequence[Operator]:
         return [root for choice in self.choices for root in choice.roots()]
@@ -121,19 +101,6 @@ class Operator(Pattern):
         if node.outputs[self.output : self.output + 1] != [value]:
             return iter(())
         return self.match_node(node, found, dialect)
-
-    def admits(self, value: Glance | None) -> bool:
-        if value is None or value.op is None:
-            return False
-        return self.ops is None or value.op in self.ops
-
-    def admits_inputs(self, values: Sequence[Glance | None]) -> bool:
-        """Like `admits`, for a node whose first inputs look like these."""
-        orders = [values, [values[1], values[0], *values[2:]]] if self.commutes else [values]
-        return any(
-            all(pattern.admits(value) for pattern, value in zip(self.inputs, order, strict=False))
-            for order in orders
-        )
 
     def match_node(self, node: Node, found: Bindings, dialect: Dialect) -> Iterator[Bindings]:
         count = len(self.inputs)

@@ -10,7 +10,7 @@ from zooport.dialects.onnx.dialect import OnnxMatch
 from zooport.passes.onnx.fusions.patterns import (
     add,
     exactly,
-    formula,
+    from_opset,
     is_close,
     keep_rank,
     mul,
@@ -64,9 +64,7 @@ _CURVE = op("Erf|Tanh", "argument", name="curve")
 _GATE = either(add(_CURVE, exactly(1)), op("Sub", exactly(1), _CURVE, name="mirrored"))
 
 
-@rule(
-    formula(_halved(mul(_GATE, "x")), mul(_GATE, _halved("x")), mul(_halved(_GATE), "x"), since=20)
-)
+@rule(from_opset(20, _halved(mul(_GATE, "x")), mul(_GATE, _halved("x")), mul(_halved(_GATE), "x")))
 def fuse_gelu(
     m: OnnxMatch, x: Value, curve: Node, argument: Value, mirrored: Node | None
 ) -> Replacement:
@@ -125,7 +123,7 @@ def _hard_sigmoid(m: OnnxMatch, x: Value, alpha: float, beta: float) -> Value:
 _SHIFTED = add("x", scalar("shift"))
 
 
-@rule(formula(_scaled(_ramp(either(_SHIFTED, "x")))))
+@rule(_scaled(_ramp(either(_SHIFTED, "x"))))
 def fuse_hard_sigmoid(
     m: OnnxMatch,
     x: Value,
@@ -141,7 +139,7 @@ def fuse_hard_sigmoid(
     return _hard_sigmoid(m, x, 1 / height, number(shift) / height if shift else 0.0)
 
 
-@rule(formula(_ramp(add(_scaled("x"), scalar("shift")))), name="fuse_hard_sigmoid")
+@rule(_ramp(add(_scaled("x"), scalar("shift"))), name="fuse_hard_sigmoid")
 def _fuse_clipped_line(
     m: OnnxMatch,
     x: Value,
@@ -159,7 +157,7 @@ def _fuse_clipped_line(
 
 
 @rule(
-    formula(_scaled(mul(_ramp(_SHIFTED), "x")), mul(_ramp(_SHIFTED), _scaled("x"))),
+    either(_scaled(mul(_ramp(_SHIFTED), "x")), mul(_ramp(_SHIFTED), _scaled("x"))),
     name="fuse_hard_sigmoid",
 )
 def _fuse_gate(
@@ -177,7 +175,7 @@ def _fuse_gate(
     return m.node("Mul", x, _hard_sigmoid(m, x, 1 / height, number(shift) / height))
 
 
-@rule(formula(mul(op("HardSigmoid", "x", name="gate"), "x"), since=14))
+@rule(from_opset(14, mul(op("HardSigmoid", "x", name="gate"), "x")))
 def fuse_hard_swish(m: OnnxMatch, x: Value, gate: Node) -> Replacement:
     """Turn x * HardSigmoid(x), with a slope of 1/6, into HardSwish (opset 14)."""
     dtype = m.dialect.dtype(x)

@@ -6,7 +6,7 @@ import numpy as np
 
 from zooport.dialects.onnx.dialect import OnnxMatch
 from zooport.passes.onnx.fusions.layers import Layer, affine_of, arithmetic
-from zooport.passes.onnx.fusions.patterns import add, fits_into, formula
+from zooport.passes.onnx.fusions.patterns import add, fits_into
 from zooport.passes.onnx.fusions.weights import narrowed, wide
 from zooport.passes.onnx.simplify.opset_forms import maker, shape_of
 from zooport.rewrite import Replacement, const, op, rule
@@ -38,7 +38,7 @@ def fold_batch_norm(
     return target.followed_by(scale, shift)
 
 
-@rule(formula(arithmetic(_LAYER)))
+@rule(arithmetic(_LAYER))
 def fold_after_layer(m: OnnxMatch, layer: Node, y: Value, c: Tensor) -> Replacement:
     """Fold a bias or a scale into the Conv, ConvTranspose, Gemm or MatMul before it."""
     target = Layer.of(m, layer)
@@ -48,7 +48,7 @@ def fold_after_layer(m: OnnxMatch, layer: Node, y: Value, c: Tensor) -> Replacem
 
 
 @rule(
-    formula(arithmetic(add(op("MatMul", ..., name="layer"), const("bias")))),
+    arithmetic(add(op("MatMul", ..., name="layer"), const("bias"))),
     name="fold_after_layer",
 )
 def _fold_after_bias(m: OnnxMatch, layer: Node, bias: Tensor, y: Value, c: Tensor) -> Replacement:
@@ -66,7 +66,7 @@ _VIEW = op(
 )
 
 
-@rule(formula(arithmetic(_VIEW)), name="fold_after_layer")
+@rule(arithmetic(_VIEW), name="fold_after_layer")
 def _fold_after_view(m: OnnxMatch, layer: Node, view: Node, y: Value, c: Tensor) -> Replacement:
     """Fold a bias or a scale into the Conv, ConvTranspose, Gemm or MatMul before it."""
     target, shape = Layer.of(m, layer), shape_of(m, y)
@@ -82,7 +82,7 @@ def _fold_after_view(m: OnnxMatch, layer: Node, view: Node, y: Value, c: Tensor)
     return m.node(view.op, result, *view.inputs[1:], like=view)
 
 
-@rule(formula(op(_LAYERS, arithmetic("x", name="step"), ...)))
+@rule(op(_LAYERS, arithmetic("x", name="step"), ...))
 def fold_before_layer(m: OnnxMatch, step: Node, x: Value, c: Tensor) -> Replacement:
     """Fold a scale or a shift into the Conv, ConvTranspose, Gemm or MatMul after it."""
     layer, target = m.root, Layer.of(m, m.root)

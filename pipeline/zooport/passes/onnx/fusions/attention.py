@@ -12,7 +12,7 @@ from zooport.dialects.onnx.shapes.sizes import Sizes
 from zooport.passes.onnx.fusions.patterns import (
     exactly,
     fits_into,
-    formula,
+    from_opset,
     keep_rank,
     scalar_of,
     size_of,
@@ -43,7 +43,7 @@ _SOFTMAX = op("Softmax", "scores", name="softmax")
 _WITHOUT_NAN = op("Where", op("IsNaN", "p"), exactly(0), either(_SOFTMAX, name="p"), name="guard")
 
 
-@rule(formula(op("MatMul", either(_SOFTMAX, _WITHOUT_NAN), "value"), since=23))
+@rule(from_opset(23, op("MatMul", either(_SOFTMAX, _WITHOUT_NAN), "value")))
 def fuse_attention(
     m: OnnxMatch, scores: Value, softmax: Node, guard: Node | None, value: Value
 ) -> Replacement:

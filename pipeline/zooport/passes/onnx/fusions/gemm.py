@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from zooport.dialects.onnx.dialect import OnnxMatch
-from zooport.passes.onnx.fusions.patterns import add, fits_into, formula
+from zooport.passes.onnx.fusions.patterns import add, fits_into
 from zooport.passes.onnx.fusions.weights import FLOATS
 from zooport.passes.onnx.simplify.opset_forms import maker, shape_of
 from zooport.rewrite import Replacement, const, either, op, optional, rule
@@ -17,7 +17,7 @@ def _require_matrices(m: OnnxMatch, a: Value, b: Value) -> None:
     m.require(not quantised, "runtimes look for the quantised MatMul")
 
 
-@rule(formula(add(op("MatMul|Gemm", "a", "b", name="product"), "c")))
+@rule(add(op("MatMul|Gemm", "a", "b", name="product"), "c"))
 def fuse_gemm(m: OnnxMatch, product: Node, a: Value, b: Value, c: Value) -> Replacement:
     """Turn the product of two matrices, plus a term, into Gemm."""
     _require_matrices(m, a, b)
@@ -31,7 +31,7 @@ _FLIPPED = op("Transpose", "x", name="flip")
 
 
 @rule(
-    formula(
+    either(
         op("MatMul|Gemm", either(_FLIPPED, name="a"), "b", ...),
         op("MatMul|Gemm", "a", either(_FLIPPED, name="b"), ...),
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from zooport.dialects.onnx.dialect import OnnxMatch
-from zooport.passes.onnx.fusions.patterns import formula
+from zooport.passes.onnx.fusions.patterns import from_opset
 from zooport.passes.onnx.simplify.opset_forms import shape_of
 from zooport.rewrite import Pattern, Replacement, either, op, optional, rule
 from zooport_codecs.graph import Node, Value
@@ -17,7 +17,7 @@ def _repeated(name: str) -> Pattern:
     return op("Reshape", tiled, ...)
 
 
-@rule(formula(op("Attention", "q", _repeated("k"), _repeated("v"), optional("mask")), since=23))
+@rule(from_opset(23, op("Attention", "q", _repeated("k"), _repeated("v"), optional("mask"))))
 def group_attention_heads(
     m: OnnxMatch,
     k: Value,
@@ -52,7 +52,7 @@ def _split(name: str) -> Pattern:
 _ON_HEADS = op("Attention", *map(_split, "qkv"), optional("mask"), name="attention")
 
 
-@rule(formula(op("Reshape", either(op("Transpose", _ON_HEADS), name="joined"), "target"), since=23))
+@rule(from_opset(23, op("Reshape", either(op("Transpose", _ON_HEADS), name="joined"), "target")))
 def merge_attention_heads(
     m: OnnxMatch,
     attention: Node,

@@ -17,7 +17,7 @@ from zooport.passes.onnx.fusions.patterns import (
     add,
     exactly,
     fits_into,
-    formula,
+    from_opset,
     keep_rank,
     mul,
     number,
@@ -95,7 +95,7 @@ def _standardised(m: OnnxMatch, x: Value, epsilon: Tensor, *means: Node) -> Valu
 _CENTRED = either(op("Sub", "x", either(_mean("x", "mean"), name="centre")), name="centred")
 
 
-@rule(formula(_normalised(_CENTRED, "centred")))
+@rule(_normalised(_CENTRED, "centred"))
 def fuse_layer_norm(
     m: OnnxMatch, x: Value, mean: Node, variance: Node, epsilon: Tensor
 ) -> Replacement:
@@ -109,7 +109,7 @@ _GAIN = either(mul(_RATE, const("gamma")), _RATE, name="gain")
 _OFFSET = either(op("Sub", const("beta"), mul("centre", "gain")), mul(op("Neg", "centre"), "gain"))
 
 
-@rule(formula(add(mul(_GAIN, "x"), _OFFSET)), name="fuse_layer_norm")
+@rule(add(mul(_GAIN, "x"), _OFFSET), name="fuse_layer_norm")
 def _fuse_tensorflow_norm(
     m: OnnxMatch,
     x: Value,
@@ -126,7 +126,7 @@ def _fuse_tensorflow_norm(
     return m.node("Add", result, beta) if beta else result
 
 
-@rule(formula(_normalised("x", "x"), since=23))
+@rule(from_opset(23, _normalised("x", "x")))
 def fuse_rms_norm(m: OnnxMatch, x: Value, variance: Node, epsilon: Tensor) -> Replacement:
     """Turn x / sqrt(mean(x * x) + e) into RMSNormalization (opset 23)."""
     keep_rank(m, x)
@@ -141,7 +141,7 @@ _BY_CHANNEL = ("InstanceNormalization", "BatchNormalization")
 _NORM = op("|".join(("LayerNormalization", "RMSNormalization", *_BY_CHANNEL)), ..., name="norm")
 
 
-@rule(formula(arithmetic(_NORM)))
+@rule(arithmetic(_NORM))
 def fold_into_norm(m: OnnxMatch, norm: Node, y: Value, c: Tensor) -> Replacement:
     """Fold a scale or a shift into those of the normalisation before it."""
     m.require(
@@ -171,9 +171,7 @@ def fold_into_norm(m: OnnxMatch, norm: Node, y: Value, c: Tensor) -> Replacement
 _PLAIN_NORM = op("LayerNormalization|RMSNormalization", "x", "gamma", optional("beta"), name="norm")
 
 
-@rule(
-    formula(op("Mul|Add", _PLAIN_NORM, "operand", commutes=True), since=17), name="fold_into_norm"
-)
+@rule(from_opset(17, op("Mul|Add", _PLAIN_NORM, "operand", commutes=True)), name="fold_into_norm")
 def _adopt_operand(
     m: OnnxMatch, norm: Node, x: Value, gamma: Value, beta: Value | None, operand: Value
 ) -> Replacement:

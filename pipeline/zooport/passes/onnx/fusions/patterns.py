@@ -11,7 +11,7 @@ from zooport.dialects.onnx.shapes.sizes import Sizes
 from zooport.passes.onnx.fusions.weights import FLOATS, constant_of
 from zooport.passes.onnx.simplify.opset_forms import int64, shape_of
 from zooport.rewrite import Dialect, Pattern, const, either, op
-from zooport.rewrite.pattern import Bindings, Glance, Operator
+from zooport.rewrite.pattern import Bindings, Operator
 from zooport_codecs.graph import Node, Tensor, Value
 
 _MAX_SEARCH_STEPS = 16
@@ -20,53 +20,17 @@ _ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div", "Pow", "Min", "Max", "Where
 
 
 @dataclass(frozen=True)
-class _Screened(Operator):
-    since: int
-    choices: Sequence[tuple[Operator, list[frozenset[str]]]]  # each with its spine
-
-    def admits_inputs(self, values: Sequence[Glance | None]) -> bool:
-        return any(choice.admits_inputs(values) for choice, _ in self.choices)
+class _FromOpset(Operator):
+    opset: int
 
     def match_node(self, node: Node, found: Bindings, dialect: Dialect) -> Iterator[Bindings]:
-        if isinstance(dialect, OnnxDialect) and dialect.opset >= self.since:
-            for choice, spine in self.choices:
-                if _follows(node, spine, 0):
-                    yield from choice.match_node(node, found, dialect)
+        if isinstance(dialect, OnnxDialect) and dialect.opset >= self.opset:
+            yield from super().match_node(node, found, dialect)
 
 
-def formula(*choices: Pattern, since: int = 0) -> Pattern:
-    """Any of the choices, from the opset `since` on.
-
-    Formulas end in the commonest operators, so a node is first screened by the names of those
-    upstream, which is several times faster than a match that fails.
-    """
-    roots = [(root, _spine(root)) for root in either(*choices).roots()]
-    ops = frozenset(name for _, spine in roots for name in spine[0])
-    return _Screened(ops, (), True, None, None, False, False, 0, since, roots)
-
-
-def _spine(pattern: Pattern) -> list[frozenset[str]]:
-    """The operators that a match may have at each step of its longest path upstream."""
-    try:
-        roots = pattern.roots()
-    except TypeError:  # it may match something that is not a node
-        return []
-    spines = [
-        [root.ops, *max(map(_spine, root.inputs), key=len, default=[])] if root.ops else []
-        for root in roots
-    ]
-    return [frozenset().union(*step) for step in zip(*spines, strict=False)]
-
-
-def _follows(node: Node, spine: list[frozenset[str]], step: int) -> bool:
-    if node.op not in spine[step]:
-        return False
-    if step + 1 == len(spine):
-        return True
-    for value in node.inputs:
-        if value and value.producer and _follows(value.producer, spine, step + 1):
-            return True
-    return False
+def from_opset(opset: int, *choices: Pattern) -> Pattern:
+    """Return a pattern that matches any of the choices, in models of `opset` or later."""
+    return either(*(_FromOpset(**vars(root), opset=opset) for root in either(*choices).roots()))
 
 
 def add(a: Pattern | str, b: Pattern | str) -> Pattern:

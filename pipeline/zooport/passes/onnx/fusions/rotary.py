@@ -8,7 +8,7 @@ from zooport.dialects.onnx.dialect import OnnxMatch
 from zooport.passes.onnx.fusions.patterns import (
     add,
     fits_into,
-    formula,
+    from_opset,
     mul,
     scalar_of,
     setting,
@@ -30,7 +30,7 @@ _LOW, _HIGH = _half("low", 0), _half("high", 1)
 _TURNED = op("Concat", op("Neg", _HIGH), _LOW, name="join")
 
 
-@rule(formula(add(mul(_TURNED, "sin"), mul("x", "cos")), since=23))
+@rule(from_opset(23, add(mul(_TURNED, "sin"), mul("x", "cos"))))
 def fuse_rotary_embedding(
     m: OnnxMatch, x: Value, low: Value, high: Value, join: Node, cos: Value, sin: Value
 ) -> Replacement:
@@ -49,7 +49,7 @@ _NEW_LOW = op("Sub", mul(_LOW, "cos"), mul(_HIGH, "sin"))
 _NEW_HIGH = add(mul("high", "cos"), mul("low", "sin"))
 
 
-@rule(formula(op("Concat", _NEW_LOW, _NEW_HIGH), since=23), name="fuse_rotary_embedding")
+@rule(from_opset(23, op("Concat", _NEW_LOW, _NEW_HIGH)), name="fuse_rotary_embedding")
 def _fuse_by_halves(
     m: OnnxMatch, x: Value, low: Value, high: Value, cos: Value, sin: Value
 ) -> Replacement:

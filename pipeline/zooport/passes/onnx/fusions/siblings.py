@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from zooport.dialects.onnx.dialect import OnnxMatch
-from zooport.passes.onnx.fusions.patterns import add, formula
+from zooport.passes.onnx.fusions.patterns import add
 from zooport.passes.onnx.fusions.weights import FLOATS, constant_of, is_cheap_to_copy
 from zooport.passes.onnx.simplify.opset_forms import only_reader, shape_of, split
-from zooport.rewrite import Replacement, const, op, rule
+from zooport.rewrite import Replacement, const, either, op, rule
 from zooport_codecs.graph import ArrayTensor, Node, Tensor, Value, derived
 
 MAX_SIBLINGS = 128  # how many readers of the input one match looks at, to keep the cost linear
@@ -33,7 +33,7 @@ class _Linear(NamedTuple):
 _LAYER = op("MatMul|Gemm", "x", const(), ..., name="layer")
 
 
-@rule(formula(_LAYER, add(_LAYER, const())))
+@rule(either(_LAYER, add(_LAYER, const())))
 def merge_sibling_layers(m: OnnxMatch, x: Value, layer: Node) -> Replacement:
     """Merge the MatMuls or Gemms that read one input into one, and Split its result."""
     m.require(len(x.uses) > 1, "there are no siblings")
