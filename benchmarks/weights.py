@@ -22,7 +22,7 @@ from zooport.options import ModelOptions, Weights
 from zooport.passes.onnx import default, weights
 from zooport.verify import Verdict, VerifyContext
 from zooport.verify.onnx import OnnxVerifier
-from zooport.verify.onnx.inputs import Inputs
+from zooport.verify.onnx.inputs import candidates
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats import read_net, write_net
 from zooport_codecs.graph.clone import clone
@@ -89,7 +89,7 @@ def measure(source: Path, scratch: Path, runs: int) -> tuple[Result, list[Result
             if verdict.outcome != "mismatch":
                 paths[kind] = files[0]
 
-    inputs = Inputs(exact, ModelOptions(), {}).candidates()[-1][0].make()
+    inputs = candidates(exact, ModelOptions())[-1][0].make()
     seconds = median_seconds(paths, inputs, runs)
     for kind in paths.keys() & results.keys():
         results[kind] = results[kind]._replace(time=f"{seconds[kind] / seconds['exact']:.2f}")

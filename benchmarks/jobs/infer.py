@@ -15,7 +15,7 @@ import numpy as np
 import onnxruntime
 
 from zooport.options import InputSpec, ModelOptions
-from zooport.verify.onnx.inputs import Inputs
+from zooport.verify.onnx.inputs import candidates
 from zooport_codecs.formats import read_net
 
 MIN_ROUNDS = 8  # fewer give no 95% interval for a median worth the name
@@ -36,7 +36,7 @@ def load(path: Path, is_optimised: bool) -> Any:
 def accepted_inputs(path: Path, session: Any, described: dict[str, Any]) -> dict[str, Any]:
     specs = {name: InputSpec(**spec) for name, spec in described.get("inputs", {}).items()}
     options = ModelOptions(verify_dims=described.get("dims", {}), verify_inputs=specs)
-    *tries, last = Inputs(read_net(path), options, {}).candidates()[0]
+    *tries, last = candidates(read_net(path), options)[0]
     for feed in tries:
         try:
             session.run(None, inputs := feed.make())

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from zooport.verify.openvino.runtime import load_openvino
+from zooport.dialects.openvino.runtime import load_openvino
 
 needs_openvino = pytest.mark.skipif(not find_spec("openvino"), reason="openvino is not installed")
 

@@ -5,15 +5,15 @@ import os
 import numpy as np
 import pytest
 
+from zooport.dialects.tosa import runtime
 from zooport.migrations.tosa import MIGRATOR
 from zooport.options import ModelOptions
 from zooport.rewrite import Journal
-from zooport.verify.tosa import reference
 from zooport_codecs.formats import read_net, write_net
 from zooport_codecs.graph.clone import clone
 
-NO_REFERENCE = f"{reference.VARIABLE} does not name a Python with tosa-tools"
-needs_reference = pytest.mark.skipif(not os.environ.get(reference.VARIABLE), reason=NO_REFERENCE)
+NO_REFERENCE = f"{runtime.VARIABLE} does not name a Python with tosa-tools"
+needs_reference = pytest.mark.skipif(not os.environ.get(runtime.VARIABLE), reason=NO_REFERENCE)
 
 
 def migrate(net, target, source_version=None):
@@ -32,13 +32,16 @@ def migrated(path, target, version=None):
 
 def run(net, folder, *inputs):
     """The outputs of `net`, at 1.0 or later. Without a reference model the test ends as skipped."""
-    if not os.environ.get(reference.VARIABLE):
+    if not os.environ.get(runtime.VARIABLE):
         pytest.skip(NO_REFERENCE)
     net = clone(net)
     if net.extras["layouts"] != ["1.1"]:
         migrate(net, "1.0")
     (path,) = write_net(net, folder / "run.tosa")
-    return [array for _, array in reference.run(path, net.graph, inputs, folder, 60, 1 << 30)]
+    ins, outs = ([*map(runtime.port, ends)] for ends in (net.graph.inputs, net.graph.outputs))
+    model = runtime.TosaRuntime(runtime.executable(), path, ins, outs, folder, 60, 1 << 30)
+    results = model.run({port.name: array for port, array in zip(ins, inputs, strict=True)})
+    return [results[port.name] for port in outs]
 
 
 def ops(net):

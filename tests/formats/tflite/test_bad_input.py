@@ -10,7 +10,7 @@ from tests.support.nets import mutations, through_document
 from tests.support.shared import zoo_files
 from tests.support.tflite_models import Builder, tfl, write_sample
 from zooport.passes.tflite import PASSES
-from zooport.verify.tflite.inputs import entries
+from zooport.verify.tflite import entries
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats import read_net, write_net
 

@@ -7,11 +7,11 @@ import pytest
 
 from tests.support.nets import through_document
 from tests.support.openvino_models import Ir, branching, infer, needs_openvino, normal, read
+from zooport.dialects.openvino.runtime import load_openvino
 from zooport.migrations.openvino import MIGRATOR, opsets
 from zooport.migrations.openvino.steps import STEPS
 from zooport.options import ModelOptions
 from zooport.rewrite import Journal
-from zooport.verify.openvino.runtime import load_openvino
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats import read_net, write_net
 

@@ -7,7 +7,7 @@ import pytest
 from tests.support.onnx_models import parse
 from tests.support.onnx_verify import check, saved
 from zooport.options import InputSpec, ModelOptions
-from zooport.verify.onnx.inputs import Inputs
+from zooport.verify.onnx.inputs import candidates
 from zooport_codecs.errors import UsageError
 from zooport_codecs.formats import read_net
 
@@ -15,8 +15,8 @@ TABLE = np.arange(28, dtype=np.float32).reshape(7, 4)
 
 
 def first_choices(model, folder, **options):
-    inputs = Inputs(read_net(saved(model, folder)), ModelOptions(**options), {})
-    return [candidates[0].make() for candidates in inputs.candidates()]
+    sets = candidates(read_net(saved(model, folder)), ModelOptions(**options))
+    return [feeds[0].make() for feeds in sets]
 
 
 def unused(inputs):

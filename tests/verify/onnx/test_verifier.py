@@ -6,8 +6,8 @@ import pytest
 from tests.support.onnx_models import parse
 from tests.support.onnx_verify import check, saved, verifier_for
 from tests.support.shared import zoo_files
+from zooport.dialects.onnx.staging import stage
 from zooport.passes.onnx.default import PASSES
-from zooport.verify.onnx.staging import stage
 from zooport_codecs.formats import read_net
 from zooport_codecs.graph import fuse
 
@@ -125,7 +125,7 @@ def test_weights_that_ir_3_lists_as_inputs_may_go(tmp_path):
     [
         ("y = Unheard(x)", "the runtime cannot load the source"),
         ("y = Reshape(x, shape)", "the source does not run on the inputs tried"),
-        ("a = Sub(x, x) y = Div(a, a)", "the source does not run on the inputs tried"),
+        ("a = Sub(x, x) y = Div(a, a)", "the source returns NaN on the inputs tried"),
     ],
 )
 def test_a_source_that_shows_nothing_is_skipped(tmp_path, body, reason):

@@ -1,14 +1,18 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from tests.support.openvino_models import Ir, branching, needs_openvino, normal, sample
 from tests.support.shared import zoo_files
+from zooport.dialects.openvino import runtime
 from zooport.migrations.openvino import MIGRATOR
 from zooport.options import InputSpec, ModelOptions
 from zooport.passes.openvino import PASSES
 from zooport.rewrite import Journal
 from zooport.verify import VerifyContext, openvino
-from zooport.verify.openvino import OpenVinoVerifier, inputs, runtime
+from zooport.verify.inputs.guesses import Inputs
+from zooport.verify.openvino import OpenVinoHarness, OpenVinoVerifier
 from zooport_codecs.formats import read_net
 from zooport_codecs.graph import ArrayTensor
 
@@ -69,7 +73,7 @@ def spoil(net):
     [
         (nudge, "the outputs differ", "'pooled'"),
         (relabel, "the interface changed", "the input named ['image'] is now named"),
-        (narrow, "the interface changed", "was f32[1, 16, 10, 10] and is f32[1, 16, 10, 11]"),
+        (narrow, "the interface changed", "[1, 16, 10, 10] and is float32[1, 16, 10, 11]"),
         (spoil, "the result does not run", "NoSuchOp"),
     ],
 )
@@ -128,20 +132,20 @@ def test_given_data_is_used(check, tmp_path):
     assert "none of the model's inputs" in check(ir, verify_data=str(tmp_path / "y.npz")).reason
 
 
-def first_feed(ir, tmp_path, layout="[...]", **options):
+def first_feed(ir, tmp_path, layout=(), **options):
     path = ir.write(tmp_path)
-    [port], [value] = runtime.describe(str(path)).inputs, read_net(path).graph.inputs
-    return inputs.feeds([(port._replace(layout=layout), value)], ModelOptions(**options), {})[0][0][
-        0
-    ]
+    [port], [value] = runtime.describe(path)[0], read_net(path).graph.inputs
+    evidence = {port.name: OpenVinoHarness.lookups.evidence(value)}
+    inputs = Inputs([replace(port, layout=layout)], evidence, ModelOptions(**options))
+    return inputs.candidates()[0][0].make()[port.name]
 
 
 def test_sizes_and_ranges_follow_the_options(tmp_path):
     ir = Ir()
     ir.output(ir.input("x", ["?", 3, "1..8", "?"], names="pixels"))
-    assert first_feed(ir, tmp_path).shape == (1, 3, 8, 32)
+    assert first_feed(ir, tmp_path).shape == (1, 3, 8, 64)
     dims = {"batch": 4, "H": 5, "pixels[3]": 6, "C": 9}
-    assert first_feed(ir, tmp_path, "[N,C,H,W]", verify_dims=dims).shape == (4, 3, 5, 6)
+    assert first_feed(ir, tmp_path, tuple("NCHW"), verify_dims=dims).shape == (4, 3, 5, 6)
     feed = first_feed(ir, tmp_path, verify_inputs={"pixels": InputSpec((2, 3, 2, 2), (5, 6))})
     assert feed.shape == (2, 3, 2, 2) and 5 <= feed.min() < feed.max() < 6
 

@@ -6,7 +6,7 @@ from tests.support.tflite_models import Builder, quant, tfl, weights, write_samp
 from zooport.options import InputSpec, ModelOptions
 from zooport.passes.tflite import PASSES
 from zooport.verify import VerifyContext
-from zooport.verify.tflite import TfliteVerifier, inputs
+from zooport.verify.tflite import TfliteVerifier
 from zooport_codecs.errors import UsageError
 from zooport_codecs.formats import read_net
 from zooport_codecs.graph import ArrayTensor
@@ -133,12 +133,17 @@ def test_unusable_data_is_reported(verify, clamp, tmp_path):
         verify(clamp, verify_data=str(clamp))
 
 
-def test_dynamic_sizes_differ_between_the_two_calls(tmp_path):
+@pytest.mark.parametrize(
+    ("dims", "shapes"),
+    [({}, [(1, 5, 3), (2, 9, 3)]), ({"batch": 4, "x[1]": 7}, [(4, 7, 3), (4, 7, 3)])],
+)
+def test_dynamic_sizes_differ_between_the_calls_unless_they_are_given(tmp_path, dims, shapes):
     b = Builder()
-    y = b.op("NEG", [b.input([-1, -1, 3])], [-1, -1, 3])
-    (entry,) = inputs.entries(read_net(b.save(tmp_path / "m.tflite", y)))
-    firsts = [next(inputs.calls(entry, turn, ModelOptions(), {})) for turn in (0, 1)]
-    assert [call.feeds[0][1].shape for call in firsts] == [(1, 32, 3), (2, 19, 3)]
+    path = b.save(tmp_path / "m.tflite", b.op("NEG", [b.input([-1, -1, 3], name="x")], [-1, -1, 3]))
+    options = ModelOptions(verify_dims=dims)
+    context = VerifyContext(lambda: read_net(path), lambda: path, options, tmp_path, 2 << 30, 120)
+    cases = TfliteVerifier(context).baseline.cases
+    assert [case.feed.make()["x"].shape for case in cases] == shapes
 
 
 @pytest.mark.slow

@@ -5,11 +5,11 @@ import pytest
 
 from tests.support.tosa_models import Block, padded_conv
 from tests.support.tosa_runs import migrate, needs_reference
+from zooport.dialects.tosa.runtime import VARIABLE
 from zooport.options import InputSpec, ModelOptions
 from zooport.passes.tosa import PASSES
 from zooport.verify import VerifyContext
 from zooport.verify.tosa import TosaVerifier
-from zooport.verify.tosa.reference import VARIABLE
 from zooport_codecs.formats import read_net
 
 

@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 
+from zooport.dialects.onnx.staging import random_nodes
 from zooport_codecs.graph import Net, Node
+from zooport_codecs.graph.clone import clone
 
-_RANDOM = frozenset(
-    {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
-    | {"Bernoulli", "Multinomial"}
-)
 # Ways to tell that two nodes are the same one, the surest first.
 _IDENTITIES: tuple[Callable[[Node], Hashable], ...] = (
     lambda node: (node.op, node.name, node.output.name),
@@ -19,18 +17,15 @@ _IDENTITIES: tuple[Callable[[Node], Hashable], ...] = (
 )
 
 
-def random_nodes(net: Net) -> list[Node]:
-    return [
-        node
-        for graph in net.walk()
-        for node in graph.nodes
-        if node.domain in ("", "ai.onnx")
-        if node.op in _RANDOM or (node.op == "Dropout" and node.input(2) is not None)
-    ]
-
-
 def unseeded(net: Net) -> list[Node]:
     return [node for node in random_nodes(net) if "seed" not in node.attrs]
+
+
+def seeded(net: Net) -> Net:
+    """Return a copy of `net` in which each random node has a seed of its own."""
+    copy = clone(net)
+    seed_alike(unseeded(net), copy)
+    return copy
 
 
 def seed_alike(originals: list[Node], net: Net) -> list[Node]:

@@ -7,12 +7,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from zooport.verify import Verdict
-from zooport.verify.onnx import runtime, subgraphs
-from zooport.verify.onnx.interface import open_inputs
-from zooport.verify.onnx.reference import FAILURES, Reference, describe
-from zooport.verify.onnx.runtime import Case, Findings
+from zooport.dialects.onnx.ports import open_inputs
+from zooport.verify import Verdict, runs
+from zooport.verify.harness import FAILURES, StoppedError, describe
+from zooport.verify.onnx import subgraphs
+from zooport.verify.onnx.source import Source
 from zooport.verify.reasons import Reason
+from zooport.verify.runs import Case, Findings
+from zooport_codecs.errors import ErrorKind, ZooportError
 from zooport_codecs.graph import Net
 
 _STRENGTHS = (1, -4, 16)  # ulps; a long sum in another order is off by about as much as the last
@@ -20,14 +22,31 @@ _SHAKEN_TYPES = ("float16", "float32", "float64")
 
 
 def second_opinion(
-    source: Reference, net: Net, cases: list[Case], failed: Case, mismatch: Verdict
+    source: Source, net: Net, cases: list[Case], failed: Case, mismatch: Verdict
 ) -> Verdict:
-    """Outputs that differ are no fault if each piece of `net` is right and the source chaotic."""
+    """Return `mismatch`, unless each piece of `net` is right and the source is chaotic."""
+    try:
+        return _judge_pieces(source, net, cases, failed, mismatch)
+    except StoppedError as error:
+        # To blame a rule would be a guess, and so would publishing the result as unchecked.
+        message = f"{mismatch.explanation}; a closer look failed: {error.verdict.detail}"
+        raise ZooportError(message, kind=ErrorKind.UNVERIFIED) from None
+
+
+def _judge_pieces(
+    source: Source, net: Net, cases: list[Case], failed: Case, mismatch: Verdict
+) -> Verdict:
     names = subgraphs.rewritten(source.net, net)
     if not names:
         return mismatch
     try:
         types, findings = _run_pieces(source, net, cases, names)
+    except StoppedError as error:
+        inputs = float_inputs(source.net)
+        if not inputs:
+            raise
+        sensitivity = shake(source, failed, inputs)
+        return replace(error.verdict, facts=sensitivity) if sensitivity else mismatch
     except FAILURES as error:
         if sensitivity := shake(source, failed, float_inputs(source.net)):
             return Verdict("skipped", Reason.CHAOTIC_SOURCE, describe(error), facts=sensitivity)
@@ -50,8 +69,8 @@ def second_opinion(
     return _passed_in_pieces(types, findings, sensitivity or {"jumps_at": step and step.label})
 
 
-def look_inside(source: Reference, net: Net, cases: list[Case]) -> Verdict | None:
-    """Outputs that agree prove little if they are blank, so judge the pieces, if there are any."""
+def look_inside(source: Source, net: Net, cases: list[Case]) -> Verdict | None:
+    """Judge the pieces, if there are any, since blank outputs that agree prove little."""
     if not (names := subgraphs.rewritten(source.net, net)):
         return None
     try:
@@ -71,27 +90,27 @@ def _passed_in_pieces(
 
 
 def _run_pieces(
-    source: Reference, net: Net, cases: list[Case], names: list[str]
+    source: Source, net: Net, cases: list[Case], names: list[str]
 ) -> tuple[dict[str, str], list[Findings]]:
-    """The types of the values that were cut, and what was found up to the first fault."""
+    """Return the types of the values that were cut, and what was found up to the first fault."""
     cases = [case._replace(path=source.work / case.path.name) for case in cases]
-    recorded = source.run(runtime.record, subgraphs.expose(source.copy(), names), cases)
+    recorded = source.run(runs.record, subgraphs.expose(source.copy(), names), cases)
     kinds = {name: recorded[name] for name in names if name in recorded}
     inner = kinds.keys() - {value.name for value in net.graph.outputs}
     net = subgraphs.cut(net, kinds)
-    findings = source.run(runtime.judge, net, cases, source.precisions, [*kinds], inner)
+    findings = source.run(runs.judge, net, cases, source.precisions, True, [*kinds], inner)
     return {name: dtype for name, (dtype, _) in kinds.items()}, findings
 
 
-def _chaos_in_loop(source: Reference, name: str, case: Case) -> dict[str, Any]:
-    """A loop cannot be cut, so one that is itself chaotic cannot be judged."""
+def _chaos_in_loop(source: Source, name: str, case: Case) -> dict[str, Any]:
+    """Return the facts of `shake` if a chaotic loop makes the value. A loop cannot be cut."""
     loop = next(value.producer for value in source.net.graph.values() if value.name == name)
     if loop is None or loop.op not in ("Loop", "Scan"):
         return {}
     case = case._replace(path=source.work / "loop.pickle")
     watched = [name, *(value.name for value in loop.reads() if value.producer)]
     try:
-        kinds = source.run(runtime.record, subgraphs.expose(source.copy(), watched), [case])
+        kinds = source.run(runs.record, subgraphs.expose(source.copy(), watched), [case])
     except FAILURES:
         return {}
     known = float_inputs(source.net) | {other: dtype for other, (dtype, _) in kinds.items()}
@@ -105,14 +124,14 @@ def float_inputs(net: Net) -> dict[str, str]:
 
 
 def shake(
-    source: Reference,
+    source: Source,
     case: Case,
     types: Mapping[str, str],
     strengths: Sequence[int] = _STRENGTHS,
     watched: str | None = None,
     beyond: float = 0.0,
 ) -> dict[str, Any]:
-    """Facts on how far the source moves when the values in `types` are off by a few ulps.
+    """Return facts on how far the source moves when the values in `types` are off by a few ulps.
 
     There are none unless its outputs, or the `watched` value, leave their tolerance and have a
     relative error `beyond` this one.
@@ -122,7 +141,7 @@ def shake(
     net = subgraphs.expose(source.copy(), [watched], alone=True) if watched else source.copy()
     try:
         ulps, moved = source.run(
-            runtime.sensitivity,
+            runs.sensitivity,
             subgraphs.shake(net, types),
             case,
             source.precisions,

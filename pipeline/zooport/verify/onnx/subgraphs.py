@@ -6,15 +6,13 @@ that follows then has the same operands on both sides, down to the last bit.
 
 from __future__ import annotations
 
-import zlib
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
-from zooport.verify.onnx.evidence import constant
-from zooport.verify.onnx.staging import span_of
+from zooport.dialects.onnx.constants import stored_tensor
+from zooport.dialects.onnx.staging import span_of
+from zooport.verify.runs import FED
 from zooport_codecs.graph import Graph, Net, Node, Tensor, Value, dtypes
-
-FED = "/fed"  # ends the name of the input that stands in for a value
 
 # These round nothing, so a change to one needs no cut.
 _MOVERS = frozenset(
@@ -64,7 +62,9 @@ def rewritten(source: Net, result: Net) -> list[str]:
 
 
 def _recipe(node: Node) -> Hashable:
-    operands = tuple(value and _fingerprint(constant(value) or value.name) for value in node.inputs)
+    operands = tuple(
+        value and _fingerprint(stored_tensor(value) or value.name) for value in node.inputs
+    )
     return node.op, operands, _fingerprint(node.attrs)
 
 
@@ -114,11 +114,6 @@ def shake(net: Net, types: Mapping[str, str]) -> Net:
     return net
 
 
-def direction(name: str) -> int:
-    """Up or down, at random but always the same for one value."""
-    return 1 if zlib.crc32(name.encode()) & 1 else -1
-
-
 def step_after(net: Net, names: Iterable[str]) -> Node | None:
     """The first operator that turns a small change in one of the named values into a jump."""
     made = _made(net.graph)
@@ -152,5 +147,5 @@ def _narrows_to(node: Node) -> str | None:
     if node.op == "Cast":  # a weight that is only stored narrow is exact in a wider type
         to = node.attrs.get("to")
         return _NARROW_FLOATS.get(to) if isinstance(to, int) else None
-    stored = (tensor.dtype for tensor in map(constant, node.inputs) if tensor is not None)
+    stored = (tensor.dtype for tensor in map(stored_tensor, node.inputs) if tensor is not None)
     return next((dtype for dtype in stored if dtype in _NARROW_FLOATS.values()), None)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from zooport.verify.random_inputs import NoInputError, filled, integers
+from zooport.verify.inputs.recipes import NoInputError, filled, integers
 
 
 @pytest.mark.parametrize(

@@ -4,39 +4,51 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import NamedTuple
 
-from zooport.verify.onnx.seeding import random_nodes
+from zooport.dialects.onnx.runtime import OnnxProgram
 from zooport_codecs.formats.base import Piece
 from zooport_codecs.formats.output import write_file
 from zooport_codecs.formats.source import FileSpan
-from zooport_codecs.graph import Net, Node, Tensor, Value, dtypes, packing
+from zooport_codecs.graph import Net, Node, Tensor, Value, dtypes, inline_composites, packing
 
 _ALIGNMENT = 64
 _MAPPED_BYTES = 64 << 10  # smaller tensors are copied, which costs less than a mapping each
 _FLOAT = 1
+_RANDOM = frozenset(
+    {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+    | {"Bernoulli", "Multinomial"}
+)
 
 
-class Program(NamedTuple):
-    """A model's file, and the folder that its external data is relative to, if not its own."""
-
-    path: Path
-    data_folder: Path | None = None
-    is_random: bool = False
+def random_nodes(net: Net) -> list[Node]:
+    """Return the nodes that draw random numbers, at any depth."""
+    return [
+        node
+        for graph in net.walk()
+        for node in graph.nodes
+        if node.domain in ("", "ai.onnx")
+        if node.op in _RANDOM or (node.op == "Dropout" and node.input(2) is not None)
+    ]
 
 
 def span_of(tensor: Tensor) -> FileSpan | None:
-    """The part of a source file that holds exactly the bytes of `tensor`, if there is one."""
+    """Return the part of a source file that holds exactly the bytes of `tensor`, or None."""
     data = packing.raw_bytes_of(tensor)
     return data if isinstance(data, FileSpan) else None
 
 
-def stage(net: Net, path: Path) -> Program:
-    """Write `net` to `path`. Weights that lie in a source file are pointed to, not copied."""
+def stage(net: Net, path: Path) -> OnnxProgram:
+    """Write `net`, which this changes, to `path`, and return the program that loads it.
+
+    Weights that lie in a source file are pointed to, not copied. Inputs and outputs of a type
+    that NumPy lacks become float32. `replace(program, optimised=True)` loads it as users do.
+    """
     from zooport_codecs.formats.onnx.encode import to_proto
     from zooport_codecs.formats.onnx.tensors import point_to
 
+    inline_composites(net)
     _widen_interface(net)
+    path.parent.mkdir(parents=True, exist_ok=True)
     skeleton = to_proto(net)
     own = path.with_suffix(".data").resolve()
     pieces: list[Piece] = []
@@ -59,11 +71,11 @@ def stage(net: Net, path: Path) -> Program:
         point_to(slot, file.relative_to(folder).as_posix(), offset=offset, length=length)
     write_file(own, pieces, threads=2)
     path.write_bytes(skeleton.model.SerializeToString())
-    return Program(path, folder, bool(random_nodes(net)))
+    return OnnxProgram(path, folder, bool(random_nodes(net)))
 
 
 def is_narrow(value: Value) -> bool:
-    """Whether `value` has a type, such as bfloat16, that the runtime cannot exchange with NumPy."""
+    """Return whether the runtime cannot exchange the type of `value` with NumPy, as bfloat16."""
     return value.dtype not in (None, dtypes.STRING, *dtypes.NATIVE)
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from zooport.verify.onnx.evidence import Evidence
-from zooport.verify.onnx.interface import Port, is_fixed
+from zooport.dialects.runtime import Port, is_fixed
+from zooport.verify.inputs.evidence import Evidence
 from zooport_codecs.graph import Dim, dtypes
 
 Shapes = dict[str, tuple[int, ...]]
@@ -44,7 +44,7 @@ LAYOUTS = (
     ),
 )
 _SIDE_STEP = 32  # the total stride of most convolutional nets
-_LENGTH = re.compile(r"seq|len|time|frame|sample|token", re.IGNORECASE)
+LENGTH = re.compile(r"seq|len|time|frame|sample|token", re.IGNORECASE)
 _STATE = re.compile(r"state|hidden|^[hc]_?[0n]?$", re.IGNORECASE)
 _PAST = re.compile(r"past|cache", re.IGNORECASE)
 
@@ -54,7 +54,7 @@ class Sizes:
 
     def __init__(
         self,
-        ports: list[Port],
+        ports: Sequence[Port],
         evidence: Mapping[str, Evidence],
         dims: Mapping[str, int],
         shapes: Mapping[str, tuple[int, ...]],
@@ -71,14 +71,16 @@ class Sizes:
                 size = found.sizes.get(axis, found.sizes.get(axis - len(axes)))
                 if known is not None and len(known) == len(axes):
                     size = known[axis]
-                if isinstance(key, str) and size is not None:
+                if isinstance(key, str) and (wanted := wanted_size(port, axis, dims)) is not None:
+                    axes[axis] = key if key in dims else wanted
+                elif isinstance(key, str) and size is not None:
                     axes[axis] = self._given.get(key, size)
                     if known is not None or not key.startswith("axis "):
                         self._given.setdefault(key, size)
             self._axes[port.name] = axes if known is None else list(known)
 
     def choose(self, layout: Layout) -> tuple[Shapes, dict[str, int], int]:
-        """The shape of each input, the number for each name, and the length of the past."""
+        """Return each input's shape, each name's number, and the length of the past."""
         chosen = dict(self._given)
         roles: dict[str, str] = {}
         for port, axis, key in self._open_axes():
@@ -97,10 +99,10 @@ class Sizes:
             if key not in self._given:
                 # Exporters write "past + 1" for a mask that covers any number of new tokens.
                 chosen[key] = past + length if role == "total" else _evaluate(key, chosen)
-        shapes = {
-            name: tuple(chosen[key] if isinstance(key, str) else key for key in axes)
-            for name, axes in self._axes.items()
-        }
+        shapes = {}
+        for port in self._ports:
+            sizes = [chosen[key] if isinstance(key, str) else key for key in self._axes[port.name]]
+            shapes[port.name] = _within_bounds(port, sizes)
         return shapes, {key: chosen[key] for key in roles}, past
 
     def _open_axes(self) -> Iterator[tuple[Port, int, str]]:
@@ -112,17 +114,42 @@ class Sizes:
     def _role(self, port: Port, axis: int, key: str) -> str:
         axes = self._axes[port.name]
         rank = len(axes)
-        if "batch" in key.lower() or (axis == 0 and rank > 1 and not _LENGTH.search(key)):
+        if "batch" in key.lower() or (axis == 0 and rank > 1 and not LENGTH.search(key)):
             return "batch"
-        is_middle = (axis, rank) == (1, 3) and is_fixed(axes[0]) and not _LENGTH.search(key)
+        is_middle = (axis, rank) == (1, 3) and is_fixed(axes[0]) and not LENGTH.search(key)
         if is_middle and _STATE.search(port.name):
             return "batch"  # as in the [layers, batch, width] of a recurrent net
         if "mask" in port.name.lower() and "encoder" not in port.name and axis == rank - 1:
             return "total" if any(_PAST.search(p.name) for p in self._ports) else "length"
         if _PAST.search(port.name) and "encoder" not in port.name and rank > 2:
             return "past"
-        is_image = rank >= 4 and (dtypes.is_float(port.dtype) or port.dtype == "uint8")
-        return "side" if is_image and not _LENGTH.search(key) else "length"
+        is_image = rank >= 4 and (dtypes.is_float(port.dtype) or port.dtype in ("int8", "uint8"))
+        return "side" if is_image and not LENGTH.search(key) else "length"
+
+
+def wanted_size(port: Port, axis: int, dims: Mapping[str, int]) -> int | None:
+    """Return the size that `dims` gives to an axis.
+
+    An axis goes by its name, by `input[axis]`, or by its letter in the layout. The first is called
+    `batch` if it has no name.
+    """
+    dim = port.shape[axis] if port.shape else None
+    keys = [dim] if isinstance(dim, str) else []
+    keys += [f"{name}[{axis}]" for name in port.names]
+    if len(port.layout) == len(port.shape or ()):
+        keys += port.layout[axis : axis + 1]
+    if axis == 0 and not isinstance(dim, str):
+        keys.append("batch")
+    return next((dims[key] for key in keys if key in dims), None)
+
+
+def _within_bounds(port: Port, sizes: list[int]) -> tuple[int, ...]:
+    if len(port.bounds) != len(sizes):
+        return tuple(sizes)
+    return tuple(
+        max(least, size if most is None else min(size, most))
+        for size, (least, most) in zip(sizes, port.bounds, strict=True)
+    )
 
 
 def _key(dim: Dim, axis: int, rank: int) -> int | str:
@@ -134,7 +161,7 @@ def _key(dim: Dim, axis: int, rank: int) -> int | str:
 
 
 def _evaluate(key: str, chosen: Mapping[str, int]) -> int:
-    """A name such as `2*n + 1` follows from the others; any other keeps its number."""
+    """Return the number for a name. One such as `2*n + 1` follows from the others."""
     terms = [[factor.strip() for factor in term.split("*")] for term in key.split("+")]
     if not all(factor in chosen or factor.isdecimal() for term in terms for factor in term):
         return chosen[key]

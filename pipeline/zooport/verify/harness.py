@@ -1,0 +1,119 @@
+"""What a format supplies so that its nets can be verified, alone or against another format's."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+from zooport.dialects.runtime import LoadError, Port, Program, RunError
+from zooport.isolation import CrashError, MemoryLimitError, TimeLimitError, isolated
+from zooport.verify import Verdict, VerifyContext
+from zooport.verify.inputs.evidence import Evidence, Lookups
+from zooport.verify.inputs.guesses import by_port
+from zooport.verify.reasons import Reason
+from zooport_codecs.formats import get_format, write_net
+from zooport_codecs.graph import Net, Value
+
+T = TypeVar("T")
+
+FAILURES = (LoadError, RunError, CrashError)  # what `Harness.call` raises for a model's own fault
+
+
+class SkipError(Exception):
+    """The check cannot be made."""
+
+    def __init__(self, reason: Reason, detail: str = "") -> None:
+        super().__init__(reason, detail)
+        self.verdict = Verdict("skipped", reason, detail)
+
+
+class StoppedError(SkipError):
+    """A limit or a kill stopped the runtime, which says nothing about the model."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One way to call a model. The ports and the values go together by position."""
+
+    name: str | None
+    inputs: Sequence[Port]
+    outputs: Sequence[Port]
+    input_values: Sequence[Value]
+    output_values: Sequence[Value]
+
+    def about(self, text: str) -> str:
+        """Return a message that says which entry point it is about."""
+        return text if self.name is None else f"signature {self.name!r}: {text}"
+
+
+class Harness(ABC):
+    """Runs the nets of one format in its runtime, within the limits of `context`."""
+
+    lookups: ClassVar[Lookups]
+    has_state: ClassVar[bool] = True  # whether a run may change what the next one gives
+    # Why a check is skipped when the source fails in each way.
+    skip_reasons: ClassVar[Mapping[type[Exception], Reason]] = {
+        LoadError: Reason.SOURCE_DOES_NOT_RUN,
+        RunError: Reason.SOURCE_DOES_NOT_RUN,
+        CrashError: Reason.SOURCE_DOES_NOT_RUN,
+        MemoryLimitError: Reason.OVER_LIMIT,
+        TimeLimitError: Reason.OVER_LIMIT,
+    }
+
+    def __init__(self, context: VerifyContext) -> None:
+        self.context = context
+
+    def require_runtime(self, net: Net) -> None:  # noqa: B027 - most runtimes are always there
+        """Raise SkipError if no runtime can be had for `net`."""
+
+    @abstractmethod
+    def entries(self, net: Net, path: Path) -> list[Entry]:
+        """Return the entry points of `net`, which the file at `path` holds."""
+
+    @abstractmethod
+    def programs(self, net: Net, path: Path) -> dict[str, Program]:
+        """Return the file's program for each set of kernels, in the order to try them."""
+
+    def source_programs(self, net: Net) -> dict[str, Program]:
+        """Return the programs of the source file itself, so that a fault in reading it shows."""
+        return self.programs(net, self.context.path())
+
+    def stage(self, net: Net, folder: Path) -> tuple[Path, dict[str, Program]]:
+        """Write `net`, which this may change, into `folder`. Return its file and its programs."""
+        path = write_net(net, folder / f"model{get_format(net.format).suffixes[0]}")[0]
+        return path, self.programs(net, path)
+
+    def evidence(self, value: Value) -> Evidence:
+        return self.lookups.evidence(value)
+
+    def with_fixed_sizes(self, port: Port) -> Port:
+        """Return the input as `--dim batch=N` and `input_shapes` make it."""
+        options = self.context.options
+        if (shape := by_port([port], options.input_shapes).get(port.name)) is not None:
+            return replace(port, shape=shape, bounds=())
+        if "batch" in options.dim and port.shape:
+            batch = options.dim["batch"]
+            bounds = ((batch, batch), *port.bounds[1:]) if port.bounds else ()
+            return replace(port, shape=(batch, *port.shape[1:]), bounds=bounds)
+        return port
+
+    def call(self, function: Callable[..., T], *args: Any, on_source: bool = False) -> T:
+        """Call `function` in the runtime's process. A crash counts only if it happens twice."""
+        limits: dict[str, Any] = {"timeout": self.context.timeout, "memory": self.context.memory}
+        try:
+            try:
+                return isolated(function, *args, **limits)
+            except (MemoryLimitError, TimeLimitError):
+                raise
+            except CrashError:
+                return isolated(function, *args, **limits)
+        except (MemoryLimitError, TimeLimitError) as error:
+            reason = self.skip_reasons[type(error)] if on_source else Reason.OVER_LIMIT
+            raise StoppedError(reason, describe(error)) from None
+
+
+def describe(error: Exception) -> str:
+    return f"the runtime {error}" if isinstance(error, CrashError) else str(error)

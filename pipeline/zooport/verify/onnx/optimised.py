@@ -1,0 +1,101 @@
+"""Judging a result with the runtime's default optimisations on, as users run it.
+
+The optimiser has faults of its own and changes how quantised layers round. So a result is held
+only to what its source does there, and the source runs optimised only when the result falls short.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+
+from zooport.dialects.onnx.runtime import OnnxProgram, load_error
+from zooport.dialects.runtime import LoadError, Program, RunError
+from zooport.isolation import CrashError
+from zooport.verify import Verdict, runs
+from zooport.verify.harness import FAILURES, Harness, describe
+from zooport.verify.onnx import sensitivity
+from zooport.verify.onnx.source import Source
+from zooport.verify.reasons import Reason
+from zooport.verify.reference import Baseline
+from zooport.verify.runs import Findings
+
+# A source that uses most of its tolerance may stay just inside it, and its result just outside.
+_MARGIN = 4
+
+
+def optimised(program: Program) -> OnnxProgram:
+    assert isinstance(program, OnnxProgram)
+    return replace(program, optimised=True)
+
+
+def refusal(harness: Harness, program: Program) -> str:
+    """Return why `program` does not load with optimisations on, or "" if it does."""
+    try:
+        return harness.call(load_error, optimised(program))
+    except CrashError as error:
+        return describe(error)
+
+
+class Optimised:
+    """Each check returns a mismatch, or None."""
+
+    def __init__(self, source: Source, harness: Harness, baseline: Baseline) -> None:
+        self._source = source
+        self._harness = harness
+        self._baseline = baseline
+
+    def check_loading(self, program: Program) -> Verdict | None:
+        return self._unless_source_is_refused(refusal(self._harness, program))
+
+    def check(self, program: Program) -> Verdict | None:
+        """Compare the optimised result with what the source gave without optimisations."""
+        try:
+            findings = self._run(program)
+        except LoadError as error:
+            return self._unless_source_is_refused(str(error))
+        except (RunError, CrashError) as error:
+            if self._source_findings is None:
+                return None
+            detail = f"with optimisations on, {describe(error)}"
+            return Verdict("mismatch", Reason.RESULT_DOES_NOT_RUN, detail)
+        if not any(found.faults for found in findings) or self._source_findings is None:
+            return None
+        # An output that the optimiser moves on any inputs may stay in place on others by luck.
+        moved = {name for own in self._source_findings for name in own.faults}
+        for case, found, own in zip(
+            self._baseline.cases, findings, self._source_findings, strict=True
+        ):
+            for name, fault in found.faults.items():
+                if name in moved or found.relative[name] < _MARGIN * own.relative.get(name, 0.0):
+                    continue
+                if self._is_chaotic(case, found.relative[name]):
+                    return None
+                return Verdict("mismatch", Reason.OPTIMISED_RESULT_DIFFERS, fault, found.largest)
+        return None
+
+    def _run(self, program: Program) -> list[Findings]:
+        cases, precisions = self._baseline.cases, self._source.precisions
+        return self._harness.call(runs.judge, optimised(program), cases, precisions)
+
+    def _is_chaotic(self, case: runs.Case, error: float) -> bool:
+        """Return whether the last bits of its inputs move the source about as far as `error`."""
+        inputs = sensitivity.float_inputs(self._source.net)
+        return bool(sensitivity.shake(self._source, case, inputs, [1], beyond=error / _MARGIN))
+
+    def _unless_source_is_refused(self, error: str) -> Verdict | None:
+        if error and not self._source_refusal:
+            return Verdict("mismatch", Reason.OPTIMISED_RESULT_DOES_NOT_LOAD, error)
+        return None
+
+    @cached_property
+    def _source_refusal(self) -> str:
+        return refusal(self._harness, self._baseline.program)
+
+    @cached_property
+    def _source_findings(self) -> list[Findings] | None:
+        """How the optimised source compares with itself, or None if it does not run."""
+        try:
+            return self._run(self._baseline.program)
+        except FAILURES:
+            return None

@@ -1,0 +1,54 @@
+"""Running an OpenVINO model in its runtime."""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+from pathlib import Path
+
+from zooport.dialects.openvino.runtime import OpenVinoProgram, describe
+from zooport.dialects.runtime import Port, Program
+from zooport.verify.harness import Entry, Harness, SkipError
+from zooport.verify.inputs.evidence import Lookups, size_along
+from zooport.verify.reasons import Reason
+from zooport.verify.skeleton import RuntimeVerifier
+from zooport_codecs.errors import missing_extra
+from zooport_codecs.graph import Net, Node
+
+
+def _rows(node: Node, index: int) -> int | None:
+    table, axis = node.input(0), node.input(2)
+    if (node.op, index) != ("Gather", 1) or table is None or axis is None:
+        return None
+    if axis.const is None or axis.const.size != 1:
+        return None
+    return size_along(table.shape, int(axis.const.numpy().item()))
+
+
+class OpenVinoHarness(Harness):
+    lookups = Lookups(_rows, frozenset({"Convert", "Reshape", "Squeeze", "Unsqueeze"}))
+
+    def require_runtime(self, net: Net) -> None:
+        if find_spec("openvino") is None:
+            advice = missing_extra("verifying an OpenVINO model", "openvino", "openvino")
+            raise SkipError(Reason.NOT_INSTALLED, str(advice))
+
+    def entries(self, net: Net, path: Path) -> list[Entry]:
+        """Ask the runtime, since the names and types that it shows depend on the IR's version."""
+        inputs, outputs = self.call(describe, path)
+        return [Entry(None, inputs, outputs, net.graph.inputs, net.graph.outputs)]
+
+    def programs(self, net: Net, path: Path) -> dict[str, Program]:
+        return {"default": OpenVinoProgram(path)}
+
+    def source_programs(self, net: Net) -> dict[str, Program]:
+        options = self.context.options
+        resizable = bool(options.dim or options.input_shapes)
+        return {"default": OpenVinoProgram(self.context.path(), resizable=resizable)}
+
+
+class OpenVinoVerifier(RuntimeVerifier):
+    harness_type = OpenVinoHarness
+
+    def is_still_named(self, was: Port, now: Port) -> bool:
+        """A port may gain tensor names. Its last alias is its layer's, which may change."""
+        return set(was.aliases[:-1]) <= set(now.aliases[:-1])

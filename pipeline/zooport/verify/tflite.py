@@ -1,0 +1,106 @@
+"""Running a TFLite model in LiteRT, through every signature."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zooport.dialects.runtime import Port, Program, distinct
+from zooport.dialects.tflite.runtime import TfliteProgram
+from zooport.verify.harness import Entry, Harness
+from zooport.verify.inputs.evidence import Lookups, size_along
+from zooport.verify.runs import Findings
+from zooport.verify.skeleton import RuntimeVerifier
+from zooport_codecs.graph import Array, Graph, Net, Node, Tensor, Value, dtypes
+
+
+def _rows(node: Node, index: int) -> int | None:
+    if (node.op, index) not in (("GATHER", 1), ("EMBEDDING_LOOKUP", 0)):
+        return None
+    table = node.input(1 - index)
+    return size_along(table.shape, node.attrs.get("axis", 0)) if table else None
+
+
+class TfliteHarness(Harness):
+    lookups = Lookups(
+        _rows, frozenset({"CAST", "EXPAND_DIMS", "RESHAPE", "SLICE", "SQUEEZE", "STRIDED_SLICE"})
+    )
+
+    def entries(self, net: Net, path: Path) -> list[Entry]:
+        return entries(net)
+
+    def programs(self, net: Net, path: Path) -> dict[str, Program]:
+        return {kernels: TfliteProgram(path, kernels) for kernels in ("default", "builtin")}
+
+
+class TfliteVerifier(RuntimeVerifier):
+    harness_type = TfliteHarness
+
+    def fault(self, entry: Entry, found: Findings) -> str:
+        for port, value in zip(entry.outputs, entry.output_values, strict=True):
+            if not found.faults and port.name in found.relative and _is_dequantised(value):
+                return f"{port.name!r} is quantised, and must be identical"
+        return found.first_fault
+
+    def facts(self) -> dict[str, Any]:
+        return {"kernels": self.baseline.kernels, **super().facts()}
+
+
+def entries(net: Net) -> list[Entry]:
+    """Return the signatures, and the first subgraph if they do not give all of its outputs."""
+    found = []
+    for signature in net.extras.get("signature_defs") or ():
+        if key := signature.get("signature_key"):
+            graph = [net.graph, *net.others][signature.get("subgraph_index", 0)]
+            inputs = _named(signature.get("inputs", ()), graph, graph.inputs)
+            outputs = _named(signature.get("outputs", ()), graph, graph.outputs)
+            found.append(_entry(key, inputs, outputs))
+    covered = {value for entry in found for value in entry.output_values}
+    if not found or not covered.issuperset(net.graph.outputs):
+        found.append(_entry(None, _own_names(net.graph.inputs), _own_names(net.graph.outputs)))
+    return found
+
+
+def _named(
+    ends: Sequence[dict[str, Any]], graph: Graph, order: Sequence[Value]
+) -> dict[str, Value]:
+    """Return one side of a signature by name, in the order that the subgraph has it."""
+    pinned = {value.extras.get("index"): value for value in graph.values() if value.pinned}
+    places = {value: place for place, value in enumerate(order)}
+    pairs = [(end.get("name", ""), pinned[end["tensor_index"]]) for end in ends]
+    return dict(sorted(pairs, key=lambda pair: places.get(pair[1], len(places))))
+
+
+def _own_names(values: Sequence[Value]) -> dict[str, Value]:
+    return dict(zip(distinct([value.name for value in values]), values, strict=True))
+
+
+def _entry(name: str | None, inputs: dict[str, Value], outputs: dict[str, Value]) -> Entry:
+    return Entry(
+        name,
+        [_port(key, value) for key, value in inputs.items()],
+        [_port(key, value) for key, value in outputs.items()],
+        list(inputs.values()),
+        list(outputs.values()),
+    )
+
+
+def _port(name: str, value: Value) -> Port:
+    scales, zero_points = _numbers(value, "scale"), _numbers(value, "zero_point")
+    quantisation = (tuple(scales.tolist()), tuple(zero_points.tolist())) if scales.size else None
+    return Port(name, value.dtype, value.shape or (), (value.name,), quantisation=quantisation)
+
+
+def _numbers(value: Value, key: str) -> Array:
+    numbers = (value.quant or {}).get(key, ())
+    dtype = np.float32 if key == "scale" else np.int64
+    return np.asarray(numbers.numpy() if isinstance(numbers, Tensor) else numbers, dtype)
+
+
+def _is_dequantised(value: Value) -> bool:
+    node = value.producer
+    source = node.input(0) if node is not None and node.op == "DEQUANTIZE" else None
+    return source is not None and not dtypes.is_float(source.dtype)
