@@ -56,8 +56,9 @@ class Rewriter(Generic[D]):
         for rule in rules:
             if isinstance(rule, Rule):
                 continue
+            context = (self.options, self.journal) if rule.needs_context else ()
             with _blame(rule, "the net"):
-                count = rule.function(self.dialect)
+                count = rule.function(self.dialect, *context)
             if count:
                 self.journal.rules[rule.name] += count
                 changes += count

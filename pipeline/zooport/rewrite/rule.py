@@ -7,7 +7,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from zooport.options import ModelOptions
 from zooport.rewrite.dialect import Dialect
+from zooport.rewrite.journal import Journal
 from zooport.rewrite.match import Replacement
 from zooport.rewrite.pattern import Pattern
 from zooport_codecs.graph import COMPOSITE, Graph
@@ -26,7 +28,8 @@ class Rule:
 class Sweep:
     name: str
     summary: str
-    function: Callable[[Any], int]
+    function: Callable[..., int]
+    needs_context: bool = False  # whether it takes the options and the journal too
 
 
 def _summary(function: Callable[..., object]) -> str:
@@ -49,6 +52,11 @@ def rule(pattern: Pattern, name: str = "") -> Callable[[Callable[..., Replacemen
 def sweep(function: Callable[[Any], int]) -> Sweep:
     """Make a sweep of `function(dialect)`, which edits `dialect.net` and counts its changes."""
     return Sweep(function.__name__, _summary(function), function)
+
+
+def sweep_with_context(function: Callable[[Any, ModelOptions, Journal], int]) -> Sweep:
+    """Make a sweep of `function(dialect, options, journal)`."""
+    return Sweep(function.__name__, _summary(function), function, needs_context=True)
 
 
 def editable_graphs(dialect: Dialect) -> list[Graph]:

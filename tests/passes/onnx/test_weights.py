@@ -74,7 +74,9 @@ def test_every_channel_keeps_the_precision_of_the_type(kind, layer):
     result, journal = narrowed(model, kind)
     assert journal.rules == {"narrow_weights": 1}
     stored = max(map(onnx.numpy_helper.to_array, result.graph.initializer), key=np.size)
-    assert (stored.dtype.name, stored.size) == (TYPES[kind], w.size)
+    is_packed = (layer, kind) == ("gather", "int4")  # two blocks of nibbles for each of 50 rows
+    expected = ("uint8", 50 * 2 * 16) if is_packed else (TYPES[kind], w.size)
+    assert (stored.dtype.name, stored.size) == expected
     got, want = (np.moveaxis(run(m, {"x": x})["y"], axis, 0) for m in (result, model))
     assert 0 < max(map(relative, got, want)) < 2.5 * ERRORS[kind]
 
@@ -173,6 +175,39 @@ def test_shared_nested_and_constant_weights_are_each_stored_once(kind):
     for choice in (True, False):
         feeds = {"ids": np.arange(20), "c": np.array(choice)}
         assert relative(run(result, feeds)["y"], run(model, feeds)["y"]) < 2.5 * ERRORS[kind]
+
+
+@pytest.mark.parametrize("kind", TYPES)
+@pytest.mark.parametrize("row", [(64,), (41,), (3, 15)])
+@pytest.mark.parametrize("ids", [np.array(-3), np.arange(6).reshape(2, 3), np.zeros((2, 0), int)])
+def test_a_table_is_gathered_before_it_is_widened(kind, row, ids):
+    sizes, results = ",".join(map(str, ids.shape)), ",".join(map(str, ids.shape + row))
+    text = f"g (int64[{sizes}] x) => (float[{results}] y) {{ y = Gather(w, x) }}".replace("[]", "")
+    table = normal(50, *row)
+    result, journal = narrowed(parse(text, w=table), kind)
+    stored = {tensor.name for tensor in result.graph.initializer if tensor.dims[:1] == [50]}
+    assert {node.op_type for node in result.graph.node if stored & {*node.input}} == {"Gather"}
+    assert "w" not in stored
+
+    got = run(result, {"x": ids})["y"]
+    assert got.shape == table[ids].shape
+    recorded = journal.details["weights"]["tensors"]["w"]["relative"]
+    assert np.linalg.norm(got - table[ids]) <= 1.5 * recorded * np.linalg.norm(table[ids])
+
+
+@pytest.mark.parametrize("kind", TYPES)
+def test_a_table_that_two_branches_read_is_stored_once(kind):
+    model = parse(
+        """g (int64[N] ids, bool c) => (float[N,64] y) { minus = Neg(ids)
+            y = If(c) <then_branch = a () => (float[N,64] p) { p = Gather(w, ids) },
+                       else_branch = b () => (float[N,64] q) { q = Gather(w, minus) }> }""",
+        w=normal(500, 64),
+    )
+    result, _ = narrowed(model, kind)
+    assert result.ByteSize() < (0.3 if "int" in kind else 0.53) * model.ByteSize()
+    for choice in (True, False):
+        feeds = {"ids": np.arange(20), "c": np.array(choice)}
+        assert 0 < relative(run(result, feeds)["y"], run(model, feeds)["y"]) < 1.5 * ERRORS[kind]
 
 
 def with_element(number):

@@ -1,24 +1,24 @@
-"""Putting a narrow copy of each large weight behind the operator that widens it again."""
+"""Putting a narrow copy of each large weight behind the operators that widen it again."""
 
 from __future__ import annotations
 
-import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from zooport.dialects.onnx.dialect import OnnxDialect
 from zooport.options import ModelOptions, Weights
 from zooport.passes.onnx.weights import rounding
-from zooport.passes.onnx.weights.selection import Weight, find_weights
+from zooport.passes.onnx.weights.selection import Weight, find_weights, warn_of_idle_globs
+from zooport.passes.onnx.weights.widening import Narrow, WeightEditor, redefine
 from zooport.rewrite import Journal
-from zooport_codecs.errors import ModelError
-from zooport_codecs.formats.onnx.tensors import CODES
-from zooport_codecs.graph import ArrayTensor, Net, Node, Tensor, Value, derived, dtypes
+from zooport.rewrite.editor import Declined, undeclare_unused
+from zooport.rewrite.rule import sweep_with_context
+from zooport_codecs.errors import ErrorKind, ModelError
+from zooport_codecs.formats.onnx.opsets import opset
+from zooport_codecs.graph import Net, Value, derived, dtypes
 from zooport_codecs.graph.names import Namer
 
-# Rounding to a float type costs a tenth of this at most, unless the weights are below its range.
-_UNDERFLOW = 0.05
 _MAX_SHARE = 0.75  # of the original bytes; scales can eat up the gain in thin weights
 
 
@@ -35,38 +35,32 @@ TARGETS: dict[Weights, Target] = {
 }
 
 
-class _Narrowed(NamedTuple):
-    data: Tensor
-    scale: Tensor | None
-    attrs: dict[str, int]
-    errors: dict[str, float]
-
-
-def narrow(net: Net, options: ModelOptions, journal: Journal) -> int:
+@sweep_with_context
+def narrow_weights(onnx: OnnxDialect, options: ModelOptions, journal: Journal) -> int:
+    """Store the large weights of Conv, Gemm, MatMul and Gather in the type of `--weights`."""
     if options.weights is None:
         return 0
-    target, onnx = TARGETS[options.weights], OnnxDialect(net)
+    target = TARGETS[options.weights]
     weights = find_weights(onnx, options.weights_exclude)
-    matched = {pattern for weight in weights for pattern in weight.excluded_by}
-    journal.warnings += [
-        f"weights_exclude: {pattern!r} matches no large weight or layer"
-        for pattern in options.weights_exclude
-        if pattern not in matched
-    ]
-    if onnx.opset < target.opset and any(_is_wanted(weight, target) for weight in weights):
-        _raise_opset(onnx, options, target, journal)
-        weights = find_weights(OnnxDialect(net), options.weights_exclude)
+    warn_of_idle_globs(options.weights_exclude, weights, journal)
+    if onnx.opset < target.opset and any(_can_narrow(weight, target) for weight in weights):
+        raise_opset(onnx.net, target.opset, f"{options.weights} weights", options, journal)
+        weights = find_weights(OnnxDialect(onnx.net), options.weights_exclude)
+
     tensors: dict[str, dict[str, float]] = {}
     left_alone: dict[str, str] = {}
     keys = Namer(weight.value.name for weight in weights)  # branches may use the same names
     for weight in weights:
-        with np.errstate(all="ignore"):
-            outcome = weight.objection or _round(weight, target)
-        if isinstance(outcome, str):
-            left_alone[keys.claim(weight.value.name)] = outcome
+        key = keys.claim(weight.value.name)
+        try:
+            rounded, tensors[key] = _round(weight, target)
+        except Declined as reason:
+            left_alone[key] = str(reason)
+            continue
+        if weight.is_table:
+            _widen_after_gathers(weight, rounded)
         else:
-            tensors[keys.claim(weight.value.name)] = outcome.errors
-            _install(weight, outcome)
+            _widen_whole(weight, rounded)
     details = {"type": options.weights, "tensors": tensors, "left_alone": left_alone}
     journal.details["weights"] = details
     if not tensors:
@@ -74,81 +68,91 @@ def narrow(net: Net, options: ModelOptions, journal: Journal) -> int:
     return len(tensors)
 
 
-def _is_wanted(weight: Weight, target: Target) -> bool:
-    """Whether `weight` will be narrowed. The first that is ends the search, so this is cheap."""
-    with np.errstate(all="ignore"):
-        return not isinstance(weight.objection or _round(weight, target), str)
-
-
-def _raise_opset(
-    onnx: OnnxDialect, options: ModelOptions, target: Target, journal: Journal
-) -> None:
+def raise_opset(net: Net, needed: int, what: str, options: ModelOptions, journal: Journal) -> None:
+    """Migrate `net` to the opset that `what`, a plural, need, and warn of it."""
     from zooport.migrations.onnx import MIGRATOR
 
-    need, before = f"{options.weights} weights need opset {target.opset}", onnx.opset
+    need, before = f"{what} need opset {needed}", opset(net.extras)
     try:
-        MIGRATOR.migrate(onnx.net, str(target.opset), options, journal)
+        MIGRATOR.migrate(net, str(needed), options, journal)
     except ModelError as error:
-        raise ModelError(f"{need}, but {error}") from error
+        raise ModelError(f"{need}, but {error}", kind=ErrorKind.MIGRATION) from error
     journal.warnings.append(f"{need}, so the model was raised from opset {before}")
 
 
-def _round(weight: Weight, target: Target) -> _Narrowed | str:
-    """The narrow form of `weight`, or the reason to leave it alone."""
-    shape = weight.tensor.shape
-    # As a matrix whose channels are its columns if they were last, and else its rows.
-    axis = int(weight.channel == len(shape) - 1)
-    height = math.prod(shape[: weight.channel + 1 - axis])
-    matrix = derived.reshaped(weight.tensor, (height, weight.tensor.size // height))
-    attrs, stored_shape = {}, shape
-    if target.dtype == "int8":
-        rounded, attrs = rounding.to_int8(matrix, axis), {"axis": weight.channel}
-        if not axis and weight.channel:
-            attrs, stored_shape = {"axis": 0}, matrix.shape
-    elif target.dtype == "int4":
-        rounded, stored_shape = rounding.to_int4(matrix, 1 - axis), matrix.shape
-        attrs = {"axis": 1 - axis, "block_size": rounding.BLOCK}
-    else:
-        rounded = rounding.to_float(matrix, target.dtype)
+def _can_narrow(weight: Weight, target: Target) -> bool:
+    try:
+        _round(weight, target)
+    except Declined:
+        return False
+    return True
+
+
+def _round(weight: Weight, target: Target) -> tuple[rounding.Rounded, dict[str, float]]:
+    """Return the rounded matrix of `weight` and its errors, or decline."""
+    if weight.objection:
+        raise Declined(weight.objection)
+    matrix, channel_axis = weight.as_matrix()
+    with np.errstate(all="ignore"):
+        if target.dtype == "int8":
+            rounded = rounding.to_int8(matrix, channel_axis)
+        elif target.dtype == "int4":
+            rounded = rounding.to_int4(matrix, 1 - channel_axis)
+        else:
+            rounded = rounding.to_float(matrix, target.dtype)
     size = dtypes.packed_size(target.dtype, matrix.size)
     if size + (rounded.scale.nbytes if rounded.scale else 0) > _MAX_SHARE * matrix.nbytes:
-        return "it would be little or no smaller"
-    errors = rounding.errors(matrix, rounded)
-    if errors is None:
-        finite = all(np.isfinite(slab).all() for _, slab in rounding.slabs(matrix))
-        return f"it would overflow {target.dtype}" if finite else "it holds NaN or infinity"
-    if rounded.scale is None and errors["relative"] > _UNDERFLOW:
-        return f"it would underflow {target.dtype}"
-    return _Narrowed(derived.reshaped(rounded.data, stored_shape), rounded.scale, attrs, errors)
+        raise Declined("it would be little or no smaller")
+    return rounded, rounding.checked_errors(matrix, rounded)
 
 
-def _install(weight: Weight, narrowed: _Narrowed) -> None:
+def _widen_after_gathers(weight: Weight, rounded: rounding.Rounded) -> None:
+    """Have each Gather pick narrow rows, so that a call does not widen the whole table."""
+    table = weight.value
+    assert table.graph is not None
+    narrow = Narrow.of(rounded, weight.tensor.shape)
+    editor = WeightEditor(table.graph, table.name)
+    # The constants belong to the table's graph, since the Gathers may be in different branches.
+    data = editor.const(narrow.data)
+    _keep_description(table, data)
+    if narrow.scale is not None:
+        editor.const(narrow.scale, editor.name_for("scale"))
+    for gather in table.consumers:
+        assert gather.graph is not None
+        editor.graph, editor.at = gather.graph, gather
+        redefine(gather.output, editor.widen(narrow, weight.tensor.dtype, gather.inputs[1]))
+    if table.producer is not None:
+        table.graph.remove(table.producer)
+    table.graph.inputs = [value for value in table.graph.inputs if value is not table]
+    undeclare_unused([table])
+
+
+def _widen_whole(weight: Weight, rounded: rounding.Rounded) -> None:
     """Have nodes compute the weight's own value, so that its readers stay as they are."""
-    value, wide, graph = weight.value, weight.tensor, weight.value.graph
-    assert graph is not None
+    value, wide = weight.value, weight.tensor
+    assert value.graph is not None
+    editor = WeightEditor(value.graph, value.name)
+    matrix, channel_axis = weight.as_matrix()
+    shape, attrs = wide.shape, {"axis": weight.channel}
+    if rounded.data.dtype == "int4":
+        shape, attrs = matrix.shape, {"axis": 1 - channel_axis, "block_size": rounding.BLOCK}
+    elif rounded.scale is not None and channel_axis == 0 and weight.channel:
+        shape, attrs = matrix.shape, {"axis": 0}  # a batch of matrices has a scale for every row
 
-    def constant(suffix: str, tensor: Tensor) -> Value:
-        return graph.declare(Value.constant(f"{value.name}_{suffix}", tensor))
+    result = editor.const(derived.reshaped(rounded.data, shape))
+    _keep_description(value, result)
+    if rounded.scale is None:
+        result = editor.cast(result, rounded.data.dtype, wide.dtype)
+    else:
+        scale = editor.const(rounded.scale, editor.name_for("scale"))
+        result = editor.node("DequantizeLinear", result, scale, attrs=attrs)
+        result = editor.cast(result, "float32", wide.dtype)
+    if shape != wide.shape:
+        result = editor.node("Reshape", result, np.array(wide.shape, np.int64))
+    redefine(value, result)
+    value.dtype, value.shape = wide.dtype, wide.shape
 
-    steps: list[tuple[str, list[Value], dict[str, Any]]] = []
-    current = constant(narrowed.data.dtype, narrowed.data)
-    if narrowed.scale is not None:
-        steps.append(("DequantizeLinear", [constant("scale", narrowed.scale)], narrowed.attrs))
-    if narrowed.scale is None or wide.dtype != "float32":
-        steps.append(("Cast", [], {"to": CODES[wide.dtype]}))
-    if narrowed.data.shape != wide.shape:
-        steps.append(("Reshape", [constant("shape", ArrayTensor(np.array(wide.shape)))], {}))
 
-    if value.producer is not None:
-        graph.remove(value.producer)
-    if value.is_input:  # as every weight is before IR version 4
-        graph.inputs = [other for other in graph.inputs if other is not value]
-    graph.undeclare(value)
-    value.const, value.dtype, value.shape = None, wide.dtype, wide.shape
-    value.extras.pop("unlisted", None)
-    if described := value.extras.pop("initializer", None):
-        current.extras["initializer"] = described
-    for count, (op, operands, attrs) in enumerate(steps, start=1):
-        result = value if count == len(steps) else Value(f"{value.name}_{op}")
-        graph.add(Node(op, [current, *operands], [result], attrs))
-        current = result
+def _keep_description(weight: Value, narrow: Value) -> None:
+    if description := weight.extras.get("initializer"):
+        narrow.extras["initializer"] = description

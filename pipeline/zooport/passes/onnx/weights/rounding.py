@@ -1,4 +1,7 @@
-"""Rounding a matrix of weights to a narrow type, a slab of rows at a time."""
+"""Rounding a matrix of weights to a narrow type, for `--weights` and `--quantize` alike.
+
+The functions that take a Tensor work on a slab of rows at a time, and their results are lazy.
+"""
 
 from __future__ import annotations
 
@@ -8,22 +11,56 @@ from typing import NamedTuple
 
 import numpy as np
 
+from zooport.rewrite.editor import Declined
 from zooport_codecs.graph import Array, ArrayTensor, Tensor, derived, dtypes
 from zooport_codecs.graph.tensor import BLOCK_BYTES
 
 BLOCK = 32  # int4 elements that share a scale
+LIMITS = {"int8": (-127, 127), "int4": (-8, 7)}
 MAX_PSNR = 200.0  # decibels; stands for no error at all, since JSON has no infinity
+# Rounding to a float type costs a tenth of this at most, unless the weights are below its range.
+_UNDERFLOW = 0.05
 
 
 class Rounded(NamedTuple):
-    """`restore(weights, first)` is what the model will see for these rows of the matrix."""
-
     data: Tensor
     scale: Tensor | None
+    # Takes the rows of the matrix from an index on, and returns what the model will see for them.
     restore: Callable[[Array, int], Array]
 
 
+def levels(weights: Array, step: Array, dtype: str) -> Array:
+    """Return the integers of `dtype` that are nearest to `weights / step`, as floats."""
+    return np.asarray(np.rint(weights / step).clip(*LIMITS[dtype]))
+
+
+def as_carrier(integers: Array, dtype: str) -> Array:
+    return integers.astype(np.int8).view(dtypes.lookup(dtype).carrier)
+
+
+def usable(scale: Array, dtype: str = "float32") -> Array:
+    """Return scales that are positive, even for zeros, and normal, as accelerators flush others."""
+    narrow = dtypes.to_numpy(dtype)
+    return np.asarray(np.maximum(scale, np.finfo(narrow).tiny), narrow)
+
+
+def in_blocks(weights: Array, axis: int) -> Array:
+    """Return the matrix with `axis` split in two, of which the second has BLOCK elements."""
+    shape = list(weights.shape)
+    if missing := -shape[axis] % BLOCK:
+        weights = np.pad(weights, [(0, missing * (each == axis)) for each in (0, 1)])
+    shape[axis : axis + 1] = -1, BLOCK
+    return weights.reshape(shape)
+
+
+def block_scales(weights: Array, axis: int) -> Array:
+    """Return the least scale that fits each block along `axis` into int4."""
+    blocks, (lowest, highest) = in_blocks(weights, axis), LIMITS["int4"]
+    return np.asarray(np.maximum(blocks.max(axis + 1) / highest, blocks.min(axis + 1) / lowest))
+
+
 def slabs(matrix: Tensor) -> Iterator[tuple[int, Array]]:
+    """Yield a few megabytes of rows at a time, each with the index of its first."""
     rows, width = matrix.shape
     step = max(1, BLOCK_BYTES // 4 // width // BLOCK) * BLOCK
     for first in range(0, rows, step):
@@ -42,71 +79,67 @@ def to_float(matrix: Tensor, dtype: str) -> Rounded:
 
 
 def to_int8(matrix: Tensor, axis: int) -> Rounded:
-    """With one scale for each index along `axis`, and no zero point."""
+    """Round with one scale for each index along `axis`, and no zero point."""
     peaks = np.zeros(matrix.shape[axis], np.float64)
     for first, weights in slabs(matrix):
         part = peaks if axis else peaks[first : first + len(weights)]
         np.maximum(part, np.abs(weights).max(1 - axis), out=part)
-    scale = _usable(peaks / 127)
+    scale = usable(peaks / LIMITS["int8"][1])
 
     def steps(weights: Array, first: int) -> Array:
         return scale if axis else scale[first : first + len(weights), None]
 
-    return _to_integers(matrix, "int8", ArrayTensor(scale), steps, (-127, 127))
+    return _to_integers(matrix, "int8", ArrayTensor(scale), steps)
 
 
-def to_int4(matrix: Tensor, axis: int) -> Rounded:
-    """With one scale for each BLOCK elements along `axis`, and no zero point."""
+def to_int4(matrix: Tensor, axis: int, scale_dtype: str = "float32") -> Rounded:
+    """Round with one scale for each BLOCK elements along `axis`, and no zero point."""
 
     def scales(weights: Array) -> Array:
-        shape = list(weights.shape)
-        if missing := -shape[axis] % BLOCK:
-            weights = np.pad(weights, [(0, missing * (each == axis)) for each in (0, 1)])
-        shape[axis : axis + 1] = -1, BLOCK
-        blocks = weights.reshape(shape)
-        return _usable(np.maximum(blocks.max(axis + 1) / 7, blocks.min(axis + 1) / -8))
+        return usable(block_scales(weights, axis), scale_dtype)
 
     def steps(weights: Array, first: int) -> Array:
-        return scales(weights).repeat(BLOCK, axis)[: len(weights), : weights.shape[1]]
+        repeated = scales(weights).astype(np.float32, copy=False).repeat(BLOCK, axis)
+        return repeated[: len(weights), : weights.shape[1]]
 
     def scale_rows(first: int, last: int) -> Array:
         height = 1 if axis else BLOCK
         return scales(_rows(matrix, first * height, min(last * height, matrix.shape[0])))
 
     shape = [-(-size // BLOCK) if each == axis else size for each, size in enumerate(matrix.shape)]
-    scale = derived.by_rows("float32", shape, scale_rows, slab_bytes=BLOCK_BYTES // BLOCK)
-    return _to_integers(matrix, "int4", scale, steps, (-8, 7))
-
-
-def _usable(scale: Array) -> Array:
-    """Scales are positive, even for zeros, and normal, since accelerators flush the rest."""
-    return np.asarray(np.maximum(scale, np.finfo(np.float32).tiny), np.float32)
+    scale = derived.by_rows(scale_dtype, shape, scale_rows, slab_bytes=BLOCK_BYTES // BLOCK)
+    return _to_integers(matrix, "int4", scale, steps)
 
 
 def _to_integers(
-    matrix: Tensor,
-    dtype: str,
-    scale: Tensor,
-    steps: Callable[[Array, int], Array],
-    limits: tuple[int, int],
+    matrix: Tensor, dtype: str, scale: Tensor, steps: Callable[[Array, int], Array]
 ) -> Rounded:
-    def levels(weights: Array, step: Array) -> Array:
-        return np.asarray(np.rint(weights / step).clip(*limits))
-
     def compute(first: int, last: int) -> Array:
         weights = _rows(matrix, first, last)
-        integers = levels(weights, steps(weights, first)).astype(np.int8)
-        return integers.view(dtypes.lookup(dtype).carrier)
+        return as_carrier(levels(weights, steps(weights, first), dtype), dtype)
 
     def restore(weights: Array, first: int) -> Array:
         step = steps(weights, first)
-        return np.asarray(levels(weights, step).astype(np.float32, copy=False) * step)
+        return np.asarray(levels(weights, step, dtype).astype(np.float32, copy=False) * step)
 
     return Rounded(derived.by_rows(dtype, matrix.shape, compute, multiple=BLOCK), scale, restore)
 
 
-def errors(matrix: Tensor, rounded: Rounded) -> dict[str, float] | None:
-    """How far rounding moves the weights; None if any of them is not finite afterwards."""
+def checked_errors(matrix: Tensor, rounded: Rounded) -> dict[str, float]:
+    """Return how far rounding moves the weights, or decline if the type cannot hold them."""
+    with np.errstate(all="ignore"):
+        errors = _errors(matrix, rounded)
+    if errors is None:
+        if all(np.isfinite(slab).all() for _, slab in slabs(matrix)):
+            raise Declined(f"it would overflow {rounded.data.dtype}")
+        raise Declined("it holds NaN or infinity")
+    if rounded.scale is None and errors["relative"] > _UNDERFLOW:
+        raise Declined(f"it would underflow {rounded.data.dtype}")
+    return errors
+
+
+def _errors(matrix: Tensor, rounded: Rounded) -> dict[str, float] | None:
+    """Return None if any weight is not finite after rounding."""
     absolute = squared = energy = peak = 0.0
     wide = dtypes.to_numpy(matrix.dtype)
     for first, weights in slabs(matrix):

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from zooport.dialects.onnx.dialect import OnnxDialect
 from zooport.dialects.onnx.exclusion import excluding, is_large_weight
+from zooport.rewrite import Journal
 from zooport.rewrite.rule import editable_graphs
 from zooport_codecs.formats.onnx.opsets import standard
-from zooport_codecs.graph import Graph, Node, Tensor, Value
+from zooport_codecs.graph import Node, Tensor, Value, derived
 
 
 class Weight(NamedTuple):
@@ -19,45 +21,83 @@ class Weight(NamedTuple):
     objection: str  # why it must stay as it is, if it must
     excluded_by: list[str]
 
+    @property
+    def is_table(self) -> bool:
+        """Whether all that its readers do is to pick rows of it."""
+        first_axis = (0, -len(self.tensor.shape))
+        return all(
+            (node.op, standard(node.domain), index) == ("Gather", "", 0)
+            and node.attrs.get("axis", 0) in first_axis
+            for node, index in self.value.uses
+        )
+
+    def as_matrix(self) -> tuple[Tensor, int]:
+        """Return it as a matrix, and the axis of the channels: 1 if they were last, and else 0."""
+        shape = self.tensor.shape
+        axis = int(self.channel == len(shape) - 1)
+        height = math.prod(shape[: self.channel + 1 - axis])
+        return derived.reshaped(self.tensor, (height, self.tensor.size // height)), axis
+
 
 def find_weights(onnx: OnnxDialect, exclude: Sequence[str]) -> list[Weight]:
-    functions = {(f.extras.get("domain", ""), f.name): f for f in onnx.net.others}
+    """Return the large weights of the layers in all graphs."""
     weights = []
-    for value in (value for graph in editable_graphs(onnx) for value in graph.values()):
-        tensor = _tensor(value)
-        if tensor is None or not is_large_weight(tensor):
+    for value, tensor in constants(onnx):
+        if not is_large_weight(tensor):
             continue
-        readers = dict(_readers(functions, value, len(tensor.shape)))
+        readers = readers_of(onnx, value, tensor)
         channel = next((axis for axis in readers.values() if axis is not None), None)
-        if channel is not None:
-            globs = excluding(exclude, value, (node for node, _ in readers))
-            objection = f"excluded by {globs[0]!r}" if globs else _objection(onnx, value, readers)
-            weights.append(Weight(value, tensor, channel, objection, globs))
+        if channel is None:
+            continue
+        globs = excluding(exclude, value, (node for node, _ in readers))
+        others = [node for (node, _), axis in readers.items() if axis is None]
+        objection = objection_to(onnx, value, globs)
+        if others and not objection:
+            objection = f"{others[0].label} reads it too"
+        weights.append(Weight(value, tensor, channel, objection, globs))
     return weights
 
 
-def _tensor(value: Value) -> Tensor | None:
-    node = value.producer
-    tensor = node.attrs.get("value") if node and node.op == "Constant" else value.const
-    return tensor if isinstance(tensor, Tensor) else None
+def warn_of_idle_globs(exclude: Sequence[str], weights: Sequence[Weight], journal: Journal) -> None:
+    matched = {pattern for weight in weights for pattern in weight.excluded_by}
+    for pattern in exclude:
+        if pattern not in matched:
+            journal.warnings.append(
+                f"weights_exclude: {pattern!r} matches no large weight or layer"
+            )
 
 
-def _objection(onnx: OnnxDialect, value: Value, readers: dict[tuple[Node, int], int | None]) -> str:
+def constants(onnx: OnnxDialect) -> Iterator[tuple[Value, Tensor]]:
+    """Yield the initializers and the results of Constant nodes, in all graphs."""
+    for graph in editable_graphs(onnx):
+        for value in graph.values():
+            node = value.producer
+            tensor = node.attrs.get("value") if node and node.op == "Constant" else value.const
+            if isinstance(tensor, Tensor):
+                yield value, tensor
+
+
+def objection_to(onnx: OnnxDialect, value: Value, excluded_by: Sequence[str]) -> str:
+    """Return why the constant `value` must not change, if there is a reason."""
+    if excluded_by:
+        return f"excluded by {excluded_by[0]!r}"
     if value.is_exposed:
         return "it is an output, or the model's metadata refers to it"
     if value.const is not None and onnx.constant(value) is None:
         return "callers can override it"
-    other = next((node for (node, _), channel in readers.items() if channel is None), None)
-    return f"{other.label} reads it too" if other else ""
+    return ""
 
 
-def _readers(
-    functions: dict[tuple[str, str], Graph], weight: Value, rank: int
-) -> Iterator[tuple[tuple[Node, int], int | None]]:
-    """Each use of the elements, with its channel axis if it is a layer's use of a weight.
+def readers_of(
+    onnx: OnnxDialect, weight: Value, tensor: Tensor
+) -> dict[tuple[Node, int], int | None]:
+    """Return each use of the elements, with its channel axis if it is a layer's use of a weight.
 
     This looks through the Transpose of a tied embedding, and into local functions.
     """
+    functions = {(f.extras.get("domain", ""), f.name): f for f in onnx.net.others}
+    rank = len(tensor.shape)
+    readers: dict[tuple[Node, int], int | None] = {}
     pending, seen = [(weight, tuple(range(rank)))], {weight}
     for value, axes in pending:  # grows as it goes
         for node, index in value.uses:
@@ -71,13 +111,14 @@ def _readers(
             else:
                 if op not in ("Shape", "Size"):
                     channel = _channel(op, node, index, rank)
-                    yield (node, index), None if channel is None else axes[channel]
+                    readers[node, index] = None if channel is None else axes[channel]
                 continue
             if onward.is_exposed:
-                yield (node, index), None
+                readers[node, index] = None
             if onward not in seen:
                 seen.add(onward)
                 pending.append((onward, tuple(axes[axis] for axis in perm)))
+    return readers
 
 
 def _channel(op: str, node: Node, index: int, rank: int) -> int | None:
