@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 from zooport.rewrite.journal import Correspondence
 from zooport.stages.stage import StageContext
+from zooport.translate.table import Table
 from zooport.verify import Verdict, VerifyContext
 from zooport_codecs.graph import Net
 
 
 class Translator(ABC):
     """One for each pair of formats, found as `SOURCE.TARGET` in `zooport.translators`."""
+
+    table: Table[Any] | None = None  # if it has one, the manual lists its operators
 
     @abstractmethod
     def translate(self, net: Net, context: StageContext) -> Net:

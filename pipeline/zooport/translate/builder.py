@@ -9,17 +9,18 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 from zooport.rewrite import Declined, Editor
 from zooport.rewrite.journal import Counterpart
 from zooport.stages.stage import StageContext
+from zooport.translate.layouts import Layout as Layout
+from zooport.translate.layouts import between, normal
 from zooport.translate.table import Table
 from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.graph import Graph, Node, Value, derived
 
-# The translated array is the source's, transposed by these axes. None if they lie alike.
-Layout: TypeAlias = tuple[int, ...] | None
+FIX_SIZES = "fix them with --dim or input_shapes"  # the remedy for a reason that names free sizes
 
 _MOST_REASONS = 3  # shown for one operator
 
@@ -39,7 +40,10 @@ class Obstacles:
             details = "; ".join(list(filter(None, reasons))[:_MOST_REASONS])
             items.append(f"{op} ({details})" if details else op)
         if items:
-            message = f"cannot be translated to {target}; unsupported: {', '.join(items)}"
+            message = (
+                f"cannot be translated to {target}; unsupported: {', '.join(items)}. "
+                "Export the model without these, or convert it without --to"
+            )
             raise ModelError(message, kind=ErrorKind.TRANSLATION)
 
 
@@ -61,6 +65,22 @@ class Builder(Editor, ABC):
     def transpose(self, value: Value, axes: Sequence[int]) -> Value:
         """Add the target's operator that permutes the axes of one of its values."""
 
+    def rearrange(self, source: Value, value: Value, have: Layout, want: Layout) -> Value:
+        """Return `value`, which holds `source` in the layout `have`, in the layout `want`."""
+        return self.transpose(value, between(have, want))
+
+    def nested(self, name: str) -> Self:
+        """Return the builder of a branch or a loop's body, which may read this one's values."""
+        return type(self)(self.table, self.context, name, self)
+
+    def warn(self, message: str) -> None:
+        """Tell the user, once, of a way in which the translation differs from its source."""
+        if message not in self.context.journal.warnings:
+            self.context.journal.warnings.append(message)
+
+    def check(self, node: Node) -> None:
+        """Decline a node for a reason that is not particular to its operator, such as a type."""
+
     def key(self, node: Node) -> str:
         """Return the name under which the table and the error messages list `node`."""
         return node.op
@@ -73,6 +93,7 @@ class Builder(Editor, ABC):
             try:
                 if entry is None:
                     raise Declined("")
+                self.check(node)
                 entry(self, node)
             except Declined as reason:
                 self.obstacles.add(self.key(node), str(reason))
@@ -82,7 +103,7 @@ class Builder(Editor, ABC):
 
     def put(self, source: Value, result: Value, layout: Layout = None) -> None:
         """Record that `result` holds what `source` does, in `layout`."""
-        self._made[source] = {_normal(layout): result}
+        self._made[source] = {normal(layout): result}
 
     def layout(self, source: Value) -> Layout:
         """Return the layout in which `source` can be had without a transpose."""
@@ -90,12 +111,12 @@ class Builder(Editor, ABC):
 
     def get(self, source: Value, layout: Layout = None) -> Value:
         """Return the counterpart of `source` in `layout`. Constants are transposed lazily."""
-        layout = _normal(layout)
+        layout = normal(layout)
         made = self._made.setdefault(source, dict(self._lookup(source)))
         if layout not in made:
             if made:
                 have, value = next(iter(made.items()))
-                made[layout] = self.transpose(value, _between(have, layout))
+                made[layout] = self.rearrange(source, value, have, layout)
             else:
                 tensor = self.known(source.const, f"nothing computes {source.name!r}")
                 tensor = tensor if layout is None else derived.transposed(tensor, layout)
@@ -115,13 +136,3 @@ class Builder(Editor, ABC):
         if source in self._made or self.parent is None:
             return self._made.get(source, {})
         return self.parent._lookup(source)
-
-
-def _normal(layout: Layout) -> Layout:
-    return None if layout is None or list(layout) == sorted(layout) else tuple(layout)
-
-
-def _between(have: Layout, want: Layout) -> list[int]:
-    """Return the axes of the transpose that takes an array from one layout to another."""
-    unchanged = range(len(have or want or ()))
-    return [(have or unchanged).index(axis) for axis in want or unchanged]

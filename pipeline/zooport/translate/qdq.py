@@ -1,0 +1,91 @@
+"""Quantisation as QuantizeLinear and DequantizeLinear take it, and constants that stay narrow."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from zooport.translate.layouts import Layout, position
+from zooport_codecs.graph import Array, ArrayTensor, Tensor, derived, dtypes
+
+
+@dataclass(frozen=True, eq=False)
+class Quantisation:
+    """Integers of `dtype` stand for `(integer - zero_point) * scale`."""
+
+    dtype: str
+    scale: Tensor  # float32: a scalar, a vector along `axis`, or one number for each block
+    zero_point: Tensor | None  # of `dtype`, and shaped like `scale`
+    axis: int | None = None
+    block_size: int = 0
+
+    @classmethod
+    def of(cls, dtype: str, scale: Array, zero_point: Array | int, axis: int = 0) -> Quantisation:
+        """Return the quantisation with one scale, or with one for each index of `axis`."""
+        shape = () if scale.size == 1 else (scale.size,)
+        zeros = np.broadcast_to(np.ravel(zero_point), (scale.size,)).reshape(shape)
+        return cls(
+            dtype,
+            ArrayTensor(scale.astype(np.float32).reshape(shape)),
+            ArrayTensor(zeros.astype(dtypes.lookup(dtype).carrier), dtype),
+            axis if shape else None,
+        )
+
+    @property
+    def zeros(self) -> Array:
+        return np.zeros((), np.int64) if self.zero_point is None else self.zero_point.numpy()
+
+    @property
+    def is_symmetric(self) -> bool:
+        return not self.zeros.any()
+
+    @property
+    def attributes(self) -> dict[str, int]:
+        if self.axis is None:
+            return {}
+        return {"axis": self.axis} | ({"block_size": self.block_size} if self.block_size else {})
+
+    def saturates_within(self, low: float, high: float) -> bool:
+        """Return whether clipping to these bounds changes no integer."""
+        limits, scale = np.iinfo(self.dtype), self.scale.numpy()
+        lowest, highest = (self.zeros + np.round(bound / scale) for bound in (low, high))
+        return bool(np.all(lowest <= limits.min) and np.all(highest >= limits.max))
+
+    def transposed(self, layout: Layout) -> Quantisation:
+        if self.axis is None or layout is None:
+            return self
+        moved = replace(self, axis=position(layout, self.axis))
+        if not self.block_size:
+            return moved
+        zero_point = self.zero_point and derived.transposed(self.zero_point, layout)
+        return replace(moved, scale=derived.transposed(self.scale, layout), zero_point=zero_point)
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """Numbers of `dtype`, which may be stored as narrower floats or as quantised integers."""
+
+    tensor: Tensor
+    dtype: str
+    quantisation: Quantisation | None = None
+
+    def in_layout(self, layout: Layout) -> Constant:
+        """Return it transposed, lazily. It first gets the leading axes that broadcasting adds."""
+        if layout is None:
+            return self
+        added = len(layout) - len(self.tensor.shape)
+        tensor = derived.reshaped(self.tensor, (1,) * added + self.tensor.shape)
+        quantisation = self.quantisation
+        if quantisation and quantisation.axis is not None:
+            quantisation = replace(quantisation, axis=quantisation.axis + added).transposed(layout)
+        return Constant(derived.transposed(tensor, layout), self.dtype, quantisation)
+
+    def numbers(self) -> Tensor:
+        """Return the numbers themselves, lazily. It must have one scale at most."""
+        if self.quantisation is None:
+            return derived.elementwise(np.asarray, self.dtype, self.tensor)
+        scale, zeros = self.quantisation.scale.numpy(), self.quantisation.zeros
+        return derived.elementwise(
+            lambda rows: (rows.astype(np.float32) - zeros) * scale, self.dtype, self.tensor
+        )

@@ -1,0 +1,273 @@
+"""The builder that the translations of TFLite's operators are written on.
+
+A quantised value's counterpart holds the same integers. An operator reads its operands with `real`
+and hands its result to `put_real`, which add DequantizeLinear and QuantizeLinear where needed. So
+one translation serves float and quantised nets, and gives the QDQ groups that runtimes fuse.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from zooport.stages.stage import StageContext
+from zooport.translate import layouts
+from zooport.translate.builder import FIX_SIZES
+from zooport.translate.layouts import Layout
+from zooport.translate.onnx_builder import Indices, OnnxBuilder, int64
+from zooport.translate.qdq import Constant, Quantisation
+from zooport.translate.table import Table
+from zooport.translate.tflite_to_onnx.tensors import constant_of, quantisation_of
+from zooport_codecs.formats.tflite import CUSTOM
+from zooport_codecs.graph import Array, Graph, Node, Shape, Tensor, Value, dtypes
+
+# The bounds of the activations that only clip.
+CLIPS = {
+    "RELU": (0.0, math.inf),
+    "RELU6": (0.0, 6.0),
+    "RELU_N1_TO_1": (-1.0, 1.0),
+    "RELU_0_TO_1": (0.0, 1.0),
+}
+# A complex value's counterpart has a last axis with its two parts. Only these operators know.
+_TAKE_COMPLEX = ("RFFT2D", "COMPLEX_ABS", "REAL", "IMAG", "RESHAPE", "SQUEEZE", "EXPAND_DIMS")
+
+
+@dataclass
+class Model:
+    """What the builders of all the graphs of one net share."""
+
+    subgraphs: Sequence[Graph] = ()
+    open_subgraphs: list[int] = field(default_factory=list)  # those being translated
+    inlined_nodes: int = 0
+    constants: dict[Value, Constant | None] = field(default_factory=dict)
+    quantisations: dict[Value, Quantisation | None] = field(default_factory=dict)
+    handles: dict[Value, str] = field(default_factory=dict)  # to the names of resource variables
+    fixed_variables: dict[str, Constant] = field(default_factory=dict)  # that no call assigns
+    # The input that takes each piece of state: a resource variable's name, or a variable tensor.
+    state: dict[str | Value, Value] = field(default_factory=dict)
+
+
+class TfliteBuilder(OnnxBuilder):
+    def __init__(
+        self, table: Table[Any], context: StageContext, name: str, parent: Self | None = None
+    ) -> None:
+        super().__init__(table, context, name, parent)
+        self.model: Model = parent.model if parent else Model()
+        # What each resource variable holds at this point of the graph.
+        self.variables: dict[str, Value] = dict(parent.variables) if parent else {}
+        self._real: dict[tuple[Value | Constant, Layout], Value] = {}
+
+    def key(self, node: Node) -> str:
+        return f"CUSTOM:{node.op}" if node.domain == CUSTOM else node.op
+
+    def check(self, node: Node) -> None:
+        for value in filter(None, [*node.inputs, *node.outputs]):
+            if str(value.dtype).startswith("complex"):
+                self.require(node.op in _TAKE_COMPLEX and value.const is None, "complex numbers")
+            self.require(value.dtype != "variant", "tensor lists")
+
+    # What is known of the source
+
+    def inputs(self, node: Node, count: int | None = None) -> list[Value]:
+        """Return the first `count` inputs of `node`, or all. None of them may be left out."""
+        values = [value for value in node.inputs[:count] if value]
+        self.require(values and len(values) == (count or len(node.inputs)), "an input is missing")
+        return values
+
+    def outputs(self, node: Node, count: int | None = None) -> list[Value]:
+        values = [value for value in node.outputs if value]
+        self.require(len(values) == (count or len(node.outputs)), "an output is missing")
+        return values
+
+    def shape(self, source: Value, rank: int | None = None) -> Shape:
+        shape = source.shape or ()
+        self.require(rank in (None, len(shape)), f"{source.name!r} does not have {rank} axes")
+        return shape
+
+    def rank(self, source: Value) -> int:
+        return len(self.shape(source))
+
+    def axis(self, axis: int, rank: int) -> int:
+        """Return `axis` counted from the front."""
+        self.require(-rank <= axis < rank, f"there is no axis {axis} among {rank}")
+        return axis % rank
+
+    def size(self, source: Value, axis: int) -> int:
+        """Return a size that must be fixed."""
+        size = self.shape(source)[self.axis(axis, self.rank(source))]
+        if not isinstance(size, int):
+            self.decline(f"{source.name!r} has free sizes; {FIX_SIZES}")
+        return size
+
+    def sizes(self, source: Value, axes: Sequence[int] | None = None) -> Indices:
+        """Return the sizes of some axes of `source`, or of all."""
+        shape, layout = self.shape(source), self.layout(source)
+        axes = range(len(shape)) if axes is None else axes
+        fixed = [size for axis in axes if isinstance(size := shape[axis], int)]
+        if len(fixed) == len(axes):
+            return int64(fixed)
+        places = int64([layouts.position(layout, axis) for axis in axes])
+        return self.op("Gather", self.op("Shape", self.get(source, layout)), places)
+
+    def quantisation(self, source: Value) -> Quantisation | None:
+        if source not in self.model.quantisations:
+            self.model.quantisations[source] = quantisation_of(source)
+        return self.model.quantisations[source]
+
+    def constant(self, source: Value) -> Constant | None:
+        if source not in self.model.constants:
+            self.model.constants[source] = constant_of(source)
+        return self.model.constants[source]
+
+    def array(self, source: Value, role: str) -> Array:
+        """Return a small operand that must be constant."""
+        return self.known(self.constant(source), f"the {role} must be constant").tensor.numpy()
+
+    def ints(self, source: Value, role: str) -> list[int]:
+        return [int(number) for number in self.array(source, role).ravel()]
+
+    def integer(self, source: Value, role: str) -> int:
+        numbers = self.ints(source, role)
+        self.require(len(numbers) == 1, f"the {role} must be one number")
+        return numbers[0]
+
+    def indices(self, source: Value) -> Indices:
+        """Return an integer operand as int64."""
+        if constant := self.constant(source):
+            return int64(constant.tensor.numpy())
+        value = self.get(source)
+        return value if source.dtype == "int64" else self.cast(value, "int64")
+
+    def real_type(self, source: Value) -> str:
+        return "float32" if self.quantisation(source) else str(source.dtype)
+
+    def number(self, number: float, like: Value) -> Array:
+        """Return a scalar of the type in which `like` is computed."""
+        return np.asarray(number).astype(dtypes.to_numpy(self.real_type(like)))
+
+    def custom_options(self, node: Node) -> bytes:
+        options: Tensor = self.known(node.attrs.get("custom_options"), "its options are missing")
+        return options.tobytes()
+
+    # Reading operands
+
+    def get(self, source: Value, layout: Layout = None) -> Value:
+        constant = self.constant(source)
+        if constant is None:
+            return super().get(source, layout)
+        if self.quantisation(source):
+            return self.const(constant.in_layout(layout).tensor, source.name)
+        return self.real(source, layout)
+
+    def real(self, source: Value, layout: Layout = None) -> Value:
+        """Return the numbers that `source` stands for."""
+        layout = layouts.normal(layout)
+        if constant := self.constant(source):
+            if (constant, layout) not in self._real:
+                self._real[constant, layout] = self.widen(constant.in_layout(layout), source.name)
+            return self._real[constant, layout]
+        value, quantisation = self.get(source, layout), self.quantisation(source)
+        if quantisation and (value, None) not in self._real:
+            self._real[value, None] = self.dequantize(value, quantisation.transposed(layout))
+        return self._real[value, None] if quantisation else value
+
+    def as_made(self, source: Value) -> tuple[Value, Layout]:
+        """Return the numbers of `source` in the layout that costs nothing, and that layout."""
+        layout = self.layout(source)
+        return self.real(source, layout), layout
+
+    def aligned(self, sources: Sequence[Value]) -> tuple[list[Value], Layout]:
+        """Return operands that broadcast or are joined, in the layout that most of them have."""
+        rank = max(map(self.rank, sources))
+        votes: dict[Layout, int] = {}
+        for source in sources:
+            if self.rank(source) == rank and not self.constant(source):
+                weight = len(layouts.long_axes(self.shape(source)))
+                votes[self.layout(source)] = votes.get(self.layout(source), 0) + weight
+        # On a tie, the layout that a convolution left is likely to suit the next one.
+        layout = max(votes, key=lambda layout: (votes[layout], layout is not None), default=None)
+        return [self._broadcast(source, layout) for source in sources], layout
+
+    def _broadcast(self, source: Value, layout: Layout) -> Value:
+        shape = self.shape(source)
+        if not layouts.long_axes(shape):
+            return self.as_made(source)[0]
+        if layout is None or len(shape) == len(layout) or self.constant(source):
+            return self.real(source, layout)
+        added = len(layout) - len(shape)
+        value, have = self.as_made(source)
+        for _ in range(added):
+            have = layouts.with_axis(have, 0)
+        value = self.op("Unsqueeze", value, int64(range(added)))
+        if have != layout:
+            value = self.permute(value, (1,) * added + shape, have, layout)
+        return self.rounded(value, source)
+
+    def rearrange(self, source: Value, value: Value, have: Layout, want: Layout) -> Value:
+        quantisation = self.quantisation(source)
+        if quantisation is None or quantisation.axis is not None:
+            return super().rearrange(source, value, have, want)
+        moved = super().rearrange(source, self.real(source, have), have, want)
+        return self.quantize(moved, quantisation)
+
+    # Recording results
+
+    def put_real(
+        self, source: Value, result: Value, layout: Layout = None, like: Value | None = None
+    ) -> None:
+        """Record the numbers that `source` stands for.
+
+        An operator that only moves elements copies the integers of its operand `like`, whatever
+        scale its result states.
+        """
+        if quantisation := self.quantisation(like or source):
+            result = self.quantize(result, quantisation.transposed(layout))
+        self.put(source, result, layout)
+
+    def put_copy(self, source: Value, original: Value) -> None:
+        """Record that `source` is the same as another value of the source."""
+        if original in self.model.handles:
+            self.model.handles[source] = self.model.handles[original]
+        elif constant := self.constant(original):
+            self.model.constants[source] = constant
+        else:
+            layout = self.layout(original)
+            self.put(source, self.op("Identity", self.get(original, layout)), layout)
+
+    def put_activated(self, node: Node, result: Value, layout: Layout = None) -> None:
+        """Record the result of `node`, after its fused activation."""
+        self.put_real(node.output, self.activated(node, result), layout)
+
+    def activated(self, node: Node, result: Value) -> Value:
+        name = node.attrs.get("fused_activation_function")
+        quantisation = self.quantisation(node.output)
+        if name is None or (
+            quantisation and name in CLIPS and quantisation.saturates_within(*CLIPS[name])
+        ):
+            return result
+        # Rounding first changes nothing, and leaves a group that runtimes can fuse.
+        return self.activation(name, self.rounded(result, node.output), node.output)
+
+    def activation(self, name: str | None, value: Value, like: Value) -> Value:
+        if name is None:
+            return value
+        if name == "TANH":
+            return self.op("Tanh", value)
+        if name == "RELU" and dtypes.is_float(self.real_type(like)):
+            return self.op("Relu", value)
+        low, high = self.known(CLIPS.get(name), f"the activation {name}")
+        upper = [self.number(high, like)] if high < math.inf else []
+        return self.op("Clip", value, self.number(low, like), *upper)
+
+    def rounded(self, value: Value, like: Value) -> Value:
+        """Return the nearest numbers that the source value `like` can hold."""
+        if quantisation := self.quantisation(like):
+            return self.dequantize(self.quantize(value, quantisation), quantisation)
+        return value
+
+
+TABLE: Table[TfliteBuilder] = Table()

@@ -1,0 +1,221 @@
+"""Recurrent layers, which keep their state in variable tensors from one call to the next.
+
+A sequence becomes a Scan over the cell. ONNX's own LSTM would not do: it cannot clip the cell's
+state, as nearly every converted Keras layer asks, and has no projection or normalisation.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import numpy as np
+
+from zooport.translate.onnx_builder import END, int64
+from zooport.translate.tflite_to_onnx.builder import TABLE, TfliteBuilder
+from zooport.translate.tflite_to_onnx.dense import bias_for, weights_for
+from zooport.translate.tflite_to_onnx.state import read_state
+from zooport_codecs.graph import Node, Value
+
+_TRANSPOSED = (1, 0)
+_NORM_EPSILON = 1e-8  # LiteRT's
+INTEGER_LSTM = "an integer LSTM computes its gates in float, and rounds only its state"
+
+
+class Cell(ABC):
+    """One direction of a layer. `projected` is the share of the input, for all steps at once."""
+
+    projected: Value
+    variables: list[Value]  # the hidden state first
+
+    @abstractmethod
+    def step(self, b: TfliteBuilder, projected: Value, state: Sequence[Value]) -> list[Value]:
+        """Return the state after one step."""
+
+
+class SimpleCell(Cell):
+    def __init__(self, b: TfliteBuilder, node: Node, x: Value, operands: Sequence[Value]) -> None:
+        weights, recurrent, bias, hidden = operands
+        product = b.op("MatMul", b.real(x), weights_for(b, x, weights, _TRANSPOSED))
+        self.projected = b.op("Add", product, b.real(bias))
+        self.variables = [hidden]
+        self._recurrent = weights_for(b, x, recurrent, _TRANSPOSED)
+        self._activation = node.attrs.get("fused_activation_function")
+
+    def step(self, b: TfliteBuilder, projected: Value, state: Sequence[Value]) -> list[Value]:
+        total = b.op("Add", projected, b.op("MatMul", state[0], self._recurrent))
+        return [b.activation(self._activation, total, self.variables[0])]
+
+
+class LstmCell(Cell):
+    """`operands` are TFLite's 17 weights and biases, the two states, and any four norms."""
+
+    def __init__(
+        self, b: TfliteBuilder, node: Node, x: Value, operands: Sequence[Value | None]
+    ) -> None:
+        def by_gate(gates: str, first: int) -> dict[str, Value]:
+            pairs = zip(gates, operands[first:], strict=False)
+            return {gate: value for gate, value in pairs if value}
+
+        def joined(weights: dict[str, Value]) -> Value:
+            parts = [weights_for(b, x, part, _TRANSPOSED) for part in weights.values()]
+            return b.op("Concat", *parts, axis=1)
+
+        weights, recurrent, biases = (by_gate("ifco", first) for first in (0, 4, 11))
+        self.variables = [value for value in operands[17:19] if value]
+        self._gates = "".join(weights)  # without "i", the input gate is what forgetting leaves
+        is_whole = self._gates in ("ifco", "fco") and len(self.variables) == 2
+        b.require(
+            is_whole and list(weights) == list(recurrent) == list(biases), "an input is missing"
+        )
+        b.require(not node.attrs.get("diagonal_recurrent_tensors"), "diagonal recurrent weights")
+        if b.quantisation(x):
+            b.warn(INTEGER_LSTM)
+        self._options = node.attrs
+        self._recurrent = joined(recurrent)
+        self._peepholes = {gate: weights_for(b, x, w) for gate, w in by_gate("ifo", 8).items()}
+        self._norms = {gate: b.real(norm) for gate, norm in by_gate("ifco", 19).items()}
+        self._biases = {gate: b.real(bias) for gate, bias in biases.items()}
+        self._projection = operands[15] and weights_for(b, x, operands[15], _TRANSPOSED)
+        self._projection_bias = operands[16] and b.real(operands[16])
+        self.projected = b.op("MatMul", b.real(x), joined(weights))
+        if not self._norms:  # otherwise the biases follow the normalisation
+            all_biases = b.op("Concat", *self._biases.values(), axis=0)
+            self.projected = b.op("Add", self.projected, all_biases)
+
+    def step(self, b: TfliteBuilder, projected: Value, state: Sequence[Value]) -> list[Value]:
+        hidden, cell = state
+        total = b.op("Add", projected, b.op("MatMul", hidden, self._recurrent))
+        count = len(self._gates)
+        parts = b.multi("Split", total, outputs=count, attrs={"axis": 1, "num_outputs": count})
+        sums = dict(zip(self._gates, parts, strict=True))
+
+        def gate(name: str, cell: Value) -> Value:
+            value = sums[name]
+            if name in self._peepholes:
+                value = b.op("Add", value, b.op("Mul", self._peepholes[name], cell))
+            if name in self._norms:
+                affine = self._norms[name], self._biases[name]
+                value = b.op("LayerNormalization", value, *affine, epsilon=_NORM_EPSILON)
+            return self._activate(b, value) if name == "c" else b.op("Sigmoid", value)
+
+        forget = gate("f", cell)
+        admit = gate("i", cell) if "i" in sums else b.op("Sub", np.float32(1), forget)
+        cell = b.op("Add", b.op("Mul", forget, cell), b.op("Mul", admit, gate("c", cell)))
+        cell = b.rounded(self._clip(b, cell, "cell_clip"), self.variables[1])
+        hidden = b.op("Mul", gate("o", cell), self._activate(b, cell))
+        if self._projection:
+            hidden = b.op("MatMul", hidden, self._projection)
+            if self._projection_bias:
+                hidden = b.op("Add", hidden, self._projection_bias)
+            hidden = self._clip(b, hidden, "proj_clip")
+        return [b.rounded(hidden, self.variables[0]), cell]
+
+    def _activate(self, b: TfliteBuilder, value: Value) -> Value:
+        name = self._options.get("fused_activation_function")
+        return b.activation(name, value, self.variables[0])
+
+    def _clip(self, b: TfliteBuilder, value: Value, option: str) -> Value:
+        limit = np.float32(self._options.get(option, 0))
+        return b.op("Clip", value, -limit, limit) if limit > 0 else value
+
+
+def _run_step(b: TfliteBuilder, cell: Cell) -> Value:
+    """Run `cell` once, and return its hidden state."""
+    state = cell.step(b, cell.projected, [read_state(b, variable) for variable in cell.variables])
+    for variable, value in zip(cell.variables, state, strict=True):
+        b.put_real(variable, value)
+    return state[0]
+
+
+def _run_sequence(b: TfliteBuilder, cell: Cell, time_axis: int, backwards: bool = False) -> Value:
+    """Run `cell` along `time_axis`, and return its hidden state after each step."""
+    body = b.nested(b.name_for("step"))
+    matrix = Value(body.name_for("result"), "float32", (None, None))
+    *state, projected = (
+        body.add_input(body.name_for("operand"), matrix.dtype, matrix.shape)
+        for _ in range(len(cell.variables) + 1)
+    )
+    state = cell.step(body, projected, state)
+    for value in (*state, state[0]):
+        body.add_output(value, matrix)
+    attrs = {"body": body.graph, "num_scan_inputs": 1}
+    for side in ("input", "output"):
+        attrs |= {f"scan_{side}_axes": [time_axis], f"scan_{side}_directions": [int(backwards)]}
+    initial = [read_state(b, variable) for variable in cell.variables]
+    *final, steps = b.multi("Scan", *initial, cell.projected, outputs=len(state) + 1, attrs=attrs)
+    for variable, value in zip(cell.variables, final, strict=True):
+        b.put_real(variable, value)
+    return steps
+
+
+def _time_axis(node: Node) -> int:
+    default = node.op == "BIDIRECTIONAL_SEQUENCE_LSTM"
+    return 0 if node.attrs.get("time_major", default) else 1
+
+
+def _put_both_directions(b: TfliteBuilder, node: Node, forward: Cell, backward: Cell) -> None:
+    axis = _time_axis(node)
+    results = [_run_sequence(b, forward, axis), _run_sequence(b, backward, axis, backwards=True)]
+    if node.attrs.get("merge_outputs"):
+        results = [b.op("Concat", *results, axis=2)]
+    for output, result in zip(b.outputs(node, len(results)), results, strict=True):
+        b.put_real(output, result)
+
+
+@TABLE.on("RNN|UNIDIRECTIONAL_SEQUENCE_RNN")
+def rnn(b: TfliteBuilder, node: Node) -> None:
+    x, *operands = b.inputs(node, 5)
+    cell = SimpleCell(b, node, x, operands)
+    result = _run_step(b, cell) if node.op == "RNN" else _run_sequence(b, cell, _time_axis(node))
+    b.put_real(node.output, result)
+
+
+@TABLE.on("BIDIRECTIONAL_SEQUENCE_RNN")
+def bidirectional_rnn(b: TfliteBuilder, node: Node) -> None:
+    x, *operands = b.inputs(node, 9)
+    b.require(not any(node.inputs[10:]), "auxiliary weights")
+    backward = SimpleCell(b, node, node.input(9) or x, operands[4:])
+    _put_both_directions(b, node, SimpleCell(b, node, x, operands[:4]), backward)
+
+
+@TABLE.on("LSTM|UNIDIRECTIONAL_SEQUENCE_LSTM")
+def lstm(b: TfliteBuilder, node: Node) -> None:
+    b.require("kernel_type" not in node.attrs, "the basic kernel")
+    cell = LstmCell(b, node, b.inputs(node, 1)[0], node.inputs[1:])
+    result = _run_step(b, cell) if node.op == "LSTM" else _run_sequence(b, cell, _time_axis(node))
+    b.put_real(node.output, result, like=cell.variables[0])
+
+
+@TABLE.on("BIDIRECTIONAL_SEQUENCE_LSTM")
+def bidirectional_lstm(b: TfliteBuilder, node: Node) -> None:
+    (x,), inputs = b.inputs(node, 1), node.inputs
+    b.require(not any(inputs[40:]), "auxiliary weights")
+    forward = LstmCell(b, node, x, [*inputs[1:18], *inputs[35:37]])
+    backward = LstmCell(b, node, node.input(39) or x, [*inputs[18:35], *inputs[37:39]])
+    _put_both_directions(b, node, forward, backward)
+
+
+@TABLE.on("SVDF")
+def svdf(b: TfliteBuilder, node: Node) -> None:
+    """Each filter remembers its last features, and weighs them by their age."""
+    x, feature_weights, time_weights = b.inputs(node, 3)
+    variable = b.known(node.input(4), "an input is missing")
+    filters, memory = b.size(time_weights, 0), b.size(time_weights, 1)
+    rank = node.attrs.get("rank", 0)
+    b.require(rank > 0 and filters % rank == 0, "the rank does not divide the filters")
+    features = b.op("Gemm", b.real(x), weights_for(b, x, feature_weights), transB=1)
+    older = b.slice(b.reshape(read_state(b, variable), [-1, filters, memory]), 2, 1, END)
+    history = b.op("Concat", older, b.op("Unsqueeze", features, int64([2])), axis=2)
+    b.put_real(variable, b.reshape(history, [-1, filters * memory]))
+
+    history = b.reshape(b.real(variable), [-1, filters, memory])
+    weighed = b.op("Mul", history, weights_for(b, x, time_weights))
+    by_unit = b.reshape(weighed, [-1, filters // rank, rank * memory])
+    result = b.op("ReduceSum", by_unit, int64([2]), keepdims=0)
+    if bias := bias_for(b, node.input(3), variable, time_weights):
+        result = b.op("Add", result, bias)
+    if b.quantisation(x):  # LiteRT's integer kernel applies no activation, whatever is stated
+        b.put_real(node.output, result)
+    else:
+        b.put_activated(node, result)

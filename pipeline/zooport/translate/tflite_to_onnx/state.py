@@ -1,0 +1,131 @@
+"""State that outlives a call, which becomes an input with a default and an output.
+
+TFLite has two kinds: the variable tensors of recurrent layers, and resource variables, which get
+their initial values from the subgraph of a CALL_ONCE.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from zooport.translate.qdq import Constant
+from zooport.translate.tflite_to_onnx.builder import TABLE, TfliteBuilder
+from zooport_codecs.graph import Graph, Node, Tensor, Value, derived, dtypes
+
+# What the subgraph of a CALL_ONCE may hold besides assignments. All of it gives constants.
+_FOLDED = ("VAR_HANDLE", "QUANTIZE", "DEQUANTIZE", "DENSIFY", "TRANSPOSE")
+
+
+def _filled(dtype: str, shape: Iterable[int], number: object) -> Tensor:
+    sizes = tuple(shape)
+    return derived.deferred(dtype, sizes, lambda: np.full(sizes, number, dtypes.to_numpy(dtype)))
+
+
+def read_state(b: TfliteBuilder, variable: Value) -> Value:
+    """Return the numbers in a recurrent layer's variable tensor, which start as zeros."""
+    b.require(variable.extras.get("is_variable"), "its state is not a variable")
+    b.require(len(b.model.open_subgraphs) == 0, "a recurrent layer inside a subgraph")
+    if variable not in b.model.state:
+        shape = [b.size(variable, axis) for axis in range(b.rank(variable))]
+        quantisation = b.quantisation(variable)
+        zero = quantisation.zeros if quantisation and variable.dtype == "int8" else 0
+        initial = _filled(str(variable.dtype), shape, zero)
+        b.model.state[variable] = b.add_state_input(variable.name or "state", initial)
+        b.put(variable, b.model.state[variable])
+    return b.real(variable)
+
+
+def add_state_outputs(b: TfliteBuilder) -> list[tuple[Value, Value]]:
+    """Add an output for each piece of state, and return it with its input."""
+    pairs = []
+    for key, state_input in b.model.state.items():
+        final = b.variables[key] if isinstance(key, str) else b.get(key)
+        b.add_output(final, Value(f"{state_input.name}_next", state_input.dtype, state_input.shape))
+        pairs.append((state_input, b.graph.outputs[-1]))
+    return pairs
+
+
+def _variable_name(handle: Node) -> str:
+    parts = [handle.attrs.get("container"), handle.attrs.get("shared_name")]
+    return "/".join(filter(None, parts)) or "variable"
+
+
+def _variable(b: TfliteBuilder, handle: Value) -> str:
+    return b.known(b.model.handles.get(handle), "it is not known which variable is meant")
+
+
+def _may_assign(graphs: Iterable[Graph], name: str) -> bool:
+    for graph in graphs:
+        for node in graph.nodes:
+            if node.op == "ASSIGN_VARIABLE" and (handle := node.input(0)):
+                maker = handle.producer
+                if maker is None or maker.op != "VAR_HANDLE" or _variable_name(maker) == name:
+                    return True
+    return False
+
+
+@TABLE.on("CALL_ONCE")
+def call_once(b: TfliteBuilder, node: Node) -> None:
+    b.require(len(b.model.open_subgraphs) == 0, "inside a subgraph")
+    index = node.attrs.get("init_subgraph_index", 0)
+    b.require(0 <= index < len(b.model.subgraphs), f"there is no subgraph {index}")
+    start = b.model.subgraphs[index]
+    others = [graph for graph in b.model.subgraphs if graph is not start]
+    for name, initial in _initial_values(b, start).items():
+        constant = b.known(b.constant(initial), f"the initial value of {name!r} is computed")
+        if not _may_assign(others, name):
+            b.model.fixed_variables[name] = constant
+        elif name not in b.model.state:
+            is_stored = constant.tensor.dtype == initial.dtype
+            tensor = constant.tensor if is_stored else constant.numbers()
+            b.model.state[name] = b.variables[name] = b.add_state_input(name, tensor)
+
+
+def _initial_values(b: TfliteBuilder, graph: Graph) -> dict[str, Value]:
+    values = {}
+    for node in graph.nodes:
+        if node.op == "ASSIGN_VARIABLE":
+            handle, value = b.inputs(node, 2)
+            values[_variable(b, handle)] = value
+        elif node.op == "FILL":
+            shape, number = b.inputs(node, 2)
+            dtype = str(node.output.dtype)
+            tensor = _filled(dtype, b.ints(shape, "shape"), b.array(number, "initial value"))
+            b.model.constants[node.output] = Constant(tensor, dtype)
+        elif node.op in _FOLDED:
+            b.translate([node])
+        else:
+            b.obstacles.add(b.key(node), "in the subgraph of CALL_ONCE")
+    return values
+
+
+@TABLE.on("VAR_HANDLE")
+def var_handle(b: TfliteBuilder, node: Node) -> None:
+    b.model.handles[node.output] = _variable_name(node)
+
+
+@TABLE.on("READ_VARIABLE")
+def read_variable(b: TfliteBuilder, node: Node) -> None:
+    name = _variable(b, *b.inputs(node, 1))
+    if name in b.model.fixed_variables:
+        b.model.constants[node.output] = b.model.fixed_variables[name]
+    else:
+        value = b.known(b.variables.get(name), f"{name!r} has no initial value")
+        b.put(node.output, b.op("Identity", value))
+
+
+@TABLE.on("ASSIGN_VARIABLE")
+def assign_variable(b: TfliteBuilder, node: Node) -> None:
+    handle, source = b.inputs(node, 2)
+    name = _variable(b, handle)
+    if state_input := b.model.state.get(name):
+        before, after = b.shape(state_input), b.shape(source)
+        if before != after:  # the state may grow from call to call
+            pairs = zip(before, after, strict=False)
+            sizes = tuple(old if old == new else None for old, new in pairs)
+            state_input.shape = sizes if len(before) == len(after) else None
+    else:
+        b.require(b.parent is None, f"{name!r} has no initial value")
+    b.variables[name] = b.get(source)
