@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import partial
 from typing import NamedTuple
 
 from zooport_codecs.formats.onnx import attributes, tensors, types
+from zooport_codecs.formats.onnx.inferred import read_by_inference
 from zooport_codecs.formats.onnx.messages import MessageWriter
 from zooport_codecs.formats.onnx.protos import (
     FunctionProto,
@@ -30,8 +31,11 @@ class Skeleton(NamedTuple):
 
 
 def to_proto(net: Net, large_bytes: float = LARGE_BYTES) -> Skeleton:
-    """Encode `net`, which has no composites, setting aside tensors of more than `large_bytes`."""
-    encoder = Encoder(net.extras.get("ir_version", 0), large_bytes)
+    """Encode `net`, which has no composites, setting aside tensors of more than `large_bytes`.
+
+    Operands that shape inference reads stay in the model, whatever their size.
+    """
+    encoder = Encoder(net.extras.get("ir_version", 0), large_bytes, read_by_inference(net))
     model = ModelProto()
     encoder.messages.fill(model, net.extras)
     model.graph.SetInParent()
@@ -42,7 +46,10 @@ def to_proto(net: Net, large_bytes: float = LARGE_BYTES) -> Skeleton:
 
 
 class Encoder:
-    def __init__(self, ir_version: int, large_bytes: float = LARGE_BYTES) -> None:
+    def __init__(
+        self, ir_version: int, large_bytes: float = LARGE_BYTES, inline: Collection[Tensor] = ()
+    ) -> None:
+        self._inline = inline
         self._initializers_are_inputs = 0 < ir_version < 4
         self._large_bytes = large_bytes
         self.messages = MessageWriter(partial(self._tensor, movable=False))
@@ -54,7 +61,8 @@ class Encoder:
     def _tensor(self, proto: TensorProto, tensor: Tensor, movable: bool) -> None:
         proto.dims.extend(tensor.shape)
         proto.data_type = tensors.CODES[tensor.dtype]
-        if tensor.nbytes <= self._large_bytes or isinstance(tensor, StringTensor):
+        is_small = tensor.nbytes <= self._large_bytes
+        if is_small or tensor in self._inline or isinstance(tensor, StringTensor):
             tensors.write_embedded(proto, tensor)
         else:
             tensors.point_to(proto, f"#{len(self.tensors)}")

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import compress
+from itertools import compress, islice
+from typing import TypeVar
 
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.base import EncodeOptions, Files, Piece, size_of
@@ -25,6 +26,7 @@ _NODE, _RAW_DATA = 1, 9
 _DATA_FIELDS = {4, 5, 7, _RAW_DATA, 10, 11}
 _FIXED_WIDTH_FIELDS = ("float_data", "double_data")
 _IN_MAIN_FILE = "\0"  # a location that no real file can have
+_M = TypeVar("_M", bound=Message)
 
 
 def read_model(source: Source) -> Net:
@@ -32,15 +34,19 @@ def read_model(source: Source) -> Net:
     pieces = wire.rewrite_tensors(reader, _is_large, partial(_leave_data_behind, reader))
     if size_of(pieces) > MAX_MESSAGE_BYTES:
         raise ModelError("the model is larger than 2 GB even without its weights")
-    try:
-        model = ModelProto.FromString(b"".join(pieces))  # type: ignore[arg-type]
-    except DecodeError as error:
-        raise ModelError(f"not an ONNX model, or nested too deeply: {error}") from None
+    model = _parse(ModelProto, b"".join(pieces))  # type: ignore[arg-type]
     if not model.HasField("graph"):
         raise ModelError("the file is truncated, or is not an ONNX model: it has no graph")
     if model.ir_version >= 3 and not model.opset_import:
         raise ModelError("the file is truncated or incomplete: it imports no operator set")
     return from_proto(model, partial(_external, source))
+
+
+def _parse(kind: type[_M], data: bytes) -> _M:
+    try:
+        return kind.FromString(data)
+    except DecodeError as error:
+        raise ModelError(f"not an ONNX model, or nested too deeply: {error}") from None
 
 
 def _is_large(field: wire.Field) -> bool:
@@ -49,23 +55,25 @@ def _is_large(field: wire.Field) -> bool:
 
 
 def _leave_data_behind(reader: wire.Reader, tensor: wire.Field) -> list[Piece]:
-    """The tensor's message, with a pointer in place of its elements."""
-    data: list[wire.Field] = []
-    for field in reader.fields(tensor.start, tensor.stop):
-        if field.number in _DATA_FIELDS and field.stop > field.start:
-            data.append(field)
-            if len(data) > 1:
-                break
-    if len(data) != 1 or not data[0].delimited:  # strings, or numbers that are not packed
+    """Return the tensor's message, with a pointer in place of its elements if they are in one run.
+
+    Any other spelling is left whole, for the protobuf library to make sense of.
+    """
+    fields = reader.fields(tensor.start, tensor.stop)
+    data = list(islice((field for field in fields if field.number in _DATA_FIELDS), 2))
+    if len(data) != 1 or not data[0].delimited or data[0].start == data[0].stop:
         return [reader.read(tensor.start, tensor.stop - tensor.start)]
     (field,) = data
-    before = reader.read(tensor.start, field.head - tensor.start)
-    after = reader.read(field.stop, tensor.stop - field.stop) if tensor.stop > field.stop else b""
+    rest = reader.read(tensor.start, field.head - tensor.start)
+    if tensor.stop > field.stop:
+        rest += reader.read(field.stop, tensor.stop - field.stop)
+    if _parse(TensorProto, rest).data_location == TensorProto.EXTERNAL:
+        return [rest]  # loaders ignore the data that is left in such a tensor
     pointer = TensorProto()
     span = {"offset": field.start, "length": field.stop - field.start, "field": field.number}
     tensors.point_to(pointer, _IN_MAIN_FILE, **span)
-    # First, so that real external data, which takes precedence over `raw_data`, overrides it.
-    return [pointer.SerializeToString() + before + after]
+    # The pointer goes last, to override `data_location = DEFAULT` and any leftover keys.
+    return [rest + pointer.SerializeToString()]
 
 
 def _external(source: Source, keys: dict[str, str], dtype: str, shape: Sequence[int]) -> Tensor:

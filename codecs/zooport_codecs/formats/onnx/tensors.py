@@ -55,7 +55,8 @@ def read_embedded(proto: TensorProto, dtype: str, shape: Sequence[int]) -> Tenso
     if dtype == dtypes.STRING:
         return StringTensor(list(proto.string_data), shape)
     field = typed_field(dtype)
-    if proto.HasField("raw_data") and (proto.raw_data or not getattr(proto, field)):
+    # Some writers leave an empty `raw_data` beside the field that holds the elements.
+    if proto.raw_data or (proto.HasField("raw_data") and (0 in shape or not getattr(proto, field))):
         return packing.unpacked(ArrayTensor.of_bytes(proto.raw_data), dtype, shape)
     if field in ("float_data", "double_data"):
         return packing.unpacked(ArrayTensor.of_bytes(_payload(proto, field)), dtype, shape)

@@ -5,6 +5,7 @@ On a 328 MB model this reads in 44 MB of memory, where `onnx.load` takes 669 MB.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -27,6 +28,8 @@ _PATHS = {
     "attribute": {5: "tensor", 6: "graph", 10: "tensor", 11: "graph", 22: "sparse", 23: "sparse"},
     "sparse": {1: "tensor", 2: "tensor"},
 }
+# Those that hold a single tensor. If one comes several times, protobuf merges its parts.
+_SINGULAR = {"attribute": (5, 22), "sparse": (1, 2)}
 
 
 @dataclass(slots=True)
@@ -123,6 +126,10 @@ def rewrite_tensors(
             raise ModelError(f"messages are nested more than {MAX_DEPTH} deep")
         pieces: list[Piece] = []
         copied, paths = start, _PATHS[kind]
+        if kind in _SINGULAR:
+            counts = Counter(field.number for field in reader.fields(start, stop))
+            if any(counts[number] > 1 for number in _SINGULAR[kind]):
+                return [reader.read(start, stop - start)]  # no part alone says where the data is
         for field in reader.fields(start, stop):
             inner = paths.get(field.number)
             if inner is None or not field.delimited or not wanted(field):
