@@ -10,7 +10,8 @@ from tests.support.nets import document_text, mutations, through_document
 from zooport.passes.sima import PASSES
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats import read_net, write_net
-from zooport_codecs.formats.sima import FORMAT, archive, yamltext
+from zooport_codecs.formats.containers import archive
+from zooport_codecs.formats.sima import FORMAT, yamltext
 
 TEXT, ARRAYS = s.text(s.envelope(s.sample())), s.npz(s.weights())
 CONSTANT = s.net(s.node("c", "constant", [], {"data": "np_arr_0"}))

@@ -85,14 +85,14 @@ def test_a_truncated_zip_is_refused(tmp_path):
         read_net(path)
 
 
-def test_without_the_extra_a_file_is_recognised_and_the_install_command_given(tmp_path):
+def test_without_the_extra_a_file_is_recognised_and_read(tmp_path):
     path = write_sample(tmp_path).rename(tmp_path / "model.bin")
     script = (
         "import sys; sys.modules['ai_edge_litert'] = None\n"
-        "from zooport_codecs.formats import read_net; read_net(sys.argv[1])"
+        "from zooport_codecs.formats import read_net; print(read_net(sys.argv[1]).format)"
     )
     done = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True)
-    assert "TFLite support needs ai_edge_litert: run `pip install '.[tflite]'`" in done.stderr
+    assert done.stdout == "tflite\n", done.stderr
 
 
 def survives(data, count, folder, seed=0):

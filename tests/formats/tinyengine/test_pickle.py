@@ -7,6 +7,7 @@ import pytest
 from tests.support.nets import mutations
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats import Source
+from zooport_codecs.formats.containers import pickles
 from zooport_codecs.formats.output import stream
 from zooport_codecs.formats.tinyengine import unpickle
 from zooport_codecs.formats.tinyengine.repickle import write_params
@@ -72,7 +73,8 @@ def test_a_pickle_is_never_run(protocol, read, tmp_path):
     [
         (pickle.dumps({"a": np.load}), "'numpy.load', which is not allowed"),
         (pickle.dumps({"a": np.array(["text"])}), "element type 'U4'"),
-        (pickle.dumps({"a": np.array([None])}), "the opcode"),
+        (pickle.dumps({"a": np.array([None])}), "'a' is not an array"),
+        (pickle.dumps({"a": 1}, 0), "the opcode"),
         (pickle.dumps({"a": 1}), "'a' is not an array"),
         (pickle.dumps((1, 2)), "does not hold a dict"),
         (pickle.dumps(CONTENTS["sizes"])[:-1000], "truncated"),
@@ -88,7 +90,7 @@ def test_a_pickle_is_never_run(protocol, read, tmp_path):
     ids=lambda item: item if isinstance(item, str) else "",
 )
 def test_anything_else_is_refused(data, cause, read, monkeypatch):
-    monkeypatch.setattr(unpickle, "MAX_OPCODES", 4000)
+    monkeypatch.setattr(pickles, "MAX_OPCODES", 4000)
     with pytest.raises(ModelError, match=cause):
         read(data)
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.base import Files
+from zooport_codecs.formats.containers.archive import Archive, Zipped
 from zooport_codecs.formats.sima import npz, references, yamltext
-from zooport_codecs.formats.sima.archive import Archive, Zipped
 from zooport_codecs.formats.sima.decode import decode_net
 from zooport_codecs.formats.sima.encode import encode_net
 from zooport_codecs.formats.sima.layout import Layout

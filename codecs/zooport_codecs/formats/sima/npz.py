@@ -6,13 +6,14 @@ from collections.abc import Iterable
 
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.base import Piece
+from zooport_codecs.formats.containers.archive import Archive, Zipped
+from zooport_codecs.formats.containers.byte_ranges import Window
 from zooport_codecs.formats.ndarray import (
     MAX_NPY_HEADER_BYTES,
     ndarray_tensor,
     npy_header,
     read_npy_header,
 )
-from zooport_codecs.formats.sima.archive import Archive, Window, Zipped
 from zooport_codecs.graph import Tensor, dtypes
 
 _VOIDS = {"bfloat16": "V2", "int4": "V1"}

@@ -13,6 +13,7 @@ import zipfile
 
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.base import Piece
+from zooport_codecs.formats.containers.byte_ranges import TensorFile
 from zooport_codecs.formats.source import SourceFile
 from zooport_codecs.formats.tflite.schema import Fields
 from zooport_codecs.graph import ArrayTensor
@@ -40,7 +41,7 @@ def read_appendix(file: SourceFile, start: int, warnings: list[str]) -> Fields:
 
 def _read_zip(file: SourceFile, start: int) -> tuple[int, Fields] | None:
     try:
-        with zipfile.ZipFile(file.path) as archive:
+        with zipfile.ZipFile(TensorFile(file.span(0, file.size))) as archive:
             first = min([archive.start_dir, *(info.header_offset for info in archive.filelist)])
             if first < start:  # a zip inside a buffer, or something that looks like one
                 return None

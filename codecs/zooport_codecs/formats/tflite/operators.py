@@ -16,7 +16,7 @@ from zooport_codecs.formats.tflite.schema import Fields, merge
 from zooport_codecs.formats.tflite.tensors import Numbering
 from zooport_codecs.graph import Node
 
-UNKNOWN = "BUILTIN_"  # followed by its number, an operator that is newer than the bindings
+UNKNOWN = "BUILTIN_"  # followed by its number, an operator that is newer than our schema
 
 _Key: TypeAlias = tuple[str, str, int | str | None]
 _UNIONS = {"builtin_options": "BuiltinOptions", "builtin_options_2": "BuiltinOptions2"}

@@ -1,17 +1,15 @@
-"""The TFLite schema, learnt from the generated bindings of `ai-edge-litert`.
-
-The wheel has no `.fbs` file, but its functions tell a stand-in for the builder each field's slot,
-type and default. So a newer wheel brings its new operators along with no change here.
-"""
+"""TFLite's schema, expanded from our tables of facts into what the reader and writer look up."""
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Literal, TypeAlias
 
-from zooport_codecs.errors import ModelError, import_extra
+from zooport_codecs.errors import ErrorKind, ModelError
+from zooport_codecs.formats.tflite.schema_enums import ENUMS, UNSIGNED
+from zooport_codecs.formats.tflite.schema_tables import TABLES
+from zooport_codecs.graph import dtypes
 
 # A table as plain data. Absent fields and scalars at their defaults are left out.
 Fields: TypeAlias = dict[str, Any]
@@ -27,64 +25,49 @@ class Field:
     enum: str = ""
 
 
-# The bindings leave these out, but files from older converters have them.
-_DEPRECATED = {
-    "ResizeBilinearOptions": [
-        Field("new_height", 0, "scalar", "int32"),
-        Field("new_width", 1, "scalar", "int32"),
-    ],
-    "SignatureDef": [Field("deprecated_tag", 3, "string")],
-}
-# The bindings do not say which enum a one-byte field holds. Those not listed stay numbers.
-_ENUMS = {
-    "ActivationFunctionType": "fused_activation_function",
-    "BuiltinOptions": "builtin_options_type",
-    "BuiltinOptions2": "builtin_options_2_type",
-    "CombinerType": "combiner",
-    "DimensionType": "DimensionMetadata.format",
-    "FullyConnectedOptionsWeightsFormat": "weights_format",
-    "LSHProjectionType": "LSHProjectionOptions.type",
-    "LSTMKernelType": "kernel_type",
-    "MirrorPadMode": "MirrorPadOptions.mode",
-    "Padding": "padding",
-    "QuantizationDetails": "details_type",
-    "RngAlgorithm": "algorithm",
-    "SparseIndexVector": "array_segments_type array_indices_type",
-    "TensorType": "Tensor.type VariantSubType.type quantized_bias_type in_data_type out_data_type "
-    "output_type out_type idx_out_type key_dtype value_dtype",
-}
-_ENUM_OF = {field: enum for enum, names in _ENUMS.items() for field in names.split()}
-
-
-@cache
-def bindings() -> Any:
-    return import_extra("ai_edge_litert.schema_py_generated", "tflite", "TFLite support")
-
-
 @cache
 def numbers(enum: str) -> dict[str, int]:
-    members = vars(getattr(bindings(), enum))
-    return {name: number for name, number in members.items() if not name.startswith("_")}
+    return {name: number for number, name in names(enum).items()}
 
 
 def number(enum: str, name: str) -> int:
     if name not in numbers(enum):
-        raise ModelError(f"the installed ai-edge-litert knows no {enum} {name}; upgrade it")
+        raise unknown(f"{enum} {name}")
     return numbers(enum)[name]
 
 
 @cache
 def names(enum: str) -> dict[int, str]:
-    return {number: name for name, number in numbers(enum).items()}
+    return dict(enumerate(ENUMS[enum].split()))
+
+
+def unknown(what: str) -> ModelError:
+    """Return the error for a net that uses something that is not in the schema."""
+    return ModelError(f"this zooport knows no {what}; upgrade it", kind=ErrorKind.UNKNOWN_VERSION)
 
 
 @cache
 def fields_of(table: str) -> dict[int, Field]:
-    """The fields of a table by slot, in order."""
-    attributes = vars(getattr(bindings(), f"{table}T")())
-    found = [_probe(table, name[0].upper() + name[1:]) for name in attributes]
-    found += _DEPRECATED.get(table, ())
-    return {field.slot: field for field in sorted(found, key=lambda field: field.slot)}
+    """Return the fields of a table by slot, in order."""
+    return {slot: _field(slot, word) for slot, word in enumerate(TABLES.get(table, "").split())}
+
+
+def _field(slot: int, word: str) -> Field:
+    declaration, _, default = word.partition("=")
+    name, _, kind = declaration.partition(":")
+    if kind == "string":
+        return Field(name, slot, "string")
+    if kind == "union":
+        return Field(name, slot, "union")
+    if kind.endswith("[]"):
+        element = kind.removesuffix("[]")
+        return Field(name, slot, "vector" if element in dtypes.NATIVE else "tables", element)
+    if kind in ENUMS:
+        dtype = "uint8" if kind in UNSIGNED else "int8"
+        return Field(name, slot, "scalar", dtype, int(default or 0), kind)
+    if kind and kind not in dtypes.NATIVE:
+        return Field(name, slot, "table", kind)
+    return Field(name, slot, "scalar", kind or "int32", int(default or 0))
 
 
 def take(fields: Fields, name: str, empty: Any) -> Any:
@@ -98,44 +81,3 @@ def take(fields: Fields, name: str, empty: Any) -> Any:
 def merge(held: Fields, extras: Fields) -> Fields:
     """The inverse of `take`: what the graph holds, and the fields that were left over."""
     return {**held, **extras, **{name: value for name, value in held.items() if value}}
-
-
-class _Spy:
-    """Stands in for a builder or a table, and notes the calls that it gets."""
-
-    Pos = 0
-    Bytes = b""
-
-    def __init__(self) -> None:
-        self.calls: dict[str, tuple[Any, ...]] = {}
-
-    def __getattr__(self, method: str) -> Any:
-        def note(*args: Any) -> int:
-            self.calls[method] = args
-            return 4  # as an offset, this says that the field is present
-
-        return note
-
-
-def _probe(table: str, camel: str) -> Field:
-    name = re.sub(r"(?<=.)(?=[A-Z])|(?<=Options)(?=2)", "_", camel).lower()
-    builder, tab = _Spy(), _Spy()
-    getattr(bindings(), f"{table}Add{camel}")(builder, 0)
-    ((method, (slot, _, default)),) = builder.calls.items()
-    if method != "PrependUOffsetTRelativeSlot":
-        dtype = method.removeprefix("Prepend").removesuffix("Slot").lower()
-        enum = _ENUM_OF.get(f"{table}.{name}") or _ENUM_OF.get(name, "")
-        return Field(name, slot, "scalar", dtype, default, enum if dtype.endswith("int8") else "")
-    accessor = getattr(bindings(), table)()
-    accessor._tab = tab
-    if hasattr(accessor, f"{camel}AsNumpy"):
-        getattr(accessor, f"{camel}AsNumpy")()
-        return Field(name, slot, "vector", tab.calls["GetVectorAsNumpy"][0].name)
-    if hasattr(accessor, f"{camel}Length"):
-        return Field(name, slot, "tables", type(getattr(accessor, camel)(0)).__name__)
-    result = getattr(accessor, camel)()
-    if "String" in tab.calls:
-        return Field(name, slot, "string")
-    if "Union" in tab.calls:
-        return Field(name, slot, "union")
-    return Field(name, slot, "table", type(result).__name__)

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.tflite.buffers import BufferTable, Constants, content, item
-from zooport_codecs.formats.tflite.reader import newer_than_bindings
+from zooport_codecs.formats.tflite.reader import newer_than_schema
 from zooport_codecs.formats.tflite.schema import Fields, merge, take
 from zooport_codecs.graph import Graph, Tensor, Value
 from zooport_codecs.graph.tensor import MAX_RANK
@@ -25,7 +25,7 @@ _BY_TENSOR = ("BlockwiseQuantization", "MultiAxisQuantization")
 def decode_tensor(fields: Fields, constants: Constants, warnings: list[str]) -> Value:
     type_name = fields.pop("type", "FLOAT32")
     if not isinstance(type_name, str):
-        raise newer_than_bindings(f"the tensor type {type_name}")
+        raise newer_than_schema(f"the tensor type {type_name}")
     name, dtype, sizes = take(fields, "name", ""), type_name.lower(), fields.pop("shape", None)
     if len(sizes or ()) > MAX_RANK:
         raise ModelError(f"the tensor {name!r} has {len(sizes)} axes; the limit is {MAX_RANK}")

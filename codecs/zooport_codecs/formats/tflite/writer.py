@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from zooport_codecs.errors import ModelError
+from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats.base import Piece
 from zooport_codecs.formats.tflite import schema
 from zooport_codecs.formats.tflite.schema import Field, Fields
@@ -35,7 +35,7 @@ class Layout:
 
 
 class TooLargeError(ModelError):
-    pass
+    kind = ErrorKind.OVER_LIMIT
 
 
 def lay_out(table: str, fields: Fields, identifier: bytes, limit: int) -> Layout:
@@ -77,7 +77,7 @@ class _Writer:
     def table(self, table: str, fields: Fields) -> int:
         known = schema.fields_of(table).values()
         if unknown := fields.keys() - {field.name for field in known}:
-            raise ModelError(f"the installed ai-edge-litert knows no {table}.{min(unknown)}")
+            raise schema.unknown(f"{table}.{min(unknown)}")
         cells = [(f, _cell(f, fields[f.name])) for f in known if fields.get(f.name) is not None]
         cells.sort(key=lambda pair: -len(pair[1]))  # widest first, so that all are aligned
         offsets = [0] * max((field.slot + 1 for field, _ in cells), default=0)

@@ -10,12 +10,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from zooport_codecs.errors import ModelError
+from zooport_codecs.formats.containers.flatbuffer import MisfitError, RangeError
 from zooport_codecs.formats.source import Source
 from zooport_codecs.formats.tosa import versions
 from zooport_codecs.formats.tosa.layout import layout
 from zooport_codecs.formats.tosa.layout_checks import blocks, check_signs, check_structure, label
 from zooport_codecs.formats.tosa.versions import ORDER, PUBLISHED, RANK, describe, since
-from zooport_codecs.formats.tosa.wire import IDENTIFIER, MisfitError, RangeError, Reader, Record
+from zooport_codecs.formats.tosa.wire import IDENTIFIER, Reader, Record
 
 
 class Identity(NamedTuple):

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from zooport_codecs.formats.containers.flatbuffer import MisfitError
 from zooport_codecs.formats.tosa.changes import QUANT_INFO_OF
 from zooport_codecs.formats.tosa.layout import NONE, Layout
 from zooport_codecs.formats.tosa.versions import since
-from zooport_codecs.formats.tosa.wire import MisfitError, Record
+from zooport_codecs.formats.tosa.wire import Record
 
 _VARIABLE_ACCESS = {("IDENTITY", "VARIABLE_READ"), ("IDENTITY", "VARIABLE_WRITE")}
 _SHAPE_OPERANDS = {"PAD": 1, "RESHAPE": 1, "SLICE": 2, "TILE": 1}  # from 0.90

@@ -1,8 +1,7 @@
 """Between a flatbuffer and records: dicts of the fields that are present, by name.
 
 Enums and the tags of unions are names, and byte vectors are lazy tensors. Writing uses the builder
-of the `flatbuffers` runtime. Reading cannot use its tables, which check no bounds, accept unknown
-slots, and need the whole file in memory.
+of the `flatbuffers` runtime.
 """
 
 from __future__ import annotations
@@ -13,9 +12,9 @@ from typing import Any, TypeAlias
 import flatbuffers
 import numpy as np
 
-from zooport_codecs.errors import ModelError
+from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats.base import Piece, size_of
-from zooport_codecs.formats.overlap import Overlap
+from zooport_codecs.formats.containers.flatbuffer import UINT, Flatbuffer, MisfitError
 from zooport_codecs.formats.source import SourceFile
 from zooport_codecs.formats.tosa.changes import UNIONS
 from zooport_codecs.formats.tosa.layout import NONE, Field, Layout
@@ -34,58 +33,49 @@ MAX_RECORD_BYTES = 256 << 20
 
 _TABLE_COST, _ELEMENT_COST = 200, 32  # about the bytes that each takes in Python
 _SMALL_BYTES = 1024
-_PAGE_BYTES, _PAGES_KEPT = 16 << 10, 1024
 _CODES = {"bool": "?", "int16": "h", "int32": "i", "uint32": "I", "uint64": "Q", "float32": "f"}
 _SCALARS = {kind: struct.Struct(f"<{code}") for kind, code in (_CODES | {"tag": "B"}).items()}
-_INT, _UINT, _USHORT = _SCALARS["int32"], _SCALARS["uint32"], struct.Struct("<H")
-
-
-class MisfitError(ModelError):
-    """The file is not in the layout that it was tried in."""
-
-
-class RangeError(MisfitError):
-    """An offset leads nowhere, which is more often damage than another layout."""
 
 
 class Reader:
     """Reads one file in any number of layouts, and its weights in none."""
 
     def __init__(self, file: SourceFile) -> None:
-        self.progress = 0  # of the last `read`, even if it failed
-        self._file = file
-        self._limit = min(MAX_EXPANSION * file.size + (1 << 20), MAX_RECORD_BYTES)
-        self._overlap = Overlap(file)
-        self._pages: dict[int, bytes] = {}
-        self._vtables: dict[int, list[tuple[int, int]]] = {}
+        budget = min(MAX_EXPANSION * file.size + (1 << 20), MAX_RECORD_BYTES)
+        self._buffer = Flatbuffer(file, budget, vtable_cost=_ELEMENT_COST)
         self._leaves: dict[tuple[int, str, bool], tuple[Any, int]] = {}
 
+    @property
+    def progress(self) -> int:
+        """How far the last `read` came, even if it failed."""
+        return self._buffer.spent
+
     def read(self, layout: Layout) -> Record:
-        self.progress, self._vtables, self._overlap = 0, {}, Overlap(self._file)
-        return self._table(layout, "Graph", self._follow(0))
+        self._buffer.restart()
+        return self._table(layout, "Graph", self._buffer.follow(0))
 
     def version(self, layout: Layout) -> Record:
-        """The `Version` table, which is the same in every layout."""
-        root = self._follow(0)
-        offset = dict(self._slots(root)).get(0)
-        return self._table(layout, "Version", self._follow(root + offset)) if offset else {}
+        """Return the `Version` table, which is the same in every layout."""
+        root = self._buffer.follow(0)
+        offset = dict(self._buffer.slots(root)).get(0)
+        return self._table(layout, "Version", self._buffer.follow(root + offset)) if offset else {}
 
     def _table(self, layout: Layout, table: str, at: int) -> Record:
-        self._spend(_TABLE_COST)
+        buffer = self._buffer
+        buffer.spend(_TABLE_COST)
         fields = layout.tables[table]
         record: Record = {}
-        for slot, offset in self._slots(at):
+        for slot, offset in buffer.slots(at):
             if slot >= len(fields):
                 raise MisfitError(f"a table of type {table} has an unknown field in slot {slot}")
             name, kind, is_vector = fields[slot]
             if kind == "tag":
-                record[name] = _member(
-                    layout, fields[slot + 1].type, self._bytes(at + offset, 1)[0]
-                )
+                tag = buffer.read(at + offset, 1)[0]
+                record[name] = _member(layout, fields[slot + 1].type, tag)
             elif kind == "string" or (is_vector and kind in _CODES):
                 record[name] = self._leaf(layout, kind, is_vector, at + offset)
             elif is_vector:
-                record[name] = self._vector(layout, kind, self._follow(at + offset))
+                record[name] = self._vector(layout, kind, buffer.follow(at + offset))
             elif kind not in UNIONS:
                 record[name] = self._item(layout, kind, at + offset)
             elif (member := record.get(f"{name}_type", NONE)) != NONE:
@@ -93,100 +83,55 @@ class Reader:
         return record
 
     def _leaf(self, layout: Layout, kind: str, is_vector: bool, at: int) -> Any:
-        """Text or numbers, which are the same in every layout and so are read only once."""
+        """Return text or numbers, which are the same in every layout and so are read only once."""
         if (known := self._leaves.get((at, kind, is_vector))) is not None:
-            self._spend(known[1])
+            self._buffer.spend(known[1])
             return known[0]
         before = self.progress
-        leaf = (
-            self._vector(layout, kind, self._follow(at))
-            if is_vector
-            else self._item(layout, kind, at)
-        )
+        if is_vector:
+            leaf = self._vector(layout, kind, self._buffer.follow(at))
+        else:
+            leaf = self._item(layout, kind, at)
         self._leaves[at, kind, is_vector] = leaf, self.progress - before
         return leaf
 
     def _item(self, layout: Layout, kind: str, at: int) -> Any:
-        if kind == "bool" and (byte := self._bytes(at, 1)[0]) > 1:
+        buffer = self._buffer
+        if kind == "bool" and (byte := buffer.read(at, 1)[0]) > 1:
             raise MisfitError(f"{byte} is not a truth value")
         if kind in _SCALARS:
-            return self._number(_SCALARS[kind], at)
+            return buffer.number(_SCALARS[kind], at)
         if kind in layout.members:
-            return _member(layout, kind, self._number(_UINT, at))
-        at = self._follow(at)
+            return _member(layout, kind, buffer.number(UINT, at))
+        at = buffer.follow(at)
         if kind in layout.tables:
             return self._table(layout, kind, at)
-        size = self._number(_UINT, at)
-        self._check(at + 4, size)
+        start, size = buffer.vector(at, 1)
         if kind == "bytes":
-            self._overlap.count(size)
-            return self._file.span(at + 4, size)
+            return buffer.span(start, size)
         if size > MAX_VECTOR:
-            raise MisfitError(f"a string has {size:,} bytes; the limit is {MAX_VECTOR:,}")
+            raise _too_long(f"a string has {size:,} bytes")
         try:
-            text = self._bytes(at + 4, size).decode()
+            text = buffer.read(start, size).decode()
         except UnicodeDecodeError:
             raise MisfitError(f"the string at offset {at:,} is not UTF-8") from None
-        self._spend(size + _ELEMENT_COST)
+        buffer.spend(size + _ELEMENT_COST)
         return text
 
     def _vector(self, layout: Layout, kind: str, at: int) -> list[Any]:
-        count, width = self._number(_UINT, at), _SCALARS.get(kind, _UINT).size
-        self._check(at + 4, count * width)
+        width = _SCALARS.get(kind, UINT).size
+        start, count = self._buffer.vector(at, width)
         if count > MAX_VECTOR:
-            raise MisfitError(f"a vector has {count:,} elements; the limit is {MAX_VECTOR:,}")
+            raise _too_long(f"a vector has {count:,} elements")
         if kind not in _CODES:
-            return [self._item(layout, kind, at + 4 + 4 * index) for index in range(count)]
-        self._spend(count * _ELEMENT_COST)
-        return list(struct.unpack(f"<{count}{_CODES[kind]}", self._bytes(at + 4, count * width)))
+            return [self._item(layout, kind, start + width * index) for index in range(count)]
+        self._buffer.spend(count * _ELEMENT_COST)
+        data = self._buffer.read(start, count * width)
+        return list(struct.unpack(f"<{count}{_CODES[kind]}", data))
 
-    def _slots(self, table: int) -> list[tuple[int, int]]:
-        """The slots that are present, each with the offset of its field."""
-        at = table - self._number(_INT, table)
-        if at not in self._vtables:
-            size = self._number(_USHORT, at)
-            if size < 4 or size % 2:
-                raise RangeError(f"the file is damaged: there is no table at offset {table:,}")
-            self._spend(size * _ELEMENT_COST)
-            offsets = struct.unpack(f"<{size // 2}H", self._bytes(at, size))[2:]
-            self._vtables[at] = [(slot, offset) for slot, offset in enumerate(offsets) if offset]
-        return self._vtables[at]
 
-    def _follow(self, at: int) -> int:
-        return at + int(self._number(_UINT, at))
-
-    def _number(self, scalar: struct.Struct, at: int) -> Any:
-        try:
-            return scalar.unpack_from(self._pages[at // _PAGE_BYTES], at % _PAGE_BYTES)[0]
-        except (KeyError, struct.error):
-            return scalar.unpack(self._bytes(at, scalar.size))[0]
-
-    def _bytes(self, at: int, size: int) -> bytes:
-        page, start = divmod(at, _PAGE_BYTES)
-        data = self._pages.get(page, b"")[start : start + size]
-        if len(data) == size:
-            return data
-        self._check(at, size)
-        if len(self._pages) >= _PAGES_KEPT:
-            self._pages.clear()
-        first = at - start
-        self._pages[page] = self._file.read(first, min(_PAGE_BYTES, self._file.size - first))
-        return self._file.read(at, size)
-
-    def _check(self, at: int, size: int) -> None:
-        if at < 0 or at + size > self._file.size:
-            raise RangeError(
-                f"the file is truncated or damaged: it has {self._file.size:,} bytes, "
-                f"but {size:,} are needed at offset {at:,}"
-            )
-
-    def _spend(self, cost: int) -> None:
-        self.progress += cost
-        if self.progress > self._limit:
-            raise ModelError(
-                f"the graph would take over {self._limit:,} bytes without its weights, "
-                "which is the limit for a file of this size"
-            )
+def _too_long(what: str) -> MisfitError:
+    return MisfitError(f"{what}; the limit is {MAX_VECTOR:,}", kind=ErrorKind.OVER_LIMIT)
 
 
 def _member(layout: Layout, kind: str, number: int) -> str:
@@ -271,7 +216,7 @@ class _Writer:
         _check_size(self._tail_bytes)
         if size <= _SMALL_BYTES:  # streaming these would cost more than reading them now
             content = [part if isinstance(part, bytes) else part.tobytes() for part in content]
-        self.tail += [bytes(gap) + _UINT.pack(size), *content]
+        self.tail += [bytes(gap) + UINT.pack(size), *content]
         return -start
 
     def _vector(self, kind: str, items: list[Any]) -> int:

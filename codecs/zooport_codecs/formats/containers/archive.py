@@ -17,6 +17,7 @@ import numpy as np
 
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.base import Piece
+from zooport_codecs.formats.containers.byte_ranges import TensorFile, Window
 from zooport_codecs.formats.output import stream
 from zooport_codecs.graph import Array, Tensor
 from zooport_codecs.graph.tensor import BLOCK_BYTES
@@ -24,44 +25,6 @@ from zooport_codecs.graph.tensor import BLOCK_BYTES
 # Members may add up to the allowance plus so many times the size of the file on disk.
 INFLATION_ALLOWANCE = 256 << 20
 MAX_INFLATION = 100
-MAX_DIRECTORY_BYTES = 16 << 20
-
-
-class Window(Tensor):
-    """A range of a uint8 tensor."""
-
-    __slots__ = ("_data", "_offset")
-
-    def __init__(self, data: Tensor, offset: int, size: int) -> None:
-        super().__init__("uint8", [size])
-        self._data = data
-        self._offset = offset
-
-    def read(self, start: int, stop: int) -> Array:
-        return self._data.read(self._offset + start, self._offset + stop)
-
-
-class _Reader(io.RawIOBase):
-    """A uint8 tensor as the file that `zipfile` wants."""
-
-    def __init__(self, data: Tensor) -> None:
-        self._data = data
-        self._position = 0
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = max(0, offset + (0, self._position, self._data.size)[whence])
-        return self._position
-
-    def read(self, size: int = -1) -> bytes:
-        start = min(self._position, self._data.size)
-        stop = self._data.size if size < 0 else min(start + size, self._data.size)
-        if stop - start > MAX_DIRECTORY_BYTES:  # nothing else is read in so large a piece
-            raise ValueError(f"its directory has more than {MAX_DIRECTORY_BYTES:,} bytes")
-        self._position = stop
-        return self._data.read(start, stop).tobytes()
 
 
 class Archive:
@@ -73,7 +36,7 @@ class Archive:
         self._lock = threading.RLock()
         self._spool: IO[bytes] | None = None
         with self._reading():
-            self._zip = zipfile.ZipFile(_Reader(data))
+            self._zip = zipfile.ZipFile(TensorFile(data))
         entries = [entry for entry in self._zip.infolist() if not entry.filename.endswith("/")]
         self.members = {entry.filename: entry for entry in entries}
         if len(self.members) < len(entries):
@@ -87,6 +50,10 @@ class Archive:
             if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise ModelError(f"{entry.filename!r} in {name} is neither stored nor deflated")
 
+    def is_stored(self, member: str) -> bool:
+        """Say whether a member lies in the archive as it is, not compressed."""
+        return self.members[member].compress_type == zipfile.ZIP_STORED
+
     def head(self, member: str, size: int) -> bytes:
         with self._reading(), self._zip.open(member) as file:
             return file.read(size)
@@ -97,14 +64,13 @@ class Archive:
 
     def nested(self, member: str, disk_size: int) -> Archive:
         """An archive in this one. If it is stored, the checksums of its own members suffice."""
-        is_stored = self.members[member].compress_type == zipfile.ZIP_STORED
-        data = self._in_place(member) if is_stored else self.content(member)
+        data = self._in_place(member) if self.is_stored(member) else self.content(member)
         return Archive(repr(member), data, disk_size)
 
     def unpack(self, member: str) -> Tensor:
         """Check a member, and give its bytes: in place if stored, or else in a temporary file."""
         entry = self.members[member]
-        if entry.compress_type == zipfile.ZIP_STORED:
+        if self.is_stored(member):
             for _ in self._blocks(member):
                 pass
             return self._in_place(member)
@@ -126,13 +92,17 @@ class Archive:
                 raise EOFError(f"{member!r} ends early")
 
     def _in_place(self, member: str) -> Tensor:
+        return Window(self._data, self.offset(member), self.members[member].file_size)
+
+    def offset(self, member: str) -> int:
+        """Return where the bytes of a stored member start. Its checksum is not checked."""
         entry = self.members[member]
         with self._reading(), self._zip.open(member):  # which checks the member's own header
             lengths = self._data.read(entry.header_offset + 26, entry.header_offset + 30)
             offset = entry.header_offset + 30 + sum(struct.unpack("<HH", lengths.tobytes()))
             if offset + entry.file_size > self._data.size:
                 raise EOFError(f"{member!r} ends early")
-        return Window(self._data, offset, entry.file_size)
+        return int(offset)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

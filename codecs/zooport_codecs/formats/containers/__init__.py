@@ -1,0 +1,1 @@
+"""Readers of the containers that several formats use: flatbuffers, zips and pickles."""

@@ -1,0 +1,100 @@
+"""A uint8 tensor as a container's readers need it: a range of it, and as a file."""
+
+from __future__ import annotations
+
+import io
+from typing import Any
+
+from zooport_codecs.errors import ErrorKind, ModelError
+from zooport_codecs.graph import Array, Tensor
+
+MAX_READ_BYTES = 16 << 20
+
+
+class Window(Tensor):
+    """A range of a uint8 tensor."""
+
+    __slots__ = ("_data", "_offset")
+
+    def __init__(self, data: Tensor, offset: int, size: int) -> None:
+        super().__init__("uint8", [size])
+        self._data = data
+        self._offset = offset
+
+    @property
+    def is_cheap_to_reread(self) -> bool:
+        return self._data.is_cheap_to_reread
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._data.read(self._offset + start, self._offset + stop)
+
+
+class TensorFile(io.RawIOBase):
+    """A uint8 tensor as a binary file, for libraries that want one."""
+
+    def __init__(self, data: Tensor) -> None:
+        self._data = data
+        self._position = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = max(0, offset + (0, self._position, self._data.size)[whence])
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        left = max(0, self._data.size - self._position)
+        size = left if size < 0 else min(size, left)
+        if size > MAX_READ_BYTES:  # `zipfile` reads a directory whole, whatever size it claims
+            raise ModelError(
+                f"a zip's directory has more than {MAX_READ_BYTES:,} bytes",
+                kind=ErrorKind.OVER_LIMIT,
+            )
+        return self._take(size).tobytes()
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._take(len(buffer))
+        buffer[: data.size] = data.data
+        return data.size
+
+    def _take(self, size: int) -> Array:
+        start = min(self._position, self._data.size)
+        self._position = min(start + size, self._data.size)
+        return self._data.read(start, self._position)
+
+
+class Cursor:
+    """Reads a uint8 tensor from front to back in small steps, and refuses to pass its end."""
+
+    def __init__(self, data: Tensor) -> None:
+        self._data = data
+        self._stream = io.BufferedReader(TensorFile(data), 1 << 16)
+        self.position = 0
+
+    def read(self, size: int) -> bytes:
+        self._advance(size)
+        return self._stream.read(size)
+
+    def number(self, width: int, signed: bool = False) -> int:
+        return int.from_bytes(self.read(width), "little", signed=signed)
+
+    def line(self, limit: int) -> bytes:
+        """Return the bytes up to a newline, or else the next `limit` of them."""
+        line = self._stream.readline(limit)
+        self._advance(len(line))
+        return line.removesuffix(b"\n")
+
+    def skip(self, size: int) -> Tensor:
+        """Pass over `size` bytes, and return them as a lazy tensor."""
+        self._advance(size)
+        self._stream.seek(self.position)
+        return Window(self._data, self.position - size, size)
+
+    def _advance(self, size: int) -> None:
+        if self.position + size > self._data.size:
+            raise ModelError("it is truncated")
+        self.position += size
