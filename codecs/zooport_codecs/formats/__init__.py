@@ -7,7 +7,7 @@ import os
 from functools import cache
 from pathlib import Path
 
-from zooport_codecs.errors import ModelError
+from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats.base import HEAD_BYTES, EncodeOptions, Files, Format, Piece
 from zooport_codecs.formats.file import PLAIN_FILE
 from zooport_codecs.formats.output import write_file
@@ -45,7 +45,9 @@ def get_format(name: str) -> Format:
     try:
         return PLAIN_FILE if name == PLAIN_FILE.name else all_formats()[name]
     except KeyError:
-        raise ModelError(f"no codec for the format {name!r} is installed") from None
+        raise ModelError(
+            f"no codec for the format {name!r} is installed", kind=ErrorKind.MISSING_EXTRA
+        ) from None
 
 
 def detect(name: str, head: bytes) -> Format | None:

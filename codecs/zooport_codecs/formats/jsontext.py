@@ -6,7 +6,7 @@ import json
 from collections import Counter
 from typing import Any
 
-from zooport_codecs.errors import ModelError
+from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.text import decode_text
 
 
@@ -20,7 +20,7 @@ def parse_json(text: bytes, what: str, max_depth: int) -> Any:
         raise ModelError(f"{what} is not valid JSON: {error}") from None
     except RecursionError:
         pass
-    raise ModelError(f"{what} is nested more than {max_depth} deep")
+    raise ModelError(f"{what} is nested more than {max_depth} deep", kind=ErrorKind.OVER_LIMIT)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

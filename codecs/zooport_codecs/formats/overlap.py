@@ -5,7 +5,7 @@ Each is read, hashed and stored by itself, so a few megabytes could otherwise st
 
 from __future__ import annotations
 
-from zooport_codecs.errors import ModelError
+from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats.source import SourceFile
 
 MAX_OVERLAP_FACTOR = 16
@@ -22,4 +22,7 @@ class Overlap:
     def count(self, size: int) -> None:
         self._total += size
         if self._total > self._limit:
-            raise ModelError(f"overlapping constants add up to more than {self._limit:,} bytes")
+            raise ModelError(
+                f"overlapping constants add up to more than {self._limit:,} bytes",
+                kind=ErrorKind.OVER_LIMIT,
+            )

@@ -15,7 +15,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from zooport_codecs.errors import ModelError
+from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats.base import Piece
 from zooport_codecs.formats.containers.byte_ranges import TensorFile, Window
 from zooport_codecs.formats.output import stream
@@ -43,7 +43,10 @@ class Archive:
             raise ModelError(f"{name} has two members of one name")
         total = sum(entry.file_size for entry in entries)
         if total > (limit := INFLATION_ALLOWANCE + MAX_INFLATION * disk_size):
-            raise ModelError(f"{name} inflates to {total:,} bytes; its limit is {limit:,}")
+            raise ModelError(
+                f"{name} inflates to {total:,} bytes; its limit is {limit:,}",
+                kind=ErrorKind.OVER_LIMIT,
+            )
         for entry in entries:
             if entry.flag_bits & 1:
                 raise ModelError(f"{name} is encrypted")

@@ -98,7 +98,7 @@ class _Decoder:
                 {item.key: item.value for item in proto.external_data[:]}, dtype, shape
             )
         except ModelError as error:
-            raise ModelError(f"tensor {proto.name!r}: {error}") from None
+            raise ModelError(f"tensor {proto.name!r}: {error}", kind=error.kind) from None
 
     def _graph(self, proto: GraphProto, outer: _Scope | None) -> Graph:
         handled = _GRAPH_FIELDS | {"initializer", "sparse_initializer"}

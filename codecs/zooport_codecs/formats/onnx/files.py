@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from google.protobuf.message import DecodeError, Message
 
-from zooport_codecs.errors import ModelError
+from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats.base import EncodeOptions, Files, Piece, size_of
 from zooport_codecs.formats.onnx import tensors, wire
 from zooport_codecs.formats.onnx.decode import from_proto
@@ -33,7 +33,9 @@ def read_model(source: Source) -> Net:
     reader = wire.Reader(source.main.read, source.main.size)
     pieces = wire.rewrite_tensors(reader, _is_large, partial(_leave_data_behind, reader))
     if size_of(pieces) > MAX_MESSAGE_BYTES:
-        raise ModelError("the model is larger than 2 GB even without its weights")
+        raise ModelError(
+            "the model is larger than 2 GB even without its weights", kind=ErrorKind.OVER_LIMIT
+        )
     model = _parse(ModelProto, b"".join(pieces))  # type: ignore[arg-type]
     if not model.HasField("graph"):
         raise ModelError("the file is truncated, or is not an ONNX model: it has no graph")
@@ -120,7 +122,9 @@ def write_model(net: Net, name: str, options: EncodeOptions) -> Files:
         weights = list(compress(weights, [not flag for flag in movable]))
     pieces = _splice(model, weights)
     if size_of(pieces) > MAX_MESSAGE_BYTES:
-        raise ModelError("its sparse tensors and training data exceed protobuf's 2 GB")
+        raise ModelError(
+            "its sparse tensors and training data exceed protobuf's 2 GB", kind=ErrorKind.OVER_LIMIT
+        )
     return {name: pieces, **files}
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from zooport_codecs.errors import ModelError
+from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats.onnx import wire
 from zooport_codecs.formats.onnx.protos import TensorProto
 from zooport_codecs.graph import ArrayTensor, StringTensor, Tensor, derived, dtypes, packing
@@ -41,7 +41,9 @@ _TYPED_FIELDS = {
 
 def dtype_of(proto: TensorProto) -> str:
     if proto.data_type not in DTYPES:
-        raise ModelError(f"its element type, {proto.data_type}, is unknown")
+        raise ModelError(
+            f"its element type, {proto.data_type}, is unknown", kind=ErrorKind.UNKNOWN_VERSION
+        )
     return DTYPES[proto.data_type]
 
 

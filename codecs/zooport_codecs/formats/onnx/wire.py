@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from zooport_codecs.errors import ModelError
+from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats.base import Piece, size_of
 
 MAX_DEPTH = 100  # protobuf's own limit, which allows 32 levels of nested graphs
@@ -123,7 +123,9 @@ def rewrite_tensors(
 
     def visit(kind: str, start: int, stop: int, depth: int) -> list[Piece]:
         if depth > MAX_DEPTH:
-            raise ModelError(f"messages are nested more than {MAX_DEPTH} deep")
+            raise ModelError(
+                f"messages are nested more than {MAX_DEPTH} deep", kind=ErrorKind.OVER_LIMIT
+            )
         pieces: list[Piece] = []
         copied, paths = start, _PATHS[kind]
         if kind in _SINGULAR:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from zooport_codecs.errors import ModelError
+from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats.openvino import bodies, markup, ports, types, weights, xml_layout
 from zooport_codecs.formats.openvino.markup import Element
 from zooport_codecs.formats.openvino.strays import strays
@@ -28,7 +28,10 @@ def read_model(source: Source, weights_name: str) -> Net:
     version = types.integer(root.need("version"), "the IR version")
     if version not in VERSIONS:
         advice = "; convert the original model again" if version < min(VERSIONS) else ""
-        raise ModelError(f"IR version {version} is not supported, only 10 and 11{advice}")
+        raise ModelError(
+            f"IR version {version} is not supported, only 10 and 11{advice}",
+            kind=ErrorKind.UNKNOWN_VERSION,
+        )
     if weights_name == source.name:
         raise ModelError("the XML of an IR cannot be named .bin, as its weights are")
     decoder = _Decoder(weights.Reader(source, weights_name))
@@ -92,7 +95,7 @@ class _Layer:
         try:
             yield
         except ModelError as error:
-            raise ModelError(f"{self.type} layer {self.name!r}: {error}") from None
+            raise ModelError(f"{self.type} layer {self.name!r}: {error}", kind=error.kind) from None
 
 
 def _natural(text: str, what: str) -> int:
@@ -232,7 +235,9 @@ class _Decoder:
             if value.dtype is None or sizes != value.shape:
                 raise ModelError("its type or its shape is dynamic")
             if len(sizes) > MAX_RANK:
-                raise ModelError(f"it has {len(sizes)} axes; the limit is {MAX_RANK}")
+                raise ModelError(
+                    f"it has {len(sizes)} axes; the limit is {MAX_RANK}", kind=ErrorKind.OVER_LIMIT
+                )
             offset, size = (types.integer(data.need(key), key) for key in ("offset", "size"))
             value.const = self.weights.constant(value.dtype, sizes, offset, size)
             del layer.data["offset"], layer.data["size"]

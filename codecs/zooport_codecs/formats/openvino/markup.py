@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from xml.parsers import expat
 
-from zooport_codecs.errors import ModelError
+from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.text import sniff_encoding
 
 MAX_XML_BYTES = 128 << 20
@@ -107,7 +107,10 @@ class _Parser:
     def _start(self, tag: str, attrs: dict[str, str]) -> None:
         self._count_tag()
         if len(self._open) > MAX_DEPTH:
-            raise ModelError(f"the XML is nested too deeply; the limit is {MAX_DEPTH} levels")
+            raise ModelError(
+                f"the XML is nested too deeply; the limit is {MAX_DEPTH} levels",
+                kind=ErrorKind.OVER_LIMIT,
+            )
         element = Element(tag, attrs, [])
         self._open[-1].content.append(element)
         self._open.append(element)
@@ -133,7 +136,10 @@ def parse(data: bytes) -> tuple[Element, dict[str, Any]]:
     """The root, and what `write` must know to spell it as `data` does."""
     text = _decoded(data)
     if text.count("<") - text.count("</") > MAX_ELEMENTS:
-        raise ModelError(f"the XML has too many elements; the limit is {MAX_ELEMENTS:,}")
+        raise ModelError(
+            f"the XML has too many elements; the limit is {MAX_ELEMENTS:,}",
+            kind=ErrorKind.OVER_LIMIT,
+        )
     declaration = _DECLARATION.match(text)
     if declaration:  # blanked, so that messages count lines as the file does
         text = "\n" * declaration[0].count("\n") + text[declaration.end() :]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zooport_codecs.errors import ModelError
+from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats.openvino.markup import Element
 from zooport_codecs.formats.output import sha256
 from zooport_codecs.formats.overlap import Overlap
@@ -93,7 +93,10 @@ def _read(span: Tensor, dtype: str, shape: tuple[int, ...]) -> tuple[Tensor, int
 
 def _read_strings(span: Tensor, shape: tuple[int, ...]) -> tuple[Tensor, int]:
     if span.size > MAX_STRING_BYTES:
-        raise ModelError(f"its strings have {span.size:,} bytes; the limit is {MAX_STRING_BYTES:,}")
+        raise ModelError(
+            f"its strings have {span.size:,} bytes; the limit is {MAX_STRING_BYTES:,}",
+            kind=ErrorKind.OVER_LIMIT,
+        )
     data, count = span.tobytes(), math.prod(shape)
     start = 4 * (count + 2)
     if count == 0 and len(data) < start:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from zooport_codecs.errors import ModelError
+from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats.base import Piece
 from zooport_codecs.formats.safetensors import json_layout
 from zooport_codecs.formats.source import SourceFile
@@ -39,7 +39,8 @@ def decode(file: SourceFile, name: str = "") -> Graph:
     if length > json_layout.MAX_JSON_BYTES:
         raise ModelError(
             f"{file.name} claims a header of {length:,} bytes; "
-            f"the limit is {json_layout.MAX_JSON_BYTES:,}"
+            f"the limit is {json_layout.MAX_JSON_BYTES:,}",
+            kind=ErrorKind.OVER_LIMIT,
         )
     text = file.read(_PREFIX, length)
     header = json_layout.parse(text, f"the header of {file.name}")
@@ -69,16 +70,17 @@ def _value(name: str, entry: dict[str, Any], file: SourceFile, offset: int) -> V
 
 
 def _checked(name: str, entry: Any) -> dict[str, Any]:
-    def fault(what: str) -> ModelError:
-        return ModelError(f"the tensor {name!r} {what}")
+    def fault(what: str, kind: ErrorKind | None = None) -> ModelError:
+        return ModelError(f"the tensor {name!r} {what}", kind=kind)
 
     if not isinstance(entry, dict) or any(field not in entry for field in _FIELDS):
         raise fault("needs a dtype, a shape and data_offsets")
     code, shape, offsets = (entry[field] for field in _FIELDS)
     if not isinstance(code, str) or code not in _DTYPES:
-        raise fault(f"has the unknown dtype {code!r}")
+        raise fault(f"has the unknown dtype {code!r}", kind=ErrorKind.UNKNOWN_VERSION)
     if not _are_sizes(shape) or len(shape) > MAX_RANK:
-        raise fault(f"needs a shape of up to {MAX_RANK} possible sizes")
+        kind = ErrorKind.OVER_LIMIT if _are_sizes(shape) else ErrorKind.BAD_FILE
+        raise fault(f"needs a shape of up to {MAX_RANK} possible sizes", kind)
     if not _are_sizes(offsets) or len(offsets) != 2:
         raise fault("needs two data_offsets")
     if math.prod(shape) * dtypes.lookup(_DTYPES[code]).bits != 8 * (offsets[1] - offsets[0]):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from zooport_codecs.errors import ModelError
+from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats.base import Files
 from zooport_codecs.formats.containers.archive import Archive, Zipped
 from zooport_codecs.formats.sima import npz, references, yamltext
@@ -33,7 +33,7 @@ def _read_archive(archive: Archive, disk_size: int) -> Net:
     text = archive.content(graph)
     if text.size > yamltext.MAX_YAML_BYTES:
         limit = f"the limit is {yamltext.MAX_YAML_BYTES:,}"
-        raise ModelError(f"{graph!r} has {text.size:,} bytes; {limit}")
+        raise ModelError(f"{graph!r} has {text.size:,} bytes; {limit}", kind=ErrorKind.OVER_LIMIT)
     net = _net(_envelope(text.tobytes()), archive.nested(arrays, disk_size))
     if others := [name for name in archive.members if name not in (graph, arrays)]:
         net.extras["other_members"] = {contained(name): archive.content(name) for name in others}
@@ -53,7 +53,10 @@ def _envelope(text: bytes) -> list[Any]:
     match document:
         case [str(title), str(version), *rest] if title.startswith(_TITLE):
             if version != f"{_VERSION}1":
-                raise ModelError(f"the file says {version[:40]!r}; only version 1 is supported")
+                raise ModelError(
+                    f"the file says {version[:40]!r}; only version 1 is supported",
+                    kind=ErrorKind.UNKNOWN_VERSION,
+                )
             if len(rest) == 2 and type(rest[0]) is dict:
                 return list(document)
     raise ModelError("the YAML is not SiMa's list of a title, a version, a commit_id and a net")

@@ -31,7 +31,9 @@ def read_arrays(archive: Archive) -> dict[str, Tensor]:
                 raise ModelError("it is not a .npy file")
             arrays[member.removesuffix(".npy")] = _array(head, archive.content(member))
         except ModelError as error:
-            raise ModelError(f"the array {member!r} cannot be read: {error}") from None
+            raise ModelError(
+                f"the array {member!r} cannot be read: {error}", kind=error.kind
+            ) from None
     return arrays
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from zooport_codecs.errors import ModelError
+from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.text import decode_text
 
 MAX_YAML_BYTES = 64 << 20
@@ -35,7 +35,10 @@ def load(text: bytes) -> Any:
     """The one document in `text`. What aliases name is shared, not copied."""
     # Every item comes with one of these characters, and counting them is far quicker than parsing.
     if sum(map(text.count, b"-:?,[{")) > MAX_ITEMS:
-        raise ModelError(f"the YAML has more than {MAX_ITEMS:,} items, to judge by its punctuation")
+        raise ModelError(
+            f"the YAML has more than {MAX_ITEMS:,} items, to judge by its punctuation",
+            kind=ErrorKind.OVER_LIMIT,
+        )
     try:
         return _Builder(_Loader(decode_text(text))).run()
     except (yaml.YAMLError, ValueError) as error:
@@ -96,7 +99,11 @@ class _Builder:
         if kind not in ("null", "bool", "int", "float", "binary"):
             raise _refusal(event, f"has the tag {tag!r}")
         if kind != "binary" and len(event.value) > MAX_NUMBER_LENGTH:
-            raise _refusal(event, f"has a number of more than {MAX_NUMBER_LENGTH} characters")
+            raise _refusal(
+                event,
+                f"has a number of more than {MAX_NUMBER_LENGTH} characters",
+                kind=ErrorKind.OVER_LIMIT,
+            )
         try:
             construct = self.loader.yaml_constructors[tag]
             return construct(self.loader, yaml.ScalarNode(tag, event.value))
@@ -110,7 +117,11 @@ class _Builder:
         self.count += count
         self.aliased += count
         if self.aliased > MAX_ALIASED_VALUES:
-            raise _refusal(event, f"has aliases for more than {MAX_ALIASED_VALUES:,} values")
+            raise _refusal(
+                event,
+                f"has aliases for more than {MAX_ALIASED_VALUES:,} values",
+                kind=ErrorKind.OVER_LIMIT,
+            )
         self._check_depth(event, height)
         self._add(value, None, count, height)
 
@@ -142,8 +153,10 @@ class _Builder:
 
     def _check_depth(self, event: Any, height: int) -> None:
         if len(self.open) - 1 + height > MAX_DEPTH:
-            raise _refusal(event, f"is nested more than {MAX_DEPTH} deep")
+            raise _refusal(
+                event, f"is nested more than {MAX_DEPTH} deep", kind=ErrorKind.OVER_LIMIT
+            )
 
 
-def _refusal(event: Any, fault: str) -> ModelError:
-    return ModelError(f"the YAML {fault} on line {event.start_mark.line + 1}")
+def _refusal(event: Any, fault: str, kind: ErrorKind | None = None) -> ModelError:
+    return ModelError(f"the YAML {fault} on line {event.start_mark.line + 1}", kind=kind)

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from zooport_codecs.errors import ModelError
+from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats.tflite.buffers import BufferTable, Constants, content, item
 from zooport_codecs.formats.tflite.reader import newer_than_schema
 from zooport_codecs.formats.tflite.schema import Fields, merge, take
@@ -28,7 +28,10 @@ def decode_tensor(fields: Fields, constants: Constants, warnings: list[str]) -> 
         raise newer_than_schema(f"the tensor type {type_name}")
     name, dtype, sizes = take(fields, "name", ""), type_name.lower(), fields.pop("shape", None)
     if len(sizes or ()) > MAX_RANK:
-        raise ModelError(f"the tensor {name!r} has {len(sizes)} axes; the limit is {MAX_RANK}")
+        raise ModelError(
+            f"the tensor {name!r} has {len(sizes)} axes; the limit is {MAX_RANK}",
+            kind=ErrorKind.OVER_LIMIT,
+        )
     value = Value(name, dtype, _decode_shape(sizes, fields))
     fields.setdefault("has_rank", False)
     if quant := fields.pop("quantization", None):

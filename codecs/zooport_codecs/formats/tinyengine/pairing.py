@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from zooport_codecs.errors import ModelError
+from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats.source import Source
 from zooport_codecs.formats.tinyengine import json_layout
 from zooport_codecs.formats.tinyengine.ops import Record, graph_name
@@ -42,7 +42,7 @@ def find_params(source: Source, declared: dict[str, Record]) -> tuple[str, Param
         source.discard(name)
     if not fits:
         lack = f"no file holds the graph's params, such as {own}"
-        raise ModelError("; ".join([lack, *faults[:3]]))
+        raise ModelError("; ".join([lack, *faults[:3]]), kind=ErrorKind.MISSING_FILE)
 
     best = max(score for score, _ in fits.values())
     name, *rivals = [name for name, (score, _) in fits.items() if score == best]

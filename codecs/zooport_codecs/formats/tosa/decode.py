@@ -6,7 +6,7 @@ from collections import defaultdict
 from functools import cache
 from typing import Any
 
-from zooport_codecs.errors import ModelError
+from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats.overlap import Overlap
 from zooport_codecs.formats.source import Source
 from zooport_codecs.formats.tosa import npy, order, types, versions
@@ -130,7 +130,10 @@ class _Decoder:
         extras = without_defaults(record)
         name, shape, kind = extras.pop("name", ""), extras.pop("shape", []), extras.pop("type", "")
         if len(shape) > MAX_RANK:
-            raise ModelError(f"{name!r} has {len(shape):,} axes; the limit is {MAX_RANK}")
+            raise ModelError(
+                f"{name!r} has {len(shape):,} axes; the limit is {MAX_RANK}",
+                kind=ErrorKind.OVER_LIMIT,
+            )
         if min(shape, default=0) < -1:
             raise ModelError(f"{name!r} has a negative size: {shape}")
         value = Value(name, types.DTYPES.get(kind), pinned="variable" in extras)

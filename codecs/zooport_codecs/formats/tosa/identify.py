@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from zooport_codecs.errors import ModelError
+from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats.containers.flatbuffer import MisfitError, RangeError
 from zooport_codecs.formats.source import Source
 from zooport_codecs.formats.tosa import versions
@@ -86,16 +86,22 @@ def _as_stored(trials: _Trials, version: Record) -> Identity:
     number = f"{version.get('major', 0)}.{version['minor']}.{version.get('patch', 0)}"
     names = versions.declared(version)
     if not names:
-        raise ModelError(f"TOSA {number} is not supported; these are: {', '.join(PUBLISHED)}")
+        raise ModelError(
+            f"TOSA {number} is not supported; these are: {', '.join(PUBLISHED)}",
+            kind=ErrorKind.UNKNOWN_VERSION,
+        )
     for name, root in trials.fitting(names, signs=False).items():
         return Identity(root, [name])
     fault = trials.faults[trials.nearest()]
     if since(names[0], "1.0") and version.get("draft", True) and not isinstance(fault, RangeError):
         raise ModelError(
             f"the file says TOSA {number} draft, but is not in the layout of {names[0]}; "
-            f"the drafts of 2024 predate it and cannot be read ({fault})"
+            f"the drafts of 2024 predate it and cannot be read ({fault})",
+            kind=ErrorKind.UNKNOWN_VERSION,
         )
-    raise ModelError(f"the file cannot be read as the TOSA {number} that it says it is: {fault}")
+    raise ModelError(
+        f"the file cannot be read as the TOSA {number} that it says it is: {fault}", kind=fault.kind
+    )
 
 
 def _as_named(trials: _Trials, names: Sequence[str]) -> Identity:

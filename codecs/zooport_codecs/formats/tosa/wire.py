@@ -153,7 +153,9 @@ def write(root: Record, layout: Layout, identifier: bytes | None) -> list[Piece]
 
 def _check_size(size: int) -> None:
     if size > MAX_FLATBUFFER_BYTES:
-        raise ModelError("the model is over 2 GiB, which needs TOSA 1.0 or later")
+        raise ModelError(
+            "the model is over 2 GiB, which needs TOSA 1.0 or later", kind=ErrorKind.OVER_LIMIT
+        )
 
 
 class _Writer:
