@@ -1,10 +1,17 @@
-"""Files that are not nets, kept byte for byte as a net with one constant."""
+"""Files that are not nets, kept byte for byte as a net whose outputs are the file's pieces.
+
+A small file is one piece, called `content`. Every release writes the outputs one after another, so
+those that did not cut files still export them.
+"""
 
 from __future__ import annotations
 
 from zooport_codecs.formats.base import EncodeOptions, Files, Format
+from zooport_codecs.formats.containers.cutting import cut, join
 from zooport_codecs.formats.source import Source
-from zooport_codecs.graph import Graph, Net, Value
+from zooport_codecs.graph import Graph, Net, Tensor, Value
+
+CONTENT = "content"
 
 
 class PlainFile(Format):
@@ -15,15 +22,27 @@ class PlainFile(Format):
 
     def decode(self, source: Source, version: str | None = None) -> Net:
         graph = Graph("file")
-        content = source.main.span(0, source.main.size)
-        graph.outputs = [graph.declare(Value.constant("content", content))]
+        pieces = cut(source.main.span(0, source.main.size))
+        names = [f"{CONTENT}.{index}" for index in range(len(pieces))]
+        if len(pieces) == 1:
+            names = [CONTENT]
+        graph.outputs = [graph.declare(value) for value in map(Value.constant, names, pieces)]
         return Net(self.name, graph)
 
     def encode(self, net: Net, name: str, options: EncodeOptions) -> Files:
-        return {name: [value.const for value in net.graph.outputs if value.const is not None]}
+        return {name: _pieces(net)}
 
     def version(self, net: Net) -> str:
         return ""
+
+
+def content_of(net: Net) -> Tensor:
+    """Return all the bytes of a net of the format `file`, as one lazy tensor."""
+    return join(_pieces(net))
+
+
+def _pieces(net: Net) -> list[Tensor]:
+    return [value.const for value in net.graph.outputs if value.const is not None]
 
 
 PLAIN_FILE = PlainFile()

@@ -84,6 +84,10 @@ class Model:
 
     @cached_property
     def weights(self) -> Mapping[str, Weight]:
+        if self._net.format == "file":  # which is stored in pieces
+            from zooport_codecs.formats.file import CONTENT, content_of
+
+            return {CONTENT: Weight(content_of(self._net))}
         return {name: Weight(tensor) for name, tensor in named_tensors(self._net).items()}
 
     def save(self, path: str | os.PathLike[str], *, external_data: bool = False) -> list[Path]:

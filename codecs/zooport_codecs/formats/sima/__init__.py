@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterable
 
 from zooport_codecs.formats.base import EncodeOptions, Files, Format
+from zooport_codecs.formats.containers.zip_head import ZIP_MAGIC, first_member
 from zooport_codecs.formats.source import LFS_POINTER, Source
 from zooport_codecs.graph import Net
 from zooport_codecs.text import decode_text
 
-_ZIP = b"PK\3\4"
-_FIRST_MEMBER = re.compile(rb"[^\0]*\.sima\.(yaml|npz)")
+_FIRST_MEMBER = re.compile(r"[^\0]*\.sima\.(yaml|npz)")
 _ENVELOPE = re.compile(r"""^[-\[ ]+["']?This YAML document contains a serialized""", re.MULTILINE)
 
 
@@ -30,9 +30,8 @@ class Sima(Format):
     constant_ops = frozenset({"constant"})
 
     def recognises(self, name: str, head: bytes) -> bool:
-        if head.startswith(_ZIP):
-            first = head[30 : 30 + int.from_bytes(head[26:28], "little")]
-            return self.has_suffix(name) or bool(_FIRST_MEMBER.fullmatch(first))
+        if head.startswith(ZIP_MAGIC):
+            return self.has_suffix(name) or bool(_FIRST_MEMBER.fullmatch(first_member(head)))
         return is_loose(name) and bool(_ENVELOPE.search(decode_text(head, "replace")))
 
     def expects(self, name: str, head: bytes) -> bool:
@@ -40,7 +39,7 @@ class Sima(Format):
         if not self.has_suffix(name):
             return False
         text = decode_text(head, "replace")
-        is_wreck = _ZIP.startswith(head) or text.startswith(LFS_POINTER)
+        is_wreck = ZIP_MAGIC.startswith(head) or text.startswith(LFS_POINTER)
         return is_loose(name) or is_wreck or "\0" in text
 
     def decode(self, source: Source, version: str | None = None) -> Net:
