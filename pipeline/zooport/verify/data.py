@@ -16,6 +16,7 @@ from zooport_codecs.graph import Array, dtypes
 from zooport_codecs.storage import Location
 
 Batch = dict[str, Array]
+Cut = dict[Port, int | Array | None]  # the rows of each port's array in one batch; None is all
 
 _ROWS = 16  # samples in a batch, if the model takes any number
 
@@ -64,8 +65,15 @@ def batches(
     than its port holds one whole input in each row. An array that does not hold a row for each
     sample, such as a setting, goes into every batch. Arrays that name no port are left out.
     """
+    return [take(arrays, cut, options) for cut in cuts(arrays, ports, options, rows)]
+
+
+def cuts(
+    arrays: Mapping[str, Array], ports: Sequence[Port], options: ModelOptions, rows: int | None = 1
+) -> list[Cut]:
+    """Return where `batches` cuts, from the shapes alone, so that the arrays may be on the disk."""
     named = by_port(ports, arrays)
-    given = {port: _as_type(named[port.name], port) for port in ports if port.name in named}
+    given = {port: named[port.name] for port in ports if port.name in named}
     shapes = {port: _required_shape(port, options) for port in given}
     stacked = [port for port in given if given[port].ndim == len(shapes[port] or ()) + 1]
     stacked = [port for port in stacked if shapes[port] is not None]
@@ -82,20 +90,28 @@ def batches(
         step = rows or count
     if not count and (stacked or misfits):
         raise SamplesError("there are no samples")
-    cut = {port for port in (*stacked, *misfits, *free) if len(given[port]) == count}
+    cut = {port for port in (*stacked, *misfits, *free) if len(given[port]) == count > 0}
 
     result = []
     for start in range(0, count or 1, step or 1):
         stop = start + step if misfits else min(start + step, count)
-        batch = {}
-        for port, array in given.items():
-            if port in cut and count:
-                index = start if port in stacked else np.arange(start, stop) % count
-                array = np.asarray(array[index], array.dtype)
-            _check_shape(port, array, shapes[port])
-            batch[port.name] = array
-        result.append(batch)
+        indices: Cut = dict.fromkeys(given)
+        for port in cut:
+            indices[port] = start if port in stacked else np.arange(start, stop) % count
+        result.append(indices)
     return result
+
+
+def take(arrays: Mapping[str, Array], cut: Cut, options: ModelOptions) -> Batch:
+    """Return the batch at `cut`, in the ports' names and types."""
+    named, batch = by_port(list(cut), arrays), {}
+    for port, index in cut.items():
+        array = named[port.name]
+        if index is not None:
+            array = np.asarray(array[index], array.dtype)
+        batch[port.name] = _as_type(array, port)
+        _check_shape(port, array, _required_shape(port, options))
+    return batch
 
 
 def _required_shape(port: Port, options: ModelOptions) -> list[int | None] | None:

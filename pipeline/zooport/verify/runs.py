@@ -159,12 +159,12 @@ def _direction(name: str) -> int:
     return 1 if zlib.crc32(name.encode()) & 1 else -1
 
 
-def _arrays(name: str, value: Any) -> Iterator[tuple[str, Array]]:
+def named_arrays(name: str, value: Any) -> Iterator[tuple[str, Array]]:
     """Yield any output as named arrays, of which the first gives a container's structure."""
     if isinstance(value, list):
         yield f"{name} (length)", np.asarray(len(value))
         for index, item in enumerate(value):
-            yield from _arrays(f"{name}[{index}]", item)
+            yield from named_arrays(f"{name}[{index}]", item)
     elif isinstance(value, dict):
         keys = sorted(value)
         yield f"{name} (keys)", np.asarray(keys)
@@ -183,7 +183,7 @@ def is_blank(array: Array) -> bool:
 
 def _finite_share(outputs: Mapping[str, Any]) -> float:
     """Return the mean share of finite elements. NaN equals NaN whatever the model computes."""
-    arrays = [array for name, value in outputs.items() for _, array in _arrays(name, value)]
+    arrays = [array for name, value in outputs.items() for _, array in named_arrays(name, value)]
     shares = [np.isfinite(a).mean() if a.dtype.kind in "fc" and a.size else 1.0 for a in arrays]
     return float(np.mean(shares)) if shares else 1.0
 
@@ -196,7 +196,9 @@ def _compare(
 ) -> Findings:
     findings = Findings()
     for name in filter(expected.__contains__, actual):
-        pairs = zip(_arrays(name, expected[name]), _arrays(name, actual[name]), strict=False)
+        pairs = zip(
+            named_arrays(name, expected[name]), named_arrays(name, actual[name]), strict=False
+        )
         for (label, want), (_, got) in pairs:
             findings.is_blank = findings.is_blank and is_blank(want)
             verdict = compare.compare(

@@ -23,6 +23,7 @@ class OnnxProgram:
     data_folder: Path | None = None  # external data is relative to this, if not to the file's own
     is_random: bool = False  # then every run draws from the start of its seeds
     optimised: bool = False  # whether the runtime's default optimisations are on, as for users
+    is_tuned: bool = False  # whether it packs weights and plans memory too, for users' kernels
 
     def open(self, entry: str | None = None) -> OnnxRuntime:
         return OnnxRuntime(self)
@@ -66,9 +67,10 @@ def _session(program: OnnxProgram) -> Any:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 4
     options.intra_op_num_threads = 1  # each worker has a core's worth, and sums keep their order
-    # Both would cost memory and time to speed up later runs, of which there are few.
-    options.enable_mem_pattern = False
-    options.add_session_config_entry("session.disable_prepacking", "1")
+    if not program.is_tuned:
+        # Both would cost memory and time to speed up later runs, of which there are few.
+        options.enable_mem_pattern = False
+        options.add_session_config_entry("session.disable_prepacking", "1")
     model: str | bytes = str(program.path)
     if program.data_folder is not None:
         key = "session.model_external_initializers_file_folder_path"
