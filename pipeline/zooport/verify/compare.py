@@ -26,6 +26,7 @@ TOLERANCES = {
     "float16": Tolerance(2**-10, 2e-3, 2e-2),
     "bfloat16": Tolerance(2**-7, 1.6e-2, 1e-1),
 }
+ACROSS = Tolerance(2**-21, 1e-4, 1e-3)  # for float32 in two runtimes, whose functions differ too
 _PARTS = {"complex64": "float32", "complex128": "float64"}
 _MIN_SLICE = 8  # fewer elements than this may all be small by chance
 _MEDIAN_SAMPLE = 1 << 16
@@ -34,7 +35,7 @@ _MEDIAN_SAMPLE = 1 << 16
 def compare(
     expected: Outputs, actual: Outputs, precision: str | None = None, *, inner: bool = False
 ) -> Verdict:
-    """Passed or mismatch, with the largest absolute error.
+    """Return a pass or a mismatch, with the largest absolute error.
 
     Names, order, shapes, types, NaNs and infinities must be equal, and so must every element of a
     type that is not in `TOLERANCES`. `precision` is the narrowest float type that the model
@@ -43,9 +44,9 @@ def compare(
     """
     if (verdict := _different_layout(expected, actual)) is not None:
         return verdict
-    largest, faults = 0.0, []
+    largest, faults, least = 0.0, [], TOLERANCES.get(precision or "")
     for (name, want), (_, got) in zip(expected, actual, strict=True):
-        error, fault = difference(np.asarray(want), np.asarray(got), precision, inner)
+        error, fault = difference(np.asarray(want), np.asarray(got), least, inner)
         largest = max(largest, error)
         if fault:
             faults.append(f"{name!r} {fault}")
@@ -55,9 +56,12 @@ def compare(
 
 
 def difference(
-    want: Array, got: Array, precision: str | None = None, inner: bool = False
+    want: Array, got: Array, least: Tolerance | None = None, inner: bool = False
 ) -> tuple[float, str]:
-    """The largest finite error, and how arrays of one shape and type disagree, if they do."""
+    """Return the largest finite error, and how two arrays of one shape disagree, if they do.
+
+    Floats have the tolerance of their type, or `least` if that is wider.
+    """
     if np.array_equal(want, got):
         return 0.0, ""
     if want.dtype.kind in "OSUT":
@@ -72,7 +76,7 @@ def difference(
     if tolerance is None:
         wrong = error > 0 if want.dtype.kind not in "iub" else np.atleast_1d(want != got)
     else:
-        tolerance = max(tolerance, TOLERANCES.get(precision or "", tolerance))
+        tolerance = max(tolerance, least or tolerance)
         wrong = error > _allowance(np.abs(a), tolerance, inner)
     if wrong.any():
         first = int(np.argmax(np.where(wrong, error, -1)))
@@ -88,7 +92,7 @@ def difference(
 
 
 def _allowance(size: Array, tolerance: Tolerance, inner: bool) -> Array:
-    """The error that rounding explains in each element.
+    """Return the error that rounding explains in each element.
 
     A sum that cancels is as inexact as its terms, for which the elements around it stand in: the
     whole array's, or those of its own row or channel where these are smaller.
@@ -111,7 +115,7 @@ def _allowance(size: Array, tolerance: Tolerance, inner: bool) -> Array:
 
 
 def relative_error(want: Array, got: Array) -> float:
-    """|got - want| / |want| in the L2 norm; infinite if shapes, NaNs or infinities differ."""
+    """Return |got - want| / |want| in L2, or infinity if shapes, NaNs or infinities differ."""
     want, got = np.asarray(want), np.asarray(got)
     if np.array_equal(want, got):
         return 0.0
@@ -130,7 +134,7 @@ def _ratio(reference: Array, error: Array) -> float:
 
 
 def _finite(want: Array, got: Array) -> tuple[Array, Array, bool]:
-    """Both in double precision with zeros for NaN and infinity, and whether those agreed."""
+    """Return both in double precision with zeros for NaN and infinity, and whether those agreed."""
     wide = np.complex128 if want.dtype.kind == "c" else np.float64
     a, b = np.atleast_1d(want.astype(wide)), np.atleast_1d(got.astype(wide))
     special = ~(np.isfinite(a) & np.isfinite(b))
@@ -150,6 +154,6 @@ def _different_layout(expected: Outputs, actual: Outputs) -> Verdict | None:
 
 
 def layout(array: Array) -> str:
-    """Type and shape, as in `float32[2, 3]`."""
+    """Return the type and shape, as in `float32[2, 3]`."""
     array = np.asarray(array)
     return f"{'string' if array.dtype.kind in 'OSUT' else array.dtype.name}{list(array.shape)}"

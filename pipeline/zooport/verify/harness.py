@@ -14,8 +14,9 @@ from zooport.verify import Verdict, VerifyContext
 from zooport.verify.inputs.evidence import Evidence, Lookups
 from zooport.verify.inputs.guesses import by_port
 from zooport.verify.reasons import Reason
+from zooport.verify.rounding import USUAL, Allowance, Grid
 from zooport_codecs.formats import get_format, write_net
-from zooport_codecs.graph import Net, Value
+from zooport_codecs.graph import Graph, Net, Node, Value
 
 T = TypeVar("T")
 
@@ -54,6 +55,9 @@ class Harness(ABC):
 
     lookups: ClassVar[Lookups]
     has_state: ClassVar[bool] = True  # whether a run may change what the next one gives
+    trusts_shapes: ClassVar[bool] = True  # whether the shapes of inner values bind the runtime
+    # The sets of kernels to compare layers with, first the one nearest to the specification.
+    layer_kernels: ClassVar[Sequence[str]] = ("default",)
     # Why a check is skipped when the source fails in each way.
     skip_reasons: ClassVar[Mapping[type[Exception], Reason]] = {
         LoadError: Reason.SOURCE_DOES_NOT_RUN,
@@ -75,7 +79,7 @@ class Harness(ABC):
 
     @abstractmethod
     def programs(self, net: Net, path: Path) -> dict[str, Program]:
-        """Return the file's program for each set of kernels, in the order to try them."""
+        """Return the file's program for each set of kernels, "default" first."""
 
     def source_programs(self, net: Net) -> dict[str, Program]:
         """Return the programs of the source file itself, so that a fault in reading it shows."""
@@ -100,6 +104,10 @@ class Harness(ABC):
             return replace(port, shape=(batch, *port.shape[1:]), bounds=bounds)
         return port
 
+    def optimiser_refusal(self, program: Program) -> str:
+        """Return why `program` does not load as users load it, where that is another way."""
+        return ""
+
     def call(self, function: Callable[..., T], *args: Any, on_source: bool = False) -> T:
         """Call `function` in the runtime's process. A crash counts only if it happens twice."""
         limits: dict[str, Any] = {"timeout": self.context.timeout, "memory": self.context.memory}
@@ -113,6 +121,35 @@ class Harness(ABC):
         except (MemoryLimitError, TimeLimitError) as error:
             reason = self.skip_reasons[type(error)] if on_source else Reason.OVER_LIMIT
             raise StoppedError(reason, describe(error)) from None
+
+    # The rest serves the comparison of a translation, layer by layer.
+
+    def grid(self, value: Value) -> Grid | None:
+        """Return the grid that `value` is quantised to, as codes or as floats, if there is one."""
+        return None
+
+    def allowance(self, node: Node) -> Allowance:
+        """Return how far another runtime's result of `node` may be from this one's."""
+        return USUAL
+
+    def names(self, value: Value) -> Sequence[str]:
+        return [value.name]
+
+    def can_watch(self, value: Value) -> bool:
+        """Return whether `value` can be made an output."""
+        return True
+
+    def add_ends(
+        self,
+        net: Net,
+        graph: Graph,
+        entry: str | None,
+        inputs: Sequence[Value],
+        outputs: Sequence[Value],
+    ) -> None:
+        """Add inputs and outputs after those of the entry point, whose graph is `graph`."""
+        graph.inputs = [*graph.inputs, *inputs]
+        graph.outputs = [*graph.outputs, *outputs]
 
 
 def describe(error: Exception) -> str:

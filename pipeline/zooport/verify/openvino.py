@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
+
+import numpy as np
 
 from zooport.dialects.openvino.runtime import OpenVinoProgram, describe
 from zooport.dialects.runtime import Port, Program
 from zooport.verify.harness import Entry, Harness, SkipError
 from zooport.verify.inputs.evidence import Lookups, size_along
 from zooport.verify.reasons import Reason
+from zooport.verify.rounding import RANDOM, SATURATING, USUAL, Allowance, Grid
 from zooport.verify.skeleton import RuntimeVerifier
 from zooport_codecs.errors import missing_extra
-from zooport_codecs.graph import Net, Node
+from zooport_codecs.formats.openvino.xml_layout import forget_layout
+from zooport_codecs.graph import Array, Graph, Net, Node, Value
+
+_ALLOWANCES = {
+    **dict.fromkeys(("Sigmoid", "Tanh", "SoftMax", "Softmax", "Erf", "Gelu", "Elu"), SATURATING),
+    **dict.fromkeys(("RandomUniform", "Multinomial"), RANDOM),
+}
 
 
 def _rows(node: Node, index: int) -> int | None:
@@ -26,6 +36,7 @@ def _rows(node: Node, index: int) -> int | None:
 
 class OpenVinoHarness(Harness):
     lookups = Lookups(_rows, frozenset({"Convert", "Reshape", "Squeeze", "Unsqueeze"}))
+    layer_kernels = ("float",)
 
     def require_runtime(self, net: Net) -> None:
         if find_spec("openvino") is None:
@@ -38,12 +49,48 @@ class OpenVinoHarness(Harness):
         return [Entry(None, inputs, outputs, net.graph.inputs, net.graph.outputs)]
 
     def programs(self, net: Net, path: Path) -> dict[str, Program]:
-        return {"default": OpenVinoProgram(path)}
+        return {
+            "default": OpenVinoProgram(path),
+            "float": OpenVinoProgram(path, integer_kernels=False),
+        }
 
     def source_programs(self, net: Net) -> dict[str, Program]:
         options = self.context.options
         resizable = bool(options.dim or options.input_shapes)
         return {"default": OpenVinoProgram(self.context.path(), resizable=resizable)}
+
+    def grid(self, value: Value) -> Grid | None:
+        node = value.producer
+        if node is None or node.op != "FakeQuantize":
+            return None
+        low, high = _constant(node.input(3)), _constant(node.input(4))
+        if low is None or high is None:
+            return None
+        return Grid((high - low) / (float(node.attrs["levels"]) - 1), np.zeros(()))
+
+    def allowance(self, node: Node) -> Allowance:
+        return _ALLOWANCES.get(node.op, USUAL)
+
+    def names(self, value: Value) -> Sequence[str]:
+        return list(value.extras.get("names", ()))
+
+    def add_ends(
+        self,
+        net: Net,
+        graph: Graph,
+        entry: str | None,
+        inputs: Sequence[Value],
+        outputs: Sequence[Value],
+    ) -> None:
+        super().add_ends(net, graph, entry, inputs, outputs)
+        forget_layout(net)
+
+
+def _constant(value: Value | None) -> Array | None:
+    """Return the elements of a Const, also behind a Convert."""
+    if value is not None and value.producer is not None and value.producer.op == "Convert":
+        value = value.producer.input(0)
+    return None if value is None or value.const is None else value.const.numpy().astype(np.float64)
 
 
 class OpenVinoVerifier(RuntimeVerifier):

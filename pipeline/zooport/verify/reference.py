@@ -115,5 +115,6 @@ def _attempt(harness: Harness, entries: Sequence[Entry], blank: Baseline, sets: 
 def _skip(harness: Harness, error: Exception) -> Verdict:
     if isinstance(error, StoppedError):
         return error.verdict
-    reasons = {NoInputError: Reason.NO_INPUT, NotFiniteError: Reason.SOURCE_GIVES_NAN}
-    return Verdict("skipped", {**harness.skip_reasons, **reasons}[type(error)], describe(error))
+    reasons = dict(harness.skip_reasons)
+    reasons |= {NoInputError: Reason.NO_INPUT, NotFiniteError: Reason.SOURCE_GIVES_NAN}
+    return Verdict("skipped", reasons[type(error)], describe(error))

@@ -3,18 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from zooport.dialects.runtime import Port, Program, distinct
-from zooport.dialects.tflite.runtime import TfliteProgram
+from zooport.dialects.tflite.runtime import KERNELS, TfliteProgram
 from zooport.verify.harness import Entry, Harness
 from zooport.verify.inputs.evidence import Lookups, size_along
+from zooport.verify.rounding import RANDOM, SATURATING, UNSEEN_ROUNDING, USUAL, Allowance, Grid
 from zooport.verify.runs import Findings
 from zooport.verify.skeleton import RuntimeVerifier
 from zooport_codecs.graph import Array, Graph, Net, Node, Tensor, Value, dtypes
+
+_RANDOM = frozenset({"RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL"})
+_SATURATING = frozenset({"LOGISTIC", "TANH", "SOFTMAX", "GELU", "ELU"})
+# With quantised weights and a float input, these round the input to 8 bits as they run.
+_HYBRID = frozenset(
+    {"FULLY_CONNECTED", "BATCH_MATMUL", "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "SVDF"}
+    | {"LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_LSTM"}
+    | {"RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_RNN"}
+)
+# The integer kernels that are further than one step from the real result: an LSTM rounds its
+# gates and its state at every step, and 16-bit functions are interpolated in a table.
+_STEPS: dict[tuple[str, str | None], int] = {
+    ("LSTM", "int8"): 8,
+    ("UNIDIRECTIONAL_SEQUENCE_LSTM", "int8"): 8,
+    ("SOFTMAX", "int16"): 8,
+    ("LOGISTIC", "int16"): 8,
+    ("TANH", "int16"): 8,
+}
 
 
 def _rows(node: Node, index: int) -> int | None:
@@ -28,12 +48,59 @@ class TfliteHarness(Harness):
     lookups = Lookups(
         _rows, frozenset({"CAST", "EXPAND_DIMS", "RESHAPE", "SLICE", "SQUEEZE", "STRIDED_SLICE"})
     )
+    layer_kernels = ("builtin", "reference", "default")
 
     def entries(self, net: Net, path: Path) -> list[Entry]:
         return entries(net)
 
     def programs(self, net: Net, path: Path) -> dict[str, Program]:
-        return {kernels: TfliteProgram(path, kernels) for kernels in ("default", "builtin")}
+        return {kernels: TfliteProgram(path, kernels) for kernels in KERNELS}
+
+    def grid(self, value: Value) -> Grid | None:
+        if _is_dequantised(value):
+            assert value.producer is not None and value.producer.inputs[0] is not None
+            value = value.producer.inputs[0]
+        scales, zero_points = _numbers(value, "scale"), _numbers(value, "zero_point")
+        if not scales.size or not scales.all() or dtypes.is_float(value.dtype):
+            return None
+        zero_points = zero_points if zero_points.size else np.zeros(())
+        return Grid(scales, zero_points, (value.quant or {}).get("axis", 0))
+
+    def allowance(self, node: Node) -> Allowance:
+        dtype = node.outputs[0].dtype if node.outputs and node.outputs[0] else None
+        if node.op in _RANDOM:
+            return RANDOM
+        if not dtypes.is_float(dtype):
+            return Allowance(steps=_STEPS.get((node.op, dtype), 1))
+        if node.op in _HYBRID and any(v and self.grid(v) and v.const for v in node.inputs[1:]):
+            return UNSEEN_ROUNDING
+        return SATURATING if node.op in _SATURATING else USUAL
+
+    def can_watch(self, value: Value) -> bool:
+        return value.dtype in dtypes.NATIVE and "overwrites" not in value.extras
+
+    def add_ends(
+        self,
+        net: Net,
+        graph: Graph,
+        entry: str | None,
+        inputs: Sequence[Value],
+        outputs: Sequence[Value],
+    ) -> None:
+        super().add_ends(net, graph, entry, inputs, outputs)
+        signatures = net.extras.get("signature_defs") or ()
+        signature = next((s for s in signatures if s.get("signature_key") == entry), None)
+        if entry is None or signature is None:
+            return
+        # A signature names tensors by number, so each needs one that no other has.
+        numbers = count(1 + max(value.extras.get("index", 0) for value in graph.values()))
+        for side, values in (("inputs", inputs), ("outputs", outputs)):
+            for value in values:
+                if not value.pinned:
+                    value.pinned, value.extras["index"] = True, next(numbers)
+                index = value.extras["index"]
+                end = {"name": f"tensor/{index}", "tensor_index": index}
+                signature.setdefault(side, []).append(end)
 
 
 class TfliteVerifier(RuntimeVerifier):

@@ -22,13 +22,12 @@ _RANDOM = frozenset(
 
 def random_nodes(net: Net) -> list[Node]:
     """Return the nodes that draw random numbers, at any depth."""
-    return [
-        node
-        for graph in net.walk()
-        for node in graph.nodes
-        if node.domain in ("", "ai.onnx")
-        if node.op in _RANDOM or (node.op == "Dropout" and node.input(2) is not None)
-    ]
+    return [node for graph in net.walk() for node in graph.nodes if is_random(node)]
+
+
+def is_random(node: Node) -> bool:
+    may_drop = node.op == "Dropout" and node.input(2) is not None
+    return node.domain in ("", "ai.onnx") and (node.op in _RANDOM or may_drop)
 
 
 def span_of(tensor: Tensor) -> FileSpan | None:

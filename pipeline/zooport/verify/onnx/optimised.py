@@ -6,15 +6,14 @@ only to what its source does there, and the source runs optimised only when the 
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import cached_property
 
-from zooport.dialects.onnx.runtime import OnnxProgram, load_error
 from zooport.dialects.runtime import LoadError, Program, RunError
 from zooport.isolation import CrashError
 from zooport.verify import Verdict, runs
 from zooport.verify.harness import FAILURES, Harness, describe
 from zooport.verify.onnx import sensitivity
+from zooport.verify.onnx.harness import optimised
 from zooport.verify.onnx.source import Source
 from zooport.verify.reasons import Reason
 from zooport.verify.reference import Baseline
@@ -22,19 +21,6 @@ from zooport.verify.runs import Findings
 
 # A source that uses most of its tolerance may stay just inside it, and its result just outside.
 _MARGIN = 4
-
-
-def optimised(program: Program) -> OnnxProgram:
-    assert isinstance(program, OnnxProgram)
-    return replace(program, optimised=True)
-
-
-def refusal(harness: Harness, program: Program) -> str:
-    """Return why `program` does not load with optimisations on, or "" if it does."""
-    try:
-        return harness.call(load_error, optimised(program))
-    except CrashError as error:
-        return describe(error)
 
 
 class Optimised:
@@ -46,7 +32,7 @@ class Optimised:
         self._baseline = baseline
 
     def check_loading(self, program: Program) -> Verdict | None:
-        return self._unless_source_is_refused(refusal(self._harness, program))
+        return self._unless_source_is_refused(self._harness.optimiser_refusal(program))
 
     def check(self, program: Program) -> Verdict | None:
         """Compare the optimised result with what the source gave without optimisations."""
@@ -90,7 +76,7 @@ class Optimised:
 
     @cached_property
     def _source_refusal(self) -> str:
-        return refusal(self._harness, self._baseline.program)
+        return self._harness.optimiser_refusal(self._baseline.program)
 
     @cached_property
     def _source_findings(self) -> list[Findings] | None:
