@@ -31,9 +31,9 @@ _HYBRID = frozenset(
 _STEPS: dict[tuple[str, str | None], int] = {
     ("LSTM", "int8"): 8,
     ("UNIDIRECTIONAL_SEQUENCE_LSTM", "int8"): 8,
-    ("SOFTMAX", "int16"): 8,
-    ("LOGISTIC", "int16"): 8,
-    ("TANH", "int16"): 8,
+    ("SOFTMAX", "int16"): 32,
+    ("LOGISTIC", "int16"): 32,
+    ("TANH", "int16"): 32,
 }
 
 
