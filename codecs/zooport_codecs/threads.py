@@ -3,10 +3,29 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, Self, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def map_ahead(function: Callable[[T], R], items: Sequence[T], ahead: int) -> Iterator[R]:
+    """Yield `function` of each item in order, with at most `ahead` results under way or waiting."""
+    if ahead < 2 or len(items) < 2:
+        yield from map(function, items)
+        return
+    with ThreadPoolExecutor(ahead) as pool:
+        results: deque[Future[R]] = deque()
+        for item in items:
+            results.append(pool.submit(function, item))
+            if len(results) == ahead:
+                yield results.popleft().result()
+        while results:
+            yield results.popleft().result()
 
 
 class BoundedThreadPool:
@@ -42,7 +61,7 @@ class BoundedThreadPool:
 
 
 class Budget:
-    """Bytes of memory that threads share. A request for more than all of it gets all of it."""
+    """Bytes that threads share. A request for more than all of it gets all of it."""
 
     def __init__(self, total: int) -> None:
         self._total = self._free = total

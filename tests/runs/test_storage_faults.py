@@ -25,7 +25,7 @@ from tests.support.zoos import (
 from zooport.catalog import upkeep
 from zooport.run import publish
 from zooport_codecs.machine import this_process
-from zooport_codecs.storage import flushing, local
+from zooport_codecs.storage import local
 from zooport_codecs.storage.folder import Folder
 from zooport_codecs.store import Store, leases
 from zooport_codecs.store.gc import Retention
@@ -164,19 +164,11 @@ def test_a_full_disk_stops_the_run_at_once_with_one_message(zoo, store, monkeypa
     assert "No space left" in cli("log", store).stdout
 
 
-@pytest.mark.parametrize("at_once", [False, True])
-def test_all_is_on_disk_before_what_points_to_it(at_once, zoo, store, monkeypatch):
+def test_all_is_on_disk_before_what_points_to_it(zoo, store, monkeypatch):
     events, fsync, replace = [], os.fsync, os.replace
     monkeypatch.setattr(os, "fsync", lambda fd: (fsync(fd), events.append(os.fstat(fd).st_ino)))
     monkeypatch.setattr(os, "replace", lambda a, b: (replace(a, b), events.append(str(b))))
-    if at_once:
-        monkeypatch.setattr(flushing, "MANY_PATHS", 1)
-        for condition in ("_reports_faults", "_can_flush_whole", "_others_are_quiet", "_are_on"):
-            monkeypatch.setattr(flushing, condition, lambda *_: True)
-        everything = lambda _: events.extend(["all", *(p.stat().st_ino for p in store.rglob("*"))])  # noqa: E731
-        monkeypatch.setattr(flushing, "_syncfs", everything)
     convert(zoo / A, store)
-    assert events.count("all") == 4 * at_once
 
     def lasts_before(path, later):
         written, limit = events.index(str(path)), events.index(str(later))

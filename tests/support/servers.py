@@ -14,6 +14,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import Counter
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -27,10 +28,10 @@ ACCOUNT = "zooportdummy"
 SECRET = base64.b64encode(b"a dummy key that must never be shown").decode()
 START_SECONDS = 120
 
-# With these, no client looks for a cloud's metadata address or its control plane.
+# With these, no client looks for a cloud's metadata address. gcsfs leaves Google's control plane
+# alone by itself, since our endpoints are plain HTTP.
 NO_CLOUD = {
     "AWS_EC2_METADATA_DISABLED": "true",
-    "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "false",
     "NO_GCE_CHECK": "true",
 }
 
@@ -227,6 +228,8 @@ class Proxy(ThreadingHTTPServer):
         self.upstream, self.latency = upstream, latency
         self.server = replace(upstream, port=self.server_port)
         self.requests = []  # like "GET /bucket/key"
+        self.bytes_sent = Counter()  # to clients, by request
+        self.counting = threading.Lock()
         # Given a request, returns None, a status, "reset", or "reset after" it has been done.
         self.fault = lambda request: None
 
@@ -247,7 +250,10 @@ class _Relay(BaseHTTPRequestHandler):
         if isinstance(fault, int):
             self.answer(fault, [("Content-Length", "0")], b"")
         elif fault is None:
-            self.answer(*self.forward(body))
+            status, headers, data = self.forward(body)
+            with proxy.counting:
+                proxy.bytes_sent[request] += len(data)
+            self.answer(status, headers, data)
         else:
             if fault == "reset after":
                 self.forward(body)

@@ -1,48 +1,65 @@
 """The files of one model, as a decoder sees them.
 
-A remote file is first downloaded, in large concurrent ranges, to a scratch folder. Decoders can
-then seek freely at no cost in requests, and a runtime can open the very bytes that were converted.
+A remote file is read by ranges, and is copied to a scratch folder only when a runtime needs a path.
+All of those reads are of one state of the file if `Source.check_unchanged` passes after the last.
 """
 
 from __future__ import annotations
 
 import os
 import posixpath
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from blake3 import blake3
 
-from zooport_codecs.errors import ModelError, ZooportError
+from zooport_codecs.errors import ErrorKind, ModelError, ZooportError
 from zooport_codecs.graph import Array, Tensor, dtypes, packing
 from zooport_codecs.storage import Entry, Folder, Location
 from zooport_codecs.storage.folder import join
+from zooport_codecs.storage.ranges import RangeCache, RangeReader
 
-RANGE_BYTES = 8 << 20
-RANGES_AT_ONCE = 6
 _HASH_BYTES = 4 << 20
 LFS_POINTER = "version https://git-lfs"  # how such a file starts
 
 
 class SourceChangedError(ZooportError):
+    kind = ErrorKind.SOURCE_CHANGED
+
     def __init__(self, name: str) -> None:
         super().__init__(f"{name} changed while it was being read")
 
 
 class SourceFile:
-    """A file on the local disk. Reads are ranged, since mapped pages count as memory used."""
+    """A file of a model. Reads are ranged, since mapped pages count as memory used."""
 
     def __init__(self, name: str, path: Path, size: int) -> None:
         self.name = name
-        self.path = path
-        self.size = size
+        self._path = path
+        self._size = size
+
+    @property
+    def size(self) -> int:
+        return self._size
+
+    @property
+    def path(self) -> Path:
+        """The file on the local disk. This downloads a remote one, so decoders use `read`."""
+        return self._path
+
+    @property
+    def is_local(self) -> bool:
+        """Whether reads come from the local disk."""
+        return True
 
     def read(self, offset: int, size: int) -> bytes:
         self._check(offset, size)
-        with self.path.open("rb") as file:
+        with self._path.open("rb") as file:
             file.seek(offset)
             data = file.read(size)
         if len(data) != size:
@@ -54,33 +71,41 @@ class SourceFile:
 
     def read_all(self, limit: int) -> bytes:
         if self.size > limit:
-            raise ModelError(f"{self.name} has {self.size:,} bytes; the limit is {limit:,}")
+            raise ModelError(
+                f"{self.name} has {self.size:,} bytes; the limit is {limit:,}",
+                kind=ErrorKind.OVER_LIMIT,
+            )
         return self.read(0, self.size)
 
     def span(self, offset: int, size: int) -> Tensor:
-        """A range of the file as a lazy uint8 tensor."""
+        """Return a range of the file as a lazy uint8 tensor."""
         self._check(offset, size)
         return FileSpan(self, offset, size)
 
     def tensor(self, dtype: str, shape: Iterable[int], offset: int) -> Tensor:
-        """The lazy tensor that lies at `offset`, little-endian and without gaps."""
+        """Return the lazy tensor that lies at `offset`, little-endian and without gaps."""
         shape, count = tuple(shape), 1
         for dim in shape:
             count *= max(int(dim), 0)
         return packing.unpacked(self.span(offset, dtypes.packed_size(dtype, count)), dtype, shape)
 
     def digest(self) -> str:
-        """BLAKE3 is as hard to forge as SHA-256, and takes half the time or less."""
-        hasher, buffer = blake3(), memoryview(bytearray(min(self.size + 1, _HASH_BYTES)))
-        with self.path.open("rb", buffering=0) as file:
-            while size := file.readinto(buffer):
-                hasher.update(buffer[:size])
+        """Return the BLAKE3 hash, which is as hard to forge as SHA-256 and twice as fast."""
+        hasher = blake3()
+        self._read_through(hasher.update)
         return f"blake3:{hasher.hexdigest()}"
+
+    def _read_through(self, use: Callable[[bytes | memoryview], object]) -> None:
+        buffer = memoryview(bytearray(min(self.size + 1, _HASH_BYTES)))
+        with self._path.open("rb", buffering=0) as file:
+            while size := file.readinto(buffer):
+                use(buffer[:size])
 
     def refuse_pointer(self) -> None:
         if self.size < 1024 and self.head(len(LFS_POINTER)) == LFS_POINTER.encode():
             raise ModelError(
-                f"{self.name} is a Git LFS pointer; run `git lfs pull` to get the file"
+                f"{self.name} is a Git LFS pointer; run `git lfs pull` to get the file",
+                kind=ErrorKind.LFS_POINTER,
             )
 
     def _check(self, offset: int, size: int) -> None:
@@ -90,6 +115,100 @@ class SourceFile:
                 f"{self.name} is truncated or damaged: it has {self.size:,} bytes, "
                 f"but {size:,} are needed at offset {offset:,}"
             )
+
+
+class RemoteFile(SourceFile):
+    """A file that is read by ranges until it has a local copy, and from that copy afterwards."""
+
+    def __init__(
+        self,
+        name: str,
+        folder: Folder,
+        key: str,
+        entry: Entry,
+        copy: Path | None,
+        cache: RangeCache,
+    ) -> None:
+        super().__init__(name, copy or Path(), entry.size)
+        self.side_files: dict[str, RemoteFile] = {}  # a runtime looks for these beside `path`
+        self._folder, self._key, self._entry = folder, key, entry
+        self._can_copy = copy is not None
+        self._is_copied = False
+        self._copying = threading.Lock()
+        self._fetch = partial(_fetch_range, folder, key, name)
+        self._ranges = RangeReader(name, entry.size, self._fetch, cache)
+        self._head = b""
+
+    @property
+    def size(self) -> int:
+        if not self._entry.has_ranges:  # only the copy tells how long it is
+            self._copy()
+        return self._size
+
+    @property
+    def path(self) -> Path:
+        self._folder.map_io(RemoteFile._copy, [self, *self.side_files.values()])
+        return self._path
+
+    @property
+    def is_local(self) -> bool:
+        return self._is_copied
+
+    def read(self, offset: int, size: int) -> bytes:
+        self._check(offset, size)
+        if self._is_copied:
+            return super().read(offset, size)
+        return self._ranges.read(offset, offset + size)
+
+    def head(self, size: int) -> bytes:
+        """Return the first bytes without reading ahead, since they may be all that is wanted."""
+        if self._is_copied:
+            return super().head(size)
+        if not self._entry.has_ranges:
+            return self._folder.read(self._key, 0, size)
+        size = min(size, self._size)
+        if len(self._head) < size:
+            self._head = self._fetch(0, size)
+        return self._head[:size]
+
+    def _read_through(self, use: Callable[[bytes | memoryview], object]) -> None:
+        if self._is_copied or not self._entry.has_ranges:
+            self._copy()
+            super()._read_through(use)
+        else:
+            self._ranges.stream(use)
+
+    def _copy(self) -> None:
+        with self._copying:
+            if self._is_copied:
+                return
+            assert self._can_copy, "a local copy of a remote source needs a scratch folder"
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            if self._entry.has_ranges:
+                with self._path.open("wb") as file:
+                    self._ranges.stream(file.write)
+            else:
+                self._folder.download(self._key, self._path)
+                self._size = self._path.stat().st_size
+            # A runtime must never be given other bytes than those that were decoded.
+            _check_unchanged(self.name, self._entry, self._folder.stat(self._key))
+            self._is_copied = True
+
+
+def _fetch_range(folder: Folder, key: str, name: str, start: int, stop: int) -> bytes:
+    try:
+        data = folder.read(key, start, stop)
+    except FileNotFoundError:
+        raise SourceChangedError(name) from None
+    if len(data) != stop - start:
+        raise SourceChangedError(name)
+    return data
+
+
+def _check_unchanged(name: str, before: Entry | None, now: Entry | None) -> None:
+    # The entry's time counts too: a file that is replaced and put back has its old ETag again.
+    if now is None or now != before:
+        raise SourceChangedError(name)
 
 
 class FileSpan(Tensor):
@@ -102,7 +221,7 @@ class FileSpan(Tensor):
 
     @property
     def is_cheap_to_reread(self) -> bool:
-        return True
+        return self.file.is_local
 
     def read(self, start: int, stop: int) -> Array:
         return np.frombuffer(self.file.read(self.offset + start, stop - start), np.uint8)
@@ -121,6 +240,7 @@ class Source:
         self.files: dict[str, SourceFile] = {}  # those that make up the model
         self._looked_up: dict[str, Entry | None] = {}
         self._searches: dict[str, list[str]] = {}
+        self._cache = RangeCache()
         self.warnings: list[str] = []  # for the decoder to add to
 
     @classmethod
@@ -131,6 +251,10 @@ class Source:
     @property
     def main(self) -> SourceFile:
         return self.open(self.name)
+
+    def local_path(self) -> Path:
+        """Return the main file's path on this machine, with the files opened so far around it."""
+        return self.main.path
 
     def key_of(self, name: str) -> str:
         return join(self._base, name)
@@ -143,24 +267,30 @@ class Source:
         if name not in self.files:
             entry = self._look_up(name)
             if entry is None:
-                raise ModelError(f"the file {name} is missing")
-            path = self._folder.path_of(self.key_of(name)) or self._download(name, entry)
-            if name != self.name:
-                self._check_link(name, path)
-            self.files[name] = SourceFile(name, path, entry.size)
+                raise ModelError(f"the file {name} is missing", kind=ErrorKind.MISSING_FILE)
+            path = self._folder.path_of(self.key_of(name))
+            if path is None:
+                self.files[name] = self._open_remote(name, entry)
+            else:
+                if name != self.name:
+                    self._check_link(name, path)
+                self.files[name] = SourceFile(name, path, entry.size)
         return self.files[name]
 
     def discard(self, name: str) -> None:
         """Say that a file that was opened turned out not to belong to this model."""
         self.files.pop(contained(name), None)
+        main = self.files.get(self.name)
+        if isinstance(main, RemoteFile):
+            main.side_files.pop(contained(name), None)
 
     def siblings(self, pattern: str) -> list[str]:
-        """The names in the main file's folder that match a glob, ignoring case."""
+        """Return the names in the main file's folder that match a glob, ignoring case."""
         self._searches[pattern] = matching(self._folder.children(self._base), pattern)
         return self._searches[pattern]
 
     def inputs(self) -> dict[str, Any]:
-        """All that the decoder has looked at, by key; if none of it changes, nor does the net."""
+        """Return all that the decoder has looked at, by key. The net depends on nothing else."""
         return {
             "files": {self.key_of(k): e and e.fingerprint for k, e in self._looked_up.items()},
             "searches": [[self._base, glob, found] for glob, found in self._searches.items()],
@@ -168,10 +298,12 @@ class Source:
         }
 
     def check_unchanged(self) -> None:
-        for name in self.files:
-            before, now = self._looked_up[name], self._folder.stat(self.key_of(name))
-            if now is None or before is None or now[:2] != before[:2]:
-                raise SourceChangedError(name)
+        """Raise if a file has changed since it was opened, so that reads may have mixed states."""
+
+        def check(name: str) -> None:
+            _check_unchanged(name, self._looked_up[name], self._folder.stat(self.key_of(name)))
+
+        self._folder.map_small_io(check, self.files)
 
     def _look_up(self, name: str) -> Entry | None:
         if name not in self._looked_up:
@@ -184,26 +316,17 @@ class Source:
         if not target.is_relative_to(main.parent.resolve()) and (
             target.parent != main.resolve().parent
         ):
-            raise ModelError(f"{name} is a link to a file outside the model's folder")
+            raise ModelError(
+                f"{name} is a link to a file outside the model's folder",
+                kind=ErrorKind.OUTSIDE_FOLDER,
+            )
 
-    def _download(self, name: str, entry: Entry) -> Path:
-        assert self._scratch is not None, "a remote source needs a scratch folder"
-        path = self._scratch / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.touch()
-
-        def fetch(lane: int) -> None:
-            with path.open("r+b") as file:
-                for start in range(lane * RANGE_BYTES, entry.size, RANGES_AT_ONCE * RANGE_BYTES):
-                    stop = min(start + RANGE_BYTES, entry.size)
-                    data = self._folder.read(self.key_of(name), start, stop)
-                    if len(data) != stop - start:
-                        raise SourceChangedError(name)
-                    file.seek(start)
-                    file.write(data)
-
-        self._folder.map_io(fetch, range(min(RANGES_AT_ONCE, -(-entry.size // RANGE_BYTES))))
-        return path
+    def _open_remote(self, name: str, entry: Entry) -> RemoteFile:
+        copy = None if self._scratch is None else self._scratch / name
+        file = RemoteFile(name, self._folder, self.key_of(name), entry, copy, self._cache)
+        if name != self.name and isinstance(self.main, RemoteFile):
+            self.main.side_files[name] = file
+        return file
 
 
 def matching(names: Iterable[str], pattern: str) -> list[str]:
@@ -212,9 +335,11 @@ def matching(names: Iterable[str], pattern: str) -> list[str]:
 
 
 def contained(name: str) -> str:
-    """`name` in normal form, provided that it stays inside its folder on every system."""
+    """Return `name` in normal form, provided that it stays inside its folder on every system."""
     path = posixpath.normpath(name)
     parts = path.replace("\\", "/").split("/")
     if path == "." or not parts[0] or ".." in parts or parts[0][1:] == ":" or "\0" in path:
-        raise ModelError(f"the path {name!r} is not inside the model's folder")
+        raise ModelError(
+            f"the path {name!r} is not inside the model's folder", kind=ErrorKind.OUTSIDE_FOLDER
+        )
     return path

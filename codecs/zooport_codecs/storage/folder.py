@@ -10,9 +10,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 from zooport_codecs.errors import StorageError
+from zooport_codecs.storage import failures
+from zooport_codecs.storage.listing import TOOL_FOLDERS, Entry, Listing
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -20,18 +22,6 @@ Parts: TypeAlias = Sequence[bytes | memoryview]  # of one file, to spare a copy 
 Writer: TypeAlias = Callable[[str, Parts], None]
 
 BACKOFF_SECONDS = (0.1, 0.4, 1.5, 4.0)
-_LASTING_ERRNOS = {
-    *(errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG, errno.ENAMETOOLONG, errno.ELOOP),
-    *(errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOTDIR, errno.EEXIST),
-}
-_LASTING_STATUSES = {400, 401, 403, 404, 507}
-_LASTING_NAMES = ("Credential", "Authentication", "Validation", "NotFound", "Permission")
-
-
-class Entry(NamedTuple):
-    size: int
-    fingerprint: str | None  # changes whenever the content may have; None if nothing tells
-    modified: float  # by the storage's clock
 
 
 class Folder(ABC):
@@ -52,19 +42,38 @@ class Folder(ABC):
         return f"{self.url.removesuffix('/')}/{key}" if key else self.url
 
     def path_of(self, key: str) -> Path | None:
-        """Where the file is, if it is on this machine."""
+        """Return where the file is, if it is on this machine."""
         return None
 
+    def latest_commit(self) -> str:
+        """Return the commit that the folder's branch is at, or "" if it has no commits."""
+        return ""
+
     def list(self, prefix: str = "", *, hidden: bool = True) -> dict[str, Entry]:
-        """Every file below the folder `prefix`; without `hidden`, none with a part like `.git`."""
+        """Return every file below the folder `prefix`, or fail if any part cannot be read.
+
+        Without `hidden`, files and folders whose names start with a dot are left out.
+        """
         return self._try("list", prefix, lambda: self._list(prefix, hidden))
 
+    def scan(self, prefix: str = "", *, hidden: bool = False) -> Listing:
+        """List a source. Unlike `list`, this notes a part that cannot be read, and goes on.
+
+        With `hidden`, it gives hidden files too, but none in a folder `.git` or `.cache`.
+        """
+        listing = Listing()
+        for key, entry in self.list(prefix, hidden=hidden).items():
+            folders = key.removeprefix(prefix).split("/")[:-1]
+            if not any(name in TOOL_FOLDERS for name in folders):
+                listing.files[key] = entry
+        return listing
+
     def keys(self, prefix: str = "") -> Iterable[str]:
-        """The keys of `list`, which some filesystems give faster alone."""
+        """Return the keys of `list`, which some filesystems give faster alone."""
         return self.list(prefix).keys()
 
     def children(self, prefix: str = "") -> set[str]:
-        """The names of the files and folders directly in `prefix`."""
+        """Return the names of the files and folders directly in `prefix`."""
         return self._try("list", prefix, lambda: self._children(prefix))
 
     def stat(self, key: str) -> Entry | None:
@@ -79,21 +88,24 @@ class Folder(ABC):
         except FileNotFoundError:
             return None
 
-    def write(self, key: str, data: bytes) -> None:
-        """Readers see the old file or the new one, never a part."""
-        self._try("write", key, lambda: self._write(key, data))
+    def download(self, key: str, path: Path) -> None:
+        """Copy a file to the local disk in one pass, for when it cannot be read by ranges."""
+        self._try(f"fill {path} from", key, lambda: self._download(key, path))
 
-    def jot(self, key: str, data: bytes) -> None:
-        """`write`, for a file that a power cut may empty. It need not wait for a busy disk."""
-        self.write(key, data)
+    def write(self, key: str, data: bytes, *, durable: bool = True) -> None:
+        """Write a file so that readers see the old one or the new one, never a part.
+
+        One that is not `durable` does not wait for a busy disk, and a power cut may empty it.
+        """
+        self._try("write", key, lambda: self._write(key, data))
 
     @contextmanager
     def batch(self) -> Iterator[Writer]:
-        """A way to write many files, from any thread. They are there, and flushed, by the end."""
+        """Give a function that writes files from any thread. All are flushed by the end."""
         yield lambda key, parts: self.write(key, b"".join(parts))
 
     def move_in(self, key: str, path: Path) -> None:
-        """Like `write`, with the content of a local file, which is used up."""
+        """Write the content of a local file, and remove that file."""
         self._try("write", key, lambda: self._move_in(key, path))
 
     def delete(self, key: str) -> None:
@@ -106,7 +118,7 @@ class Folder(ABC):
         """Remove the empty folders below `prefix`, and that one too unless it ends in `/`."""
 
     def map_io(self, function: Callable[[T], R], items: Iterable[T]) -> tuple[R, ...]:
-        """`map`, with as many calls under way as suits this filesystem."""
+        """Map `function`, with as many calls under way as suits this filesystem."""
         items = tuple(items)
         if len(items) < self.threaded_from:
             return tuple(map(function, items))
@@ -114,7 +126,7 @@ class Folder(ABC):
             return tuple(pool.map(function, items))
 
     def map_small_io(self, function: Callable[[T], R], items: Iterable[T]) -> tuple[R, ...]:
-        """`map_io`, for calls that move little data, and so wait only where storage is distant."""
+        """Do as `map_io`, for calls that move little data and wait only on distant storage."""
         return self.map_io(function, items)
 
     def _try(self, verb: str, key: str, operation: Callable[[], T]) -> T:
@@ -127,17 +139,25 @@ class Folder(ABC):
                     raise FileNotFoundError(
                         errno.ENOENT, "no such file", self.url_of(key)
                     ) from None
-                pause = None if _lasts(error) else next(pauses, None)
+                pause = None if failures.is_lasting(error) else next(pauses, None)
                 if pause is None:
                     # The original error can quote credentials, so it is not chained.
                     raise self._failure(verb, key, error) from None
+                self._prepare_retry(error)
             time.sleep(pause * random.uniform(0.5, 1.0))
+
+    def _prepare_retry(self, error: Exception) -> None:  # noqa: B027 - few need to
+        """Drop any state that would make the next try fail as this one did."""
 
     def _failure(self, verb: str, key: str, error: Exception) -> StorageError:
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
-        failure = StorageError(self._scrub(f"cannot {verb} {self.url_of(key)}: {cause}"))
+        message = self._scrub(f"cannot {verb} {self.url_of(key)}: {cause}")
+        failure = StorageError(message, kind=failures.kind_of(error))
         failure.root = self.url
         return failure
+
+    def _download(self, key: str, path: Path) -> None:
+        path.write_bytes(self._read(key, 0, None))
 
     @abstractmethod
     def _list(self, prefix: str, hidden: bool) -> dict[str, Entry]: ...
@@ -159,17 +179,6 @@ class Folder(ABC):
 
     @abstractmethod
     def _delete(self, key: str) -> None: ...
-
-
-def _lasts(error: Exception) -> bool:
-    """Whether trying again is pointless. Each cloud library has its own errors, hence the names."""
-    status = getattr(error, "status_code", None) or getattr(error, "status", None)
-    return (
-        isinstance(error, TypeError | ValueError | NotImplementedError)
-        or (isinstance(error, OSError) and error.errno in _LASTING_ERRNOS)
-        or (isinstance(status, int) and status in _LASTING_STATUSES)
-        or any(name in type(error).__name__ for name in _LASTING_NAMES)
-    )
 
 
 def size_of(parts: Parts) -> int:

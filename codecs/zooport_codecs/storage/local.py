@@ -6,19 +6,23 @@ These bypass fsspec, whose local writes are neither atomic nor flushed, and whos
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import stat
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
-from zooport_codecs.storage.direct import write_new
-from zooport_codecs.storage.flushing import flush_path, whole_flusher
-from zooport_codecs.storage.folder import Entry, Folder, Parts, R, T, Writer, size_of
+from zooport_codecs.errors import StorageError
+from zooport_codecs.storage.folder import Folder, Parts, R, T, Writer, join, size_of
+from zooport_codecs.storage.listing import TOOL_FOLDERS, Entry, Listing
 from zooport_codecs.storage.mounts import is_networked
 
 TEMPORARY_PREFIX = ".zooport-tmp-"
 _LARGE_BYTES = 1 << 20  # flushed at once, so that the disk works while other threads compress
 _WAITING_BYTES = 64 << 20  # the most that a batch leaves for `gc` if its process is killed
+_BROKEN_LINK_ERRNOS = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
 
 def temporary_name() -> str:
@@ -28,7 +32,18 @@ def temporary_name() -> str:
 def _entry(status: os.stat_result) -> Entry:
     # The change time catches an edit whose modification time was set back.
     marks = f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}-{status.st_ino}"
-    return Entry(status.st_size, marks, status.st_mtime)
+    return Entry(status.st_size, marks, status.st_mtime, bool(status.st_mode & stat.S_IXUSR))
+
+
+def flush_path(path: str) -> None:
+    """Make a file's content, or the names in a folder, survive a power cut."""
+    if os.name != "posix" and os.path.isdir(path):
+        return
+    descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 class LocalFolder(Folder):
@@ -42,7 +57,24 @@ class LocalFolder(Folder):
         return Path(self.url_of(key))
 
     def keys(self, prefix: str = "") -> Iterable[str]:
-        return self._try("list", prefix, lambda: [key for key, _ in self._walk(prefix, True)])
+        keys = []
+        for key, item in self._walk(prefix, hidden=True):
+            if item.is_symlink():  # fail if it cannot be followed, since it may be a folder
+                self._try("look up", key, partial(_status, item))
+            keys.append(key)
+        return keys
+
+    def list(self, prefix: str = "", *, hidden: bool = True) -> dict[str, Entry]:
+        return self._list(prefix, hidden)  # each step of the walk is retried by itself
+
+    def scan(self, prefix: str = "", *, hidden: bool = False) -> Listing:
+        listing = Listing()
+        for key, item in self._walk(prefix, hidden, listing):
+            try:
+                self._add(listing, key, item)
+            except StorageError as error:
+                listing.unreadable[key] = error
+        return listing
 
     def map_small_io(self, function: Callable[[T], R], items: Iterable[T]) -> tuple[R, ...]:
         if is_networked(self.url):
@@ -50,38 +82,52 @@ class LocalFolder(Folder):
         return tuple(map(function, items))  # threads would only fight for the GIL
 
     def _list(self, prefix: str, hidden: bool) -> dict[str, Entry]:
-        found = {}
+        listing = Listing()
         for key, item in self._walk(prefix, hidden):
-            try:
-                status = item.stat()
-            except FileNotFoundError:
-                if item.is_symlink():  # listed, so that whoever reads it reports it
-                    found[key] = Entry(0, None, 0.0)
-            else:
-                if stat.S_ISREG(status.st_mode):
-                    found[key] = _entry(status)
-        return found
+            self._add(listing, key, item)
+        return listing.files
 
-    def _walk(self, prefix: str, hidden: bool) -> Iterator[tuple[str, os.DirEntry[str]]]:
-        pending: list[tuple[str, tuple[str, ...]]] = [(prefix, ())]
+    def _add(self, listing: Listing, key: str, item: os.DirEntry[str]) -> None:
+        status = self._try("look up", key, partial(_status, item))
+        if status is not None:
+            if stat.S_ISREG(status.st_mode):
+                listing.files[key] = _entry(status)
+        elif item.is_symlink():  # listed, so that whoever reads it reports it by name
+            listing.files[key] = Entry(0, None, 0.0)
+            listing.broken_links.add(key)
+
+    def _walk(
+        self, prefix: str, hidden: bool, source: Listing | None = None
+    ) -> Iterator[tuple[str, os.DirEntry[str]]]:
+        """Yield everything below `prefix` that is not a folder, following links.
+
+        When a `source` is being listed, its empty and unreadable folders are noted there.
+        """
+        # Each folder goes with the folders from which links were followed to reach it.
+        pending: deque[tuple[str, tuple[str, ...]]] = deque([(prefix, ())])
         while pending:
             folder, links = pending.pop()
             try:
-                items = list(os.scandir(self.url_of(folder)))
-            except (FileNotFoundError, NotADirectoryError):
+                items = self._try("list", folder, partial(_items, self.url_of(folder), hidden))
+            except StorageError as error:
+                if source is None or folder == prefix:
+                    raise
+                source.unreadable[folder] = error
                 continue
-            except PermissionError as error:
-                raise PermissionError(error.errno, f"{folder}: {error.strerror}") from None
+            if source is not None:
+                items = [item for item in items if not _is_tool_folder(item)]
+                if not items and folder != prefix:
+                    source.empty_folders.add(folder)
             for item in items:
-                if item.name == "lost+found" or (not hidden and item.name.startswith(".")):
-                    continue
-                key = f"{folder}/{item.name}" if folder else item.name
-                if not item.is_dir():
+                key = join(folder, item.name)
+                if not _is_folder(item):
                     yield key, item
                 elif not item.is_symlink():
                     pending.append((key, links))
-                elif not _leads_back(item.path, here := (*links, os.path.dirname(item.path))):
-                    pending.append((key, here))
+                else:
+                    visited = (*links, os.path.dirname(item.path))
+                    if not _leads_back(item.path, visited):
+                        pending.append((key, visited))
 
     def _children(self, prefix: str) -> set[str]:
         try:
@@ -111,8 +157,11 @@ class LocalFolder(Folder):
                 flush_path(temporary)
             os.replace(temporary, self.url_of(key))
 
-    def jot(self, key: str, data: bytes) -> None:
-        self._try("write", key, lambda: self._write_parts(key, [data], flush=False))
+    def write(self, key: str, data: bytes, *, durable: bool = True) -> None:
+        if durable:
+            super().write(key, data)
+        else:
+            self._try("write", key, lambda: self._write_parts(key, [data], flush=False))
 
     def _stage(self, key: str, parts: Parts) -> str:
         """Write a temporary file beside the place of `key`."""
@@ -120,8 +169,8 @@ class LocalFolder(Folder):
         temporary = os.path.join(folder, temporary_name())
         if not os.path.isdir(folder):
             os.makedirs(folder, exist_ok=True)
-        with _removed_on_error([temporary]):
-            write_new(temporary, parts)
+        with _removed_on_error([temporary]), open(temporary, "xb") as file:
+            file.writelines(parts)
         return temporary
 
     @contextlib.contextmanager
@@ -140,12 +189,12 @@ class LocalFolder(Folder):
             else:
                 self._try("write", key, lambda: self._write_parts(key, parts))
 
-        with whole_flusher(self.url) as flush_all, _removed_on_error(waiting.values()):
+        with _removed_on_error(waiting.values()):
             yield write
             # Content before names: we may be replacing another writer's file that is in use.
-            self._flush_paths(waiting.values(), flush_all)
+            self._flush_paths(waiting.values())
             self.map_small_io(lambda key: self._put_in_place(key, waiting[key]), waiting)
-            self._flush_paths(self._folders_above(keys), flush_all)
+            self._flush_paths(self._folders_above(keys))
 
     def _put_in_place(self, key: str, temporary: str) -> None:
         path, staged = self.url_of(key), self._try("write", key, lambda: os.stat(temporary))
@@ -175,12 +224,9 @@ class LocalFolder(Folder):
         folders = {key.rsplit("/", up)[0] for key in keys for up in range(1, key.count("/") + 1)}
         return {self.url, *map(self.url_of, folders)} if keys else set()
 
-    def _flush_paths(
-        self, paths: Collection[str], at_once: Callable[[Collection[str]], bool] | None = None
-    ) -> None:
+    def _flush_paths(self, paths: Collection[str]) -> None:
         try:
-            if not (at_once and at_once(paths)):
-                self.map_io(flush_path, paths)
+            self.map_io(flush_path, paths)
         except OSError as error:  # never retried, since a fault is reported only once
             raise self._failure("flush", "", error) from None
 
@@ -189,6 +235,35 @@ class LocalFolder(Folder):
             if not files and not folder.endswith("/"):
                 with contextlib.suppress(OSError):
                     os.rmdir(folder)
+
+
+def _items(folder: str, hidden: bool) -> list[os.DirEntry[str]]:
+    try:
+        items = [item for item in os.scandir(folder) if item.name != "lost+found"]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return [item for item in items if hidden or not item.name.startswith(".")]
+
+
+def _status(item: os.DirEntry[str]) -> os.stat_result | None:
+    """Return the status of what `item` leads to, or None if it is gone or is a broken link."""
+    try:
+        return item.stat()
+    except OSError as error:
+        if error.errno in _BROKEN_LINK_ERRNOS:
+            return None
+        raise
+
+
+def _is_folder(item: os.DirEntry[str]) -> bool:
+    try:
+        return item.is_dir()
+    except OSError:  # `_status` meets the same error, and sorts it
+        return False
+
+
+def _is_tool_folder(item: os.DirEntry[str]) -> bool:
+    return item.name in TOOL_FOLDERS and _is_folder(item)
 
 
 def _leads_back(link: str, visited: Iterable[str]) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from zooport_codecs.errors import UsageError
+from zooport_codecs.storage.backends import open_remote
 from zooport_codecs.storage.folder import Folder
 from zooport_codecs.storage.local import LocalFolder
 from zooport_codecs.storage.secrets import redact, split_query
@@ -20,6 +21,7 @@ class Location:
     url: str
     options: Mapping[str, Any] = field(default_factory=dict)
     query: str = ""  # of a web address, kept apart since it is neither a name nor a glob
+    revision: str = ""  # the one commit that is read, if `pinned` found one
 
     @classmethod
     def of(
@@ -39,7 +41,7 @@ class Location:
 
     @property
     def is_process_local(self) -> bool:
-        """Whether only this process can see it: it is in memory, or its protocol was added here."""
+        """Return whether only this process sees it, in memory or by a protocol added here."""
         if self.is_local:
             return False
         from fsspec.registry import known_implementations
@@ -48,16 +50,28 @@ class Location:
         return any(name == "memory" or name not in known_implementations for name in protocols)
 
     def split(self) -> tuple[Location, str]:
-        """The folder above, and the last part of the path."""
+        """Return the folder above, and the last part of the path."""
         folder, _, name = self.url.rpartition("/")
         return replace(self, url=f"{folder}/" if folder[-2:] in ("", ":/") else folder), name
 
     def open(self) -> Folder:
         if self.is_local:
             return LocalFolder(self.url)
-        from zooport_codecs.storage.remote import RemoteFolder  # fsspec is slow to import
+        return open_remote(self.url + self.query, self.options, self.revision)
 
-        return RemoteFolder(self.url + self.query, self.options)
+    def read(self) -> bytes:
+        """Return the content of the small file at this location, or raise FileNotFoundError."""
+        folder, name = self.split()
+        return folder.open().read(name)
+
+    def pinned(self) -> Location:
+        """Return this location at its current commit, if it has commits, or else itself.
+
+        The URL stays as it is, so that what is recorded of a source does not change with each push.
+        """
+        if self.revision or not self.url.startswith("hf://"):
+            return self
+        return replace(self, revision=self.open().latest_commit())
 
     def __repr__(self) -> str:
         return redact(self.url)

@@ -7,9 +7,9 @@ from collections.abc import AsyncIterator, Iterable
 from typing import Any, NoReturn
 
 import zarr
+from zarr.abc.buffer import Buffer, BufferPrototype
 from zarr.abc.store import ByteRequest
 from zarr.abc.store import Store as ZarrStore
-from zarr.core.buffer import Buffer, BufferPrototype
 
 from zooport_codecs.errors import DamageError
 from zooport_codecs.storage import Folder

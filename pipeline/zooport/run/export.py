@@ -149,7 +149,7 @@ class Exporter:
         staging = self.dest.path_of(self.staging)
         if staging is not None:
             clear_abandoned(staging.parent)
-            self.dest.jot(f"{self.staging}/witness", b"")
+            self.dest.write(f"{self.staging}/witness", b"", durable=False)
         owners = Counter(key for known in self.manifest.values() for key in known["files"])
         try:
             for task, outcome in self.session.execute(tasks, self.location, self.staging):
@@ -180,4 +180,4 @@ class Exporter:
             for known in self.manifest.values():
                 for key in known["files"].keys() & shared.keys():
                     known["files"][key] = (entry := shared[key]) and entry.fingerprint
-            self.dest.jot(MANIFEST, json.dumps({"models": self.manifest}).encode())
+            self.dest.write(MANIFEST, json.dumps({"models": self.manifest}).encode(), durable=False)

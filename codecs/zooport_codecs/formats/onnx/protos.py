@@ -12,8 +12,6 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from google.protobuf.internal import api_implementation
-
 __all__ = [
     "AttributeProto",
     "FunctionProto",
@@ -25,15 +23,27 @@ __all__ = [
 ]
 
 
+def _uses_upb() -> bool:
+    """Return whether protobuf runs on upb, which makes one class for each message."""
+    try:
+        from google.protobuf.internal import api_implementation
+
+        return api_implementation.Type() == "upb"
+    except (ImportError, AttributeError):  # the name is private, and only saves time
+        return False
+
+
 def _generated_module() -> ModuleType:
+    """Load ONNX's generated module by its path, or import `onnx` if that is not possible."""
     package = importlib.util.find_spec("onnx")
-    path = Path((package and package.origin) or ".").parent / "onnx_ml_pb2.py"
-    spec = importlib.util.spec_from_file_location(f"{__name__}_generated", path)
-    if not (spec and spec.loader and path.is_file() and api_implementation.Type() == "upb"):
-        return importlib.import_module("onnx")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    if package and package.origin and _uses_upb():
+        path = Path(package.origin).with_name("onnx_ml_pb2.py")
+        spec = importlib.util.spec_from_file_location(f"{__name__}_generated", path)
+        if spec and spec.loader and path.is_file():
+            module = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(module)
+            return module
+    return importlib.import_module("onnx")
 
 
 if TYPE_CHECKING:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 import sys
 from collections.abc import Iterable
@@ -10,7 +11,6 @@ from typing import Any
 from xml.parsers import expat
 
 from zooport_codecs.errors import ErrorKind, ModelError
-from zooport_codecs.text import sniff_encoding
 
 MAX_XML_BYTES = 128 << 20
 MAX_ELEMENTS = 3_000_000
@@ -59,13 +59,13 @@ class Element:
 
 
 def _decoded(data: bytes) -> str:
-    encoding, skip = sniff_encoding(data)
-    if (encoding, skip) == ("utf-8", 0) and (declared := _ENCODING.match(data[:200])):
+    encoding = json.detect_encoding(data)
+    if encoding == "utf-8" and (declared := _ENCODING.match(data[:200])):
         encoding = declared[1].decode()
         if re.fullmatch(r"utf-?(16|32).*", encoding, re.IGNORECASE):
             encoding = "utf-8"  # saved again by an editor, or we could not have read the line
     try:
-        return data[skip:].decode(encoding)
+        return data.decode(encoding)
     except LookupError:
         raise ModelError(f"the XML declares the unknown encoding {encoding!r}") from None
     except ValueError as error:
