@@ -59,7 +59,7 @@ class Element:
 
 
 def _decoded(data: bytes) -> str:
-    encoding = json.detect_encoding(data)
+    encoding: str = json.detect_encoding(data)
     if encoding == "utf-8" and (declared := _ENCODING.match(data[:200])):
         encoding = declared[1].decode()
         if re.fullmatch(r"utf-?(16|32).*", encoding, re.IGNORECASE):
