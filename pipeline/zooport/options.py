@@ -11,6 +11,9 @@ Quantize = Literal["int8", "int4"]
 Verify = Literal["off", "auto", "require"]
 To = Literal["onnx", "tflite", "openvino"]
 
+# The relative L2 error that each lossy type may cause, unless a budget is given.
+DEFAULT_BUDGETS = {"fp16": 0.005, "bf16": 0.02, "int8": 0.1}
+
 
 def _about(description: str, **limits: float) -> dict[str, Any]:
     return {"description": description, **limits}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import pairwise
 
 from zooport.options import ModelOptions
-from zooport.stages.stage import Migration, Passes, Stage, Translation
+from zooport.stages.stage import Migration, Passes, Quantization, Stage, Translation
 
 HUB = "onnx"  # every translation starts or ends here
 
@@ -17,6 +17,15 @@ FIX_SIZES = Passes(
 )
 MIGRATE = Migration(name="migrate", is_wanted=lambda options: options.target, timer="migrate")
 OPTIMISE = Passes(name="default", is_wanted=lambda options: options.passes != "none")
+QUANTIZE = Quantization(
+    name="quantize",
+    is_wanted=lambda options: options.quantize,
+    flag="--quantize",
+    unset={"quantize": None},
+    timer="quantize",
+    is_lossy=True,
+    is_cheap_to_repeat=False,
+)
 NARROW_WEIGHTS = Passes(
     name="weights",
     is_wanted=lambda options: options.weights,
@@ -32,7 +41,7 @@ GROUP_KERNELS = Passes(
 )
 
 # A net goes through these in each format on its route, as far as that format supports them.
-STAGES: tuple[Stage, ...] = (FIX_SIZES, MIGRATE, OPTIMISE, NARROW_WEIGHTS, GROUP_KERNELS)
+STAGES: tuple[Stage, ...] = (FIX_SIZES, MIGRATE, OPTIMISE, QUANTIZE, NARROW_WEIGHTS, GROUP_KERNELS)
 
 
 def translation(target: str) -> Translation:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from zooport.options import ModelOptions
@@ -108,6 +109,23 @@ class Migration(Stage):
                     error.kind = ErrorKind.MIGRATION
                 raise
         return net
+
+
+@dataclass(frozen=True, kw_only=True)
+class Quantization(Stage):
+    """Runs the net on samples, and gives each layer as few bits as the error budget allows."""
+
+    def supports(self, format: str) -> bool:
+        return format == "onnx"
+
+    def apply(self, net: Net, context: StageContext) -> Net:
+        from zooport.quantize.quantizer import quantize
+
+        resources = context.resources
+        limits = {"timeout": resources.timeout, "memory": resources.memory}
+        resources.scratch.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=resources.scratch) as folder:
+            return quantize(net, context.options, context.journal, Path(folder), limits)
 
 
 @dataclass(frozen=True, kw_only=True)

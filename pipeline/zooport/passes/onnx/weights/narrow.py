@@ -42,7 +42,8 @@ def narrow_weights(onnx: OnnxDialect, options: ModelOptions, journal: Journal) -
         return 0
     target = TARGETS[options.weights]
     weights = find_weights(onnx, options.weights_exclude)
-    warn_of_idle_globs(options.weights_exclude, weights, journal)
+    matched = {pattern for weight in weights for pattern in weight.excluded_by}
+    warn_of_idle_globs(options.weights_exclude, matched, journal)
     if onnx.opset < target.opset and any(_can_narrow(weight, target) for weight in weights):
         raise_opset(onnx.net, target.opset, f"{options.weights} weights", options, journal)
         weights = find_weights(OnnxDialect(onnx.net), options.weights_exclude)
@@ -92,7 +93,7 @@ def _round(weight: Weight, target: Target) -> tuple[rounding.Rounded, dict[str, 
     """Return the rounded matrix of `weight` and its errors, or decline."""
     if weight.objection:
         raise Declined(weight.objection)
-    matrix, channel_axis = weight.as_matrix()
+    matrix, channel_axis = rounding.as_matrix(weight.tensor, weight.channel)
     with np.errstate(all="ignore"):
         if target.dtype == "int8":
             rounded = rounding.to_int8(matrix, channel_axis)
@@ -132,7 +133,7 @@ def _widen_whole(weight: Weight, rounded: rounding.Rounded) -> None:
     value, wide = weight.value, weight.tensor
     assert value.graph is not None
     editor = WeightEditor(value.graph, value.name)
-    matrix, channel_axis = weight.as_matrix()
+    matrix, channel_axis = rounding.as_matrix(wide, weight.channel)
     shape, attrs = wide.shape, {"axis": weight.channel}
     if rounded.data.dtype == "int4":
         shape, attrs = matrix.shape, {"axis": 1 - channel_axis, "block_size": rounding.BLOCK}

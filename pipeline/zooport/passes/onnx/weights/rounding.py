@@ -59,6 +59,13 @@ def block_scales(weights: Array, axis: int) -> Array:
     return np.asarray(np.maximum(blocks.max(axis + 1) / highest, blocks.min(axis + 1) / lowest))
 
 
+def as_matrix(weight: Tensor, channel: int) -> tuple[Tensor, int]:
+    """Return `weight` as a matrix, and the axis of its channels: 1 if they were last, else 0."""
+    axis = int(channel == len(weight.shape) - 1)
+    height = math.prod(weight.shape[: channel + 1 - axis])
+    return derived.reshaped(weight, (height, weight.size // height)), axis
+
+
 def slabs(matrix: Tensor) -> Iterator[tuple[int, Array]]:
     """Yield a few megabytes of rows at a time, each with the index of its first."""
     rows, width = matrix.shape

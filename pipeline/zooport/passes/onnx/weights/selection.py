@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from zooport.dialects.onnx.dialect import OnnxDialect
@@ -11,7 +10,7 @@ from zooport.dialects.onnx.exclusion import excluding, is_large_weight
 from zooport.rewrite import Journal
 from zooport.rewrite.rule import editable_graphs
 from zooport_codecs.formats.onnx.opsets import standard
-from zooport_codecs.graph import Node, Tensor, Value, derived
+from zooport_codecs.graph import Node, Tensor, Value
 
 
 class Weight(NamedTuple):
@@ -30,13 +29,6 @@ class Weight(NamedTuple):
             and node.attrs.get("axis", 0) in first_axis
             for node, index in self.value.uses
         )
-
-    def as_matrix(self) -> tuple[Tensor, int]:
-        """Return it as a matrix, and the axis of the channels: 1 if they were last, and else 0."""
-        shape = self.tensor.shape
-        axis = int(self.channel == len(shape) - 1)
-        height = math.prod(shape[: self.channel + 1 - axis])
-        return derived.reshaped(self.tensor, (height, self.tensor.size // height)), axis
 
 
 def find_weights(onnx: OnnxDialect, exclude: Sequence[str]) -> list[Weight]:
@@ -58,8 +50,7 @@ def find_weights(onnx: OnnxDialect, exclude: Sequence[str]) -> list[Weight]:
     return weights
 
 
-def warn_of_idle_globs(exclude: Sequence[str], weights: Sequence[Weight], journal: Journal) -> None:
-    matched = {pattern for weight in weights for pattern in weight.excluded_by}
+def warn_of_idle_globs(exclude: Sequence[str], matched: Container[str], journal: Journal) -> None:
     for pattern in exclude:
         if pattern not in matched:
             journal.warnings.append(

@@ -11,7 +11,7 @@ import numpy as np
 from zooport.passes.onnx.weights.rounding import BLOCK, Rounded
 from zooport.rewrite.editor import Editor
 from zooport_codecs.formats.onnx.tensors import CODES
-from zooport_codecs.graph import Array, Graph, Tensor, Value, derived
+from zooport_codecs.graph import Array, ArrayTensor, Graph, Tensor, Value, derived
 
 _NIBBLE_ZERO = 8  # a nibble holds its int4 value plus this
 
@@ -29,15 +29,25 @@ class Narrow(NamedTuple):
 
     @classmethod
     def of(cls, rounded: Rounded, shape: tuple[int, ...], channel: int = 0) -> Narrow:
-        """Lay out a matrix whose scales belong to the axis `channel`, or to blocks of its rows."""
+        """Lay out the rounded form of what `as_matrix` gives for this shape and `channel`."""
+        data = derived.reshaped(rounded.data, shape)
         if rounded.scale is None:
-            return cls(shape, derived.reshaped(rounded.data, shape))
-        if rounded.data.dtype == "int4":
-            scale = derived.reshaped(rounded.scale, (*rounded.scale.shape, 1))
-            return cls(shape, _packed(rounded.data), scale)
-        scale_shape = [size if axis == channel else 1 for axis, size in enumerate(shape)]
-        scale = derived.reshaped(rounded.scale, scale_shape)
-        return cls(shape, derived.reshaped(rounded.data, shape), scale)
+            return cls(shape, data)
+        if data.dtype == "int4":
+            return cls.packed(rounded.data, rounded.scale, shape)
+        after = len(shape) - 1 - channel
+        scale_shape = (*shape[: channel + 1], *[1] * after) if after else shape[-1:]
+        return cls(shape, data, derived.reshaped(rounded.scale, scale_shape))
+
+    @classmethod
+    def packed(cls, matrix: Tensor, scale: Tensor, shape: tuple[int, ...]) -> Narrow:
+        """Lay out an int4 matrix that has a scale for each block of each row."""
+        return cls(shape, _packed(matrix), derived.reshaped(scale, (*scale.shape, 1)))
+
+    def in_memory(self) -> Narrow:
+        """Return the same with its tensors computed, for a weight that is written many times."""
+        scale = self.scale and ArrayTensor(self.scale.numpy())
+        return Narrow(self.shape, ArrayTensor(self.data.numpy()), scale)
 
     @property
     def is_packed(self) -> bool:

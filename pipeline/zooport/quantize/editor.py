@@ -1,0 +1,71 @@
+"""The editor with which a quantised copy of a net is built."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from zooport.passes.onnx.weights.rounding import usable
+from zooport.passes.onnx.weights.widening import WeightEditor
+from zooport.quantize.statistics import Statistics
+from zooport_codecs.formats.onnx.opsets import opset
+from zooport_codecs.graph import Graph, Net, Value
+from zooport_codecs.graph.clone import clone, clone_graph
+
+_AXES_AS_INPUT = 18  # the opset from which reductions take their axes as an input
+
+
+class Grid(NamedTuple):
+    """The 256 numbers to which a value is rounded."""
+
+    scale: np.float32
+    zero_point: np.integer
+
+    @classmethod
+    def of(cls, seen: Statistics, dtype: str) -> Grid:
+        """Return the grid that spans what calibration has seen, and zero."""
+        low, high = float(seen.low.min()), float(seen.high.max())
+        scale = usable(np.asarray((high - low) / 255 or 1e-12))[()]
+        return cls(scale, np.dtype(dtype).type(np.iinfo(dtype).min + round(-low / float(scale))))
+
+
+class CopyEditor(WeightEditor):
+    """Edits `net`, a copy of `original`. Constants go to the main graph, wherever nodes go."""
+
+    def __init__(self, original: Net) -> None:
+        self.twins: dict[Value, Value] = {}  # the copy of each value of the original
+        self.net = clone(Net(original.format, Graph(), original.others, original.extras))
+        self.net.graph = clone_graph(original.graph, self.twins)
+        super().__init__(self.net.graph)
+        self.grids: dict[Value, Grid] = {}  # of the values that are already rounded
+        self._rounded: dict[tuple[Graph, Value], Value] = {}
+
+    def declare(self, value: Value) -> Value:
+        return self.net.graph.declare(value)
+
+    def row_maximum(self, value: Value) -> Value:
+        if (opset(self.net.extras) or 0) < _AXES_AS_INPUT:
+            return self.node("ReduceMax", value, attrs={"axes": [-1]})
+        return self.node("ReduceMax", value, np.array([-1], np.int64))
+
+    def rounded(self, value: Value, grid: Grid) -> Value:
+        """Return `value` rounded to `grid`, unless it is on a grid already."""
+        if value in self.grids:
+            return value
+        if (self.graph, value) not in self._rounded:
+            scale = self.const(grid.scale, self.name_for("scale"))
+            zero_point = self.const(grid.zero_point, self.name_for("zero_point"))
+            integers = self.node("QuantizeLinear", value, scale, zero_point)
+            result = self.node("DequantizeLinear", integers, scale, zero_point)
+            self._rounded[self.graph, value] = result
+            self.grids[result] = grid
+        return self._rounded[self.graph, value]
+
+
+class Rewrite(NamedTuple):
+    """A value of the original net, and how to build its quantised counterpart in a copy."""
+
+    target: Value
+    build: Callable[[CopyEditor], Value]

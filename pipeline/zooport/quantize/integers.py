@@ -1,0 +1,76 @@
+"""Rounding a layer's matrix, which has a row for each input and a column for each output."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from zooport.passes.onnx.weights import rounding
+from zooport.passes.onnx.weights.rounding import BLOCK, LIMITS
+from zooport_codecs.graph import Array
+
+# Without VNNI, x86 adds the products of two neighbouring weights with uint8 inputs in an int16
+# that saturates. 255 * 128 fits, and rounding adds at most 1 to the sum of two weights.
+MAX_PAIR = 127
+
+_CLIPS = (1.0, 0.94, 0.88, 0.82)  # the shares of a block's range that are tried for int4
+_DAMPING = 0.05  # of the inputs' mean energy; there are often fewer rows than channels
+_PANEL = 64  # rows whose errors are passed on with one matrix product
+
+
+def int8_steps(matrix: Array) -> Array:
+    """Return a scale for each column, such that no two neighbours add up to more than 128."""
+    even, odd = matrix[0:-1:2], matrix[1::2]
+    peaks = np.maximum(np.abs(matrix).max(0), np.abs(even + odd).max(0, initial=0))
+    return rounding.usable(peaks / MAX_PAIR)
+
+
+def int4_steps(matrix: Array, importance: Array, dtype: str) -> Array:
+    """Return a scale for each block of rows in each column, clipping where that does less harm.
+
+    `importance` weighs the squared error of each row.
+    """
+    blocks = rounding.in_blocks(matrix, 0)
+    weights = rounding.in_blocks(importance[:, None].astype(np.float32), 0)[..., 0]
+    full = rounding.block_scales(matrix, 0)
+    steps = np.empty(full.shape, dtype)
+    for index, block in enumerate(blocks):
+        tried = rounding.usable(np.outer(_CLIPS, full[index]), dtype)
+        step = tried.astype(np.float32)[:, None]
+        harm = weights[index] @ (rounding.levels(block, step, "int4") * step - block) ** 2
+        steps[index] = np.take_along_axis(tried, harm.argmin(0)[None], 0)[0]
+    return steps
+
+
+def int4_levels(matrix: Array, steps: Array, inputs: Array) -> Array:
+    """Round one row after another, and let the later rows make up for the earlier ones (GPTQ).
+
+    With L the Cholesky factor of the Gram matrix of `inputs`, the outputs' error for a rounding
+    error E is |L'E|. Row k of L'E depends on the rows of E from k on, so they are rounded from the
+    last to the first, each so as to bring its row of L'E nearest to zero.
+    """
+    order = np.argsort(np.einsum("ij,ij->j", inputs, inputs), kind="stable")
+    feedback = _feedback(inputs[:, order])
+    weights, steps = matrix[order], steps.astype(np.float32)
+    errors, levels = np.zeros_like(weights), np.empty(matrix.shape, np.int8)
+    lowest, highest = LIMITS["int4"]
+    for stop in range(len(weights), 0, -_PANEL):
+        start = max(0, stop - _PANEL)
+        targets = weights[start:stop] + feedback[start:stop, stop:] @ errors[stop:]
+        for row in reversed(range(start, stop)):
+            target = targets[row - start] + feedback[row, row + 1 : stop] @ errors[row + 1 : stop]
+            step = steps[order[row] // BLOCK]
+            level = np.rint(target / step).clip(lowest, highest)
+            errors[row] = weights[row] - level * step
+            levels[order[row]] = level
+    return levels
+
+
+def _feedback(inputs: Array) -> Array:
+    """Return L', with each row divided by its diagonal element."""
+    inputs = inputs / max(float(np.abs(inputs).max(initial=0)), 1e-30)
+    gram = (inputs.T @ inputs).astype(np.float64)
+    energy = gram.diagonal()
+    # The second term outweighs what float32 has lost of the largest channels.
+    np.fill_diagonal(gram, energy * 1.001 + (_DAMPING * energy.mean() or 1.0))
+    factor = np.linalg.cholesky(gram)
+    return np.ascontiguousarray((factor / factor.diagonal()).T, np.float32)

@@ -1,0 +1,175 @@
+"""Finding the layers of a net that can be quantised."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from zooport.dialects.onnx.dialect import OnnxDialect
+from zooport.dialects.onnx.exclusion import excluding, is_large_weight
+from zooport.passes.onnx.weights.selection import constants, objection_to, readers_of
+from zooport.rewrite.editor import Declined
+from zooport_codecs.graph import Array, Node, Tensor, Value, dtypes
+
+# Other operators whose weights have channels, by operator and input, with the channels' axis.
+_OTHER_CHANNELS = {
+    ("ConvTranspose", 1): 0,
+    **{(op, index): 1 for op in ("LSTM", "GRU", "RNN") for index in (1, 2)},
+}
+_QUANTIZED_OPS = frozenset(
+    {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear"}
+    | {"MatMulInteger", "ConvInteger", "QLinearMatMul", "QLinearConv"}
+    | {"MatMulNBits", "MatMulBnb4", "MatMulIntegerToFloat", "DynamicQuantizeMatMul"}
+    | {"QAttention", "QGemm", "DynamicQuantizeLSTM", "GatherBlockQuantized"}
+)
+_FLOAT16_PEAKS = (0.01, 65504.0)  # below the first, most of a weight would be subnormal
+
+
+class Kind(StrEnum):
+    PRODUCT = "matrix product"
+    CONVOLUTION = "convolution"
+    TABLE = "table"
+    WEIGHT = "weight"  # of another kind of layer, or of several kinds
+    CONSTANT = "constant"  # a large one that has no channels, such as added positions
+
+
+@dataclass(frozen=True)
+class Site:
+    """One use of a layer's weight: `node` and its `bias` take `input` to `result`."""
+
+    node: Node
+    input: Value
+    result: Value
+    bias: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """A weight with all its uses, which get the same precision so that it is stored once."""
+
+    name: str
+    kind: Kind
+    weight: Value
+    tensor: Tensor
+    channel: int  # the axis of the weight that has an index for each output
+    fits_float16: bool
+    sites: tuple[Site, ...] = ()
+
+    def matrix(self) -> Array:
+        """Return the weight of a product or a convolution, with a column for each output."""
+        weights = self.tensor.numpy().astype(np.float32, copy=False)
+        return weights if self.channel else weights.reshape(len(weights), -1).T
+
+
+@dataclass
+class Survey:
+    layers: list[Layer]
+    left_alone: dict[str, str]  # the reason for each weight
+    matched_globs: set[str]
+
+
+def is_quantized(onnx: OnnxDialect) -> bool:
+    return any(node.op in _QUANTIZED_OPS for graph in onnx.net.walk() for node in graph.nodes)
+
+
+def find_layers(onnx: OnnxDialect, exclude: tuple[str, ...]) -> Survey:
+    """Return the layers of the main graph, and the reasons to leave other weights alone."""
+    survey = Survey([], {}, set())
+    for value, tensor in constants(onnx):
+        if not _is_candidate(value, tensor):
+            continue
+        readers = readers_of(onnx, value, tensor)
+        globs = excluding(exclude, value, (node for node, _ in readers))
+        survey.matched_globs.update(globs)
+        try:
+            if objection := objection_to(onnx, value, globs):
+                raise Declined(objection)
+            survey.layers.append(_layer(onnx, value, tensor, readers))
+        except Declined as reason:
+            survey.left_alone[value.name] = str(reason)
+    return survey
+
+
+def _is_candidate(value: Value, tensor: Tensor) -> bool:
+    """Small convolutions count too, since one in floats would break a chain of integer ones."""
+    is_kernel = any((node.op, index) == ("Conv", 1) for node, index in value.uses)
+    is_small_kernel = is_kernel and tensor.dtype == "float32" and tensor.size > 0
+    return bool(value.uses) and (is_large_weight(tensor) or is_small_kernel)
+
+
+def _layer(
+    onnx: OnnxDialect, value: Value, tensor: Tensor, readers: dict[tuple[Node, int], int | None]
+) -> Layer:
+    # The samples may never enter a branch, so its error would go unmeasured.
+    if any(node.graph is not onnx.net.graph for node in value.consumers):
+        raise Declined("a nested graph or a function reads it")
+    peak = float(np.max([np.abs(_numbers(block, tensor)).max() for block in tensor.blocks()]))
+    if not peak <= np.finfo(np.float32).max:
+        raise Declined("it holds NaN or infinity")
+    fits_float16 = _FLOAT16_PEAKS[0] <= peak <= _FLOAT16_PEAKS[1]
+
+    channels = [_OTHER_CHANNELS.get((n.op, index), axis) for (n, index), axis in readers.items()]
+    if not channels or channels[0] is None or None in channels:
+        return Layer(value.name, Kind.CONSTANT, value, tensor, 0, fits_float16)
+    channel = channels[0]
+    uses = [_use(onnx, node, index, tensor) for node, index in value.uses]
+    kinds = {kind for kind, _ in uses}
+    if len(kinds) > 1 or Kind.WEIGHT in kinds or len(set(channels)) > 1:
+        return Layer(value.name, Kind.WEIGHT, value, tensor, channel, fits_float16)
+    sites = tuple(site for _, site in uses if site is not None)
+    name = sites[0].node.name or sites[0].node.output.name
+    return Layer(name, kinds.pop(), value, tensor, channel, fits_float16, sites)
+
+
+def _numbers(block: Array, tensor: Tensor) -> Array:
+    numbers = block.view(dtypes.to_numpy(tensor.dtype))
+    return numbers if numbers.itemsize >= 4 else numbers.astype(np.float32)
+
+
+def _use(onnx: OnnxDialect, node: Node, index: int, tensor: Tensor) -> tuple[Kind, Site | None]:
+    op, attrs, is_matrix = "" if onnx.domain(node) else node.op, node.attrs, len(tensor.shape) == 2
+    first, second = node.input(0), node.input(1)
+    if first is None or second is None:
+        return Kind.WEIGHT, None
+    if (op, index) == ("Gather", 0) and is_matrix and attrs.get("axis", 0) in (0, -2):
+        return Kind.TABLE, Site(node, second, node.output)
+    if (op, index) == ("MatMul", 1) and is_matrix:
+        return Kind.PRODUCT, _with_bias(onnx, Site(node, first, node.output), tensor.shape[1])
+
+    is_plain = not attrs.get("transA") and attrs.get("alpha", 1) == attrs.get("beta", 1) == 1
+    if op in ("Gemm", "Conv") and index == 1 and is_plain:
+        width = tensor.shape[int(op == "Gemm" and not attrs.get("transB"))]
+        bias = _vector(onnx, node.input(2), width, max_rank=2)
+        if bias is not None or node.input(2) is None:
+            kind = Kind.PRODUCT if op == "Gemm" else Kind.CONVOLUTION
+            return kind, Site(node, first, node.output, bias)
+    return Kind.WEIGHT, None
+
+
+def _with_bias(onnx: OnnxDialect, site: Site, width: int) -> Site:
+    """Return the site of a MatMul together with the Add of its bias, if one follows."""
+    add = sole_reader(onnx, site.result)
+    if add is None or add.op != "Add":
+        return site
+    other = add.inputs[1] if add.inputs[0] is site.result else add.inputs[0]
+    bias = _vector(onnx, other, width, max_rank=1)
+    return site if bias is None else Site(site.node, site.input, add.output, bias)
+
+
+def _vector(onnx: OnnxDialect, value: Value | None, width: int, max_rank: int) -> Array | None:
+    """Return a constant that has a finite number for each output."""
+    tensor = onnx.constant(value) if value else None
+    if tensor is None or tensor.shape not in ((width,), (1, width)) or len(tensor.shape) > max_rank:
+        return None
+    vector = tensor.numpy().astype(np.float32).ravel()
+    return vector if np.isfinite(vector).all() else None
+
+
+def sole_reader(onnx: OnnxDialect, value: Value) -> Node | None:
+    """Return the standard node in the same graph that alone depends on `value`."""
+    if len(value.uses) != 1 or value.is_exposed:
+        return None
+    [reader] = value.consumers
+    return reader if reader.graph is value.graph and not onnx.domain(reader) else None

@@ -1,0 +1,131 @@
+"""The inputs of `--samples`, as one file for each batch, so that they are never all in memory."""
+
+from __future__ import annotations
+
+import shutil
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from zooport.dialects.runtime import Port
+from zooport.options import ModelOptions
+from zooport.verify.data import Batch, Cut, SamplesError, cuts, take
+from zooport.verify.runs import save
+from zooport_codecs.errors import ErrorKind, ModelError
+from zooport_codecs.graph import Array, dtypes
+from zooport_codecs.storage import Location
+
+_HELD_BACK = 0.25
+_DOWNLOAD_BYTES = 16 << 20
+
+
+class Split(NamedTuple):
+    """The files of the batches that calibrate, and of those that judge the result."""
+
+    calibration: Sequence[Path]
+    held_back: Sequence[Path]
+
+    @classmethod
+    def of(cls, batches: Sequence[Path]) -> Split:
+        """Split at random, since samples are often sorted, but always in the same way."""
+        order = np.random.default_rng(0).permutation(len(batches))
+        shuffled = [batches[index] for index in order]
+        count = max(1, round(_HELD_BACK * len(batches)))
+        return cls(shuffled[count:], shuffled[:count])
+
+
+def bad_samples(url: str, problem: object) -> ModelError:
+    _, name = Location.of(url).split()
+    return ModelError(f"samples: {name}: {problem}", kind=ErrorKind.BAD_SAMPLES)
+
+
+def save_batches(
+    url: str, ports: Sequence[Port], options: ModelOptions, folder: Path, warnings: list[str]
+) -> list[Path]:
+    """Cut the `.npz` at `url` into the smallest batches that `ports` take, and save each."""
+    try:
+        members = _unpack(_local_file(url, folder), folder)
+        _check_names(members, ports, warnings)
+        paths = []
+        for index, cut in enumerate(cuts(_mapped(members), ports, options)):
+            arrays = _mapped(members)  # afresh, since a mapping keeps the pages that it has read
+            batch = take(arrays, cut, options)
+            _check_batch(batch, arrays, cut)
+            paths.append(folder / f"batch-{index}.pickle")
+            save(batch, paths[-1])
+        if len(paths) < 2:
+            names = ", ".join(map(repr, members))
+            raise SamplesError(f"{names} must hold two batches: one to calibrate, one to judge")
+    except SamplesError as error:
+        raise bad_samples(url, error) from None
+    for path in members.values():
+        path.unlink()
+    return paths
+
+
+def _local_file(url: str, scratch: Path) -> Path:
+    location, name = Location.of(url).split()
+    folder = location.open()
+    entry = folder.stat(name)
+    if entry is None:
+        raise SamplesError("the file does not exist")
+    if path := folder.path_of(name):
+        return path
+    path = scratch / "samples.npz"
+    with path.open("wb") as file:
+        for start in range(0, entry.size, _DOWNLOAD_BYTES):
+            file.write(folder.read(name, start, min(start + _DOWNLOAD_BYTES, entry.size)))
+    return path
+
+
+def _unpack(path: Path, folder: Path) -> dict[str, Path]:
+    """Return the `.npy` file of each array."""
+    members = {}
+    try:
+        with zipfile.ZipFile(path) as archive:
+            for index, name in enumerate(archive.namelist()):
+                target = members[name.removesuffix(".npy")] = folder / f"array-{index}.npy"
+                with archive.open(name) as packed, target.open("wb") as file:
+                    shutil.copyfileobj(packed, file)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise SamplesError(f"it is not an .npz: {error}") from None
+    return members
+
+
+def _mapped(members: Mapping[str, Path]) -> dict[str, Array]:
+    arrays = {}
+    for name, path in members.items():
+        try:
+            arrays[name] = np.lib.format.open_memmap(path, mode="r")
+        except ValueError:
+            raise SamplesError(f"{name!r} is not a plain array") from None
+    return arrays
+
+
+def _check_names(members: Mapping[str, Path], ports: Sequence[Port], warnings: list[str]) -> None:
+    for port in ports:
+        is_optional = port.has_default or port.containers[:1] == ("optional",)
+        if port.name not in members and not is_optional:
+            raise SamplesError(f"it has no array {port.name!r}, only {sorted(members)}")
+    for name in sorted(members.keys() - {port.name for port in ports}):
+        warnings.append(f"samples: the array {name!r} is not an input of the model")
+
+
+def _check_batch(batch: Batch, arrays: Mapping[str, Array], cut: Cut) -> None:
+    """Refuse what `take` lets through, and the runtime would take wrongly or name badly."""
+    counts = {len(arrays[port.name]) for port, rows in cut.items() if rows is not None}
+    for port, rows in cut.items():
+        given, array = arrays[port.name], batch[port.name]
+        if port.shape is not None and array.ndim != len(port.shape):
+            raise SamplesError(f"{port.name!r} takes {len(port.shape)} axes, not {given.shape}")
+        if given.dtype.kind == "f" and not dtypes.is_float(port.dtype):
+            raise SamplesError(f"{port.name!r} holds {given.dtype}, not {port.dtype}")
+        if array.dtype.kind == "f" and np.isnan(array).any():
+            raise SamplesError(f"{port.name!r} holds NaN")
+        is_free = array.ndim > 1 and not (port.shape and isinstance(port.shape[0], int))
+        if counts and rows is None and is_free and len(array) != 1:
+            raise SamplesError(f"{port.name!r} holds {len(array)} samples, not {max(counts)}")

@@ -1,0 +1,67 @@
+"""The forms that only store a weight in fewer bits, and need no calibration."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from zooport.passes.onnx.weights import rounding
+from zooport.passes.onnx.weights.widening import Narrow
+from zooport.quantize.editor import CopyEditor, Rewrite
+from zooport.quantize.layers import Kind, Layer
+from zooport_codecs.graph import Array, ArrayTensor, Tensor, Value, derived
+
+
+def in_float16(layer: Layer) -> list[Rewrite]:
+    narrow = Narrow.of(rounding.to_float(layer.tensor, "float16"), layer.tensor.shape)
+    return _rewrites(layer, lambda e, indices: e.widen(narrow, layer.tensor.dtype, indices))
+
+
+def weight_in_int8(layer: Layer) -> list[Rewrite]:
+    """Store any weight with a scale for each channel."""
+    shape, channel = layer.tensor.shape, layer.channel
+    matrix, axis = rounding.as_matrix(layer.tensor, channel)
+    rounded = rounding.to_int8(matrix, axis)
+    narrow = Narrow.of(rounded, shape, channel).in_memory()
+    return _rewrites(layer, lambda e, indices: e.widen(narrow, layer.tensor.dtype, indices))
+
+
+def table_in(dtype: str, layer: Layer) -> list[Rewrite]:
+    """Store a table as integers, once its columns are centred and scaled alike."""
+    mean, spread = map(ArrayTensor, _column_moments(layer.tensor))
+    normal = derived.elementwise(lambda w, m, s: (w - m) / s, "float32", layer.tensor, mean, spread)
+    if dtype == "int4":
+        rounded = rounding.to_int4(normal, axis=1, scale_dtype="float16")
+    else:
+        rounded = rounding.to_int8(normal, axis=0)
+    narrow = Narrow.of(rounded, layer.tensor.shape).in_memory()
+
+    def rows(e: CopyEditor, indices: Value | None) -> Value:
+        scaled = e.node("Mul", e.widen(narrow, "float32", indices), spread)
+        return e.cast(e.node("Add", scaled, mean), "float32", layer.tensor.dtype)
+
+    return _rewrites(layer, rows)
+
+
+def _column_moments(table: Tensor) -> tuple[Array, Array]:
+    """Return the mean and the standard deviation of each column."""
+    total, squares = np.zeros((2, table.shape[1]))
+    for _, rows in rounding.slabs(table):
+        total += rows.sum(0, np.float64)
+        squares += np.einsum("ij,ij->j", rows, rows, dtype=np.float64)
+    mean = total / table.shape[0]
+    spread = np.sqrt(np.maximum(squares / table.shape[0] - mean**2, 0))
+    return mean.astype(np.float32), rounding.usable(np.maximum(spread, 1e-6 * np.abs(mean)))
+
+
+def _rewrites(layer: Layer, widen: Callable[[CopyEditor, Value | None], Value]) -> list[Rewrite]:
+    """Return rewrites that widen the rows that each Gather picks, or else the whole weight."""
+    if layer.kind != Kind.TABLE:
+        return [Rewrite(layer.weight, lambda e: widen(e, None))]
+
+    def gather(indices: Value, e: CopyEditor) -> Value:
+        return widen(e, e.twins[indices])
+
+    return [Rewrite(site.result, partial(gather, site.input)) for site in layer.sites]
