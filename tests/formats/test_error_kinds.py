@@ -71,6 +71,8 @@ def safetensors_type(folder):
 @pytest.mark.parametrize(
     ("write", "kind"),
     [
+        (onnx_external("gone.bin"), ErrorKind.MISSING_FILE),
+        (onnx_external("../up.bin"), ErrorKind.OUTSIDE_FOLDER),
         (onnx_external(""), ErrorKind.BAD_FILE),
         (openvino_rank, ErrorKind.OVER_LIMIT),
         (openvino_version, ErrorKind.UNKNOWN_VERSION),

@@ -73,28 +73,29 @@ class Cursor:
     def __init__(self, data: Tensor) -> None:
         self._data = data
         self._stream = io.BufferedReader(TensorFile(data), 1 << 16)
-        self.position = 0
+
+    @property
+    def position(self) -> int:
+        return self._stream.tell()
 
     def read(self, size: int) -> bytes:
-        self._advance(size)
-        return self._stream.read(size)
+        """Return the next bytes. The caller bounds `size`, since that much is allocated."""
+        data = self._stream.read(size)
+        if len(data) < size:
+            raise ModelError("it is truncated")
+        return data
 
     def number(self, width: int, signed: bool = False) -> int:
         return int.from_bytes(self.read(width), "little", signed=signed)
 
     def line(self, limit: int) -> bytes:
         """Return the bytes up to a newline, or else the next `limit` of them."""
-        line = self._stream.readline(limit)
-        self._advance(len(line))
-        return line.removesuffix(b"\n")
+        return self._stream.readline(limit).removesuffix(b"\n")
 
     def skip(self, size: int) -> Tensor:
         """Pass over `size` bytes, and return them as a lazy tensor."""
-        self._advance(size)
-        self._stream.seek(self.position)
-        return Window(self._data, self.position - size, size)
-
-    def _advance(self, size: int) -> None:
-        if self.position + size > self._data.size:
+        start = self.position
+        if start + size > self._data.size:
             raise ModelError("it is truncated")
-        self.position += size
+        self._stream.seek(start + size)
+        return Window(self._data, start, size)

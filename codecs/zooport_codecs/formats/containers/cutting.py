@@ -14,7 +14,7 @@ MAX_PIECE_BYTES = 2 << 20
 
 
 def cut(data: Tensor) -> list[Tensor]:
-    """Return a uint8 tensor as lazy pieces of about 1 MiB. This reads it, unless it is small."""
+    """Return a uint8 tensor as lazy pieces of at most 2 MiB. This reads it, unless it is small."""
     if data.size <= MAX_PIECE_BYTES:
         return [data]
     from pyfastcdc import FastCDC

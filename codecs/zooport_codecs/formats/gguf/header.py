@@ -118,13 +118,20 @@ class _Reader:
             return [self._value(kind, depth) for _ in range(count)]
         if kind == _STRING:
             for _ in range(count):
-                cursor.skip(cursor.number(8))
+                self._pass_string()
         elif kind == _ARRAY:
             for _ in range(count):
                 self._array(depth + 1)
         else:
             cursor.skip(count * _carrier(kind).itemsize)
         return {"items": count}
+
+    def _pass_string(self) -> None:
+        size = self._cursor.number(8)
+        if size <= LONGEST_TEXT:
+            self._cursor.read(size)  # cheaper than the tensor that `skip` makes
+        else:
+            self._cursor.skip(size)
 
     def _show(self, size: int) -> None:
         self._shown += size
