@@ -33,17 +33,20 @@ class PeerResult(NamedTuple):
 @cache
 def exports(bench: Bench) -> dict[str, Path]:
     """The folders of zooport's results."""
-    zoo, store, config = bench.zoo, bench.shared / "store", bench.shared / "newer.yaml"
+    zoo, config = bench.zoo, bench.shared / "newer.yaml"
     # ONNX Runtime has no kernels for the random operators after opset 21.
     older = {glob.escape(m.name): {"target": {"onnx": 21}} for m in zoo.models if m.is_random}
     config.write_text(yaml.safe_dump({"target": {"onnx": 23}, "overrides": older}))
-    folders = {}
-    for label, flags in {DEFAULT: [], NEWER: [f"--config={config}"]}.items():
-        folders[label] = bench.shared / label
-        measure.run(convert(zoo.root, store, *zoo.selection, *flags))
-        measure.run(zooport("export", store, folders[label]))
+    return {DEFAULT: export(bench, DEFAULT), NEWER: export(bench, NEWER, f"--config={config}")}
+
+
+def export(bench: Bench, label: str, *flags: str) -> Path:
+    """Convert the zoo with `flags`, and return the folder that it is exported to."""
+    zoo, store, folder = bench.zoo, bench.shared / "store", bench.shared / label
+    measure.run(convert(zoo.root, store, *zoo.selection, *flags))
+    measure.run(zooport("export", store, folder))
     files.remove(store)
-    return folders
+    return folder
 
 
 def compare(bench: Bench, model: Model, paths: list[Path], seconds: float = 0) -> list[Any]:

@@ -7,11 +7,12 @@ from typing import Any
 
 from benchmarks.bench import Bench
 from benchmarks.measure import JobError
-from benchmarks.optimised import ACCEPTED, compare, exports, peer_results
+from benchmarks.optimised import ACCEPTED, compare, export, exports, peer_results
 from benchmarks.report import Target, number
 
 SLOWEST = 1.05
 PEER = "best peer"
+RUNTIME = "runtime"
 
 
 def is_unresolved(result: dict[str, Any]) -> bool:
@@ -29,7 +30,8 @@ def describe(result: dict[str, Any] | None) -> str:
 
 
 def run(bench: Bench) -> None:
-    folders, rows = exports(bench), []
+    folders = {**exports(bench), RUNTIME: export(bench, RUNTIME, "--target=onnx=runtime")}
+    rows = []
     labels = [*folders, *[PEER] * bench.settings.run_peers]
     seconds = bench.settings.inference_seconds * bench.settings.repeat
     timed: dict[str, dict[str, Any]] = {label: {} for label in labels}

@@ -26,10 +26,10 @@ def opset_of(proto):
     return next(entry.version for entry in proto.opset_import if not entry.domain)
 
 
-def feeds_for(model, seed=0):
-    """Random inputs; a free size is 3 or more, and differs from its neighbours."""
+def feeds_for(model, seed=0, sizes=()):
+    """Random inputs; a free size is as in `sizes`, or else is 3 or more and unlike the others."""
     rng, given = np.random.default_rng(seed), {t.name for t in model.graph.initializer}
-    sizes, feeds = {}, {}
+    sizes, feeds = dict(sizes), {}
     for info in model.graph.input:
         tensor = info.type.tensor_type
         shape = [
@@ -50,4 +50,35 @@ def assert_migrates(model, target, feeds=None):
     assert opset_of(result) == target
     onnx.checker.check_model(result, full_check=True)
     assert_same_outputs(run(result, feeds), run(model, feeds))
+    return result
+
+
+def edge_sizes(model):
+    """Yield no sizes, and then sizes of 0 and 1 for each free axis and for all of them."""
+    dims = [dim for info in model.graph.input for dim in info.type.tensor_type.shape.dim]
+    names = sorted({dim.dim_param for dim in dims} - {""})
+    yield {}
+    for size in (0, 1):
+        yield from ({name: size} for name in names)
+        yield dict.fromkeys(names, size)
+
+
+def assert_migrates_at_every_size(model, target, variations=(dict,), run_source=run):
+    """Wherever the source runs, the result runs and agrees. Each variation maps feeds to feeds."""
+    result, compared = migrated(model, target), 0
+    assert opset_of(result) == target
+    for sizes in edge_sizes(model):
+        for vary in variations:
+            feeds = vary(feeds_for(model, sizes=sizes))
+            try:
+                expected = run_source(model, feeds)
+            except Exception:  # the runtime's errors have no narrower base
+                continue
+            try:
+                assert_same_outputs(run(result, feeds), expected)
+            except Exception as error:
+                error.add_note(f"with the sizes {sizes} and {vary.__name__}")
+                raise
+            compared += 1
+    assert compared
     return result

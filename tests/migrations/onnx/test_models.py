@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 from tests.support.nets import document_text, through_document
@@ -221,3 +222,35 @@ def test_runtime_says_why_no_opset_loads():
     source = parse(text + "g (float[2] x) => (float[2] y) { y = other.Op(x) }")
     with pytest.raises(ModelError, match=r"loads it at no opset; at 17: .*other"):
         migrated(source, "runtime")
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = Attention(x, x, x)",
+        "k = Transpose<perm=[0,1,3,2]>(x) s = MatMul(x, k) p = Softmax(s) y = MatMul(p, x)",
+    ],
+)
+def test_runtime_keeps_the_kernel_of_attention_whether_it_is_there_or_yet_to_be_fused(
+    tmp_path, body
+):
+    header = "g (float[1,2,3,4] x) => (float[1,2,3,4] y)"
+    chosen = opset_of(migrated(parse(f"{header} {{ {body} }}", 23), "runtime"))
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "run.onnx")
+    fused = parse(f"{header} {{ y = Attention(x, x, x) }}", chosen)
+    onnxruntime.InferenceSession(fused.SerializeToString(), options, ["CPUExecutionProvider"])
+    assert chosen > 23
+    assert [node.op_type for node in onnx.load(tmp_path / "run.onnx").graph.node] == ["Attention"]
+
+
+def test_runtime_keeps_what_the_runtimes_optimiser_fuses(tmp_path):
+    text = """g (float[1,1,4,4] x) => (float[1,1,4,4] y)
+        <float s = {0.1}, uint8 z = {128}, uint8[1,1,1,1] w = {130}> {
+        q = QuantizeLinear(x, s, z) d = DequantizeLinear(q, s, z) k = DequantizeLinear(w, s, z)
+        c = Conv(d, k) r = QuantizeLinear(c, s, z) y = DequantizeLinear(r, s, z) }"""
+    options = onnxruntime.SessionOptions()
+    options.optimized_model_filepath = str(tmp_path / "run.onnx")
+    result = migrated(parse(text, 13), "runtime")
+    onnxruntime.InferenceSession(result.SerializeToString(), options, ["CPUExecutionProvider"])
+    assert "QLinearConv" in [node.op_type for node in onnx.load(tmp_path / "run.onnx").graph.node]

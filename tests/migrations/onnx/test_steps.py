@@ -4,11 +4,15 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from tests.support.onnx_migration import assert_migrates, feeds_for, migrated
+from tests.support.onnx_migration import (
+    assert_migrates,
+    assert_migrates_at_every_size,
+    feeds_for,
+    migrated,
+)
 from tests.support.onnx_models import parse, run
 from zooport_codecs.errors import ModelError
 
@@ -56,6 +60,12 @@ THERE_AND_BACK = {
 ONE_WAY = {
     "resize_both_ways": (resize("nearest", "0.6, 2.5"), 19),
     "softmax_of_nothing": (model(11, "y = Softmax<axis=2>(x)", "float[2,0,3,4] x"), 21),
+    "softmax_over_all_axes": (model(11, "y = Softmax<axis=0>(x)", "float[N,2,3,4] x"), 13),
+    "softmax_of_a_batch": (model(11, "y = Softmax<axis=2>(x)", "float[N,2,3,4] x"), 13),
+    "keras_upsampling_to_upsample": (model(11, 'y = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn", nearest_mode="floor">(x, e, s)', constants="float[0] e = {}, float[4] s = {1,1,2,3}"), 9),
+    "keras_upsampling": (model(11, 'y = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn", nearest_mode="floor">(x, e, s)', constants="float[0] e = {}, float[4] s = {1,1,2,1.5}"), 21),
+    "keras_resizing": (model(11, 'y = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn", nearest_mode="floor">(x, e, s)', constants="float[0] e = {}, float[4] s = {1,1,1.7,1.2}"), 21),
+    "whole_scales_to_upsample": (model(13, 'y = Resize(x, "", s)', constants="float[4] s = {1,1,2,3}"), 9),
     "clip_half": (model(10, "y = Clip<min=-0.5, max=1e30>(x)", "float16[5] x", "float16[5] y"), 21),
     "scan": (
         model(
@@ -95,7 +105,7 @@ REFUSED = [
     (model(12, "y, m = Dropout(x)", outputs="bool[] m"), 11, "mask is in use"),
     (model(15, "y = Bernoulli(x)"), 14, "no such operator"),
     (model(9, "y = Erf(x)", "int32[2] x", "int32[2] y"), 13, r"does not take tensor\(int32\)"),
-    (model(11, 'y = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn">(x, x, x)'), 13, "tf_half"),
+    (model(11, 'y = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn", mode="linear">(x, x, x)'), 13, "tf_half"),
     (model(19, "y = MaxPool<ceil_mode=1, kernel_shape=[1,1], strides=[2,2]>(x)", "float[1,1,2,2] x"), 22, "last window"),
     (model(21, "y = Cast<to=18>(x)"), 24, "infinities"),
     (model(13, "y = Invented(x)"), 14, "not a standard operator of opset 13"),
@@ -104,7 +114,6 @@ REFUSED = [
     (model(13, "y = ReduceSum(x, a)", f"{X}, int64[1] a = {{1}}"), 12, "'axes' is not a constant"),
     (model(14, "y = Add(x, x)", "int8[2] x", "int8[2] y"), 13, r"does not take tensor\(int8\)"),
     (model(13, "y = Pow(x, p)", f"{X}, double p"), 11, "does not take both"),
-    (model(14, "y = Reshape<allowzero=1>(x, s)", f"{X}, int64[4] s"), 13, "allowzero"),
     (model(14, "y = Trilu(x)"), 13, "has no such operator"),
     (model(12, "y = ArgMax<select_last_index=1>(x)", outputs="int64[] y"), 11, "no attribute 'select_last_index'"),
     (model(19, 'y = Pad<mode="wrap">(x, p)', f"{X}, int64[8] p"), 18, "no mode 'wrap'"),
@@ -122,14 +131,44 @@ REFUSED = [
 def test_outputs_stay_on_the_way_up_and_down_again(name):
     source, target = THERE_AND_BACK[name]
     newer = assert_migrates(source, target)
-    if "softmax" in name or name == "hardmax":  # a Reshape that may be empty cannot go back
-        newer = migrated(source, 13)
+    if "softmax" in name or name == "hardmax":  # a Reshape that may be empty needs CumSum
+        assert_migrates(newer, 11)
+        return
     assert_migrates(newer, source.opset_import[0].version)
 
 
 @pytest.mark.parametrize("name", ONE_WAY)
 def test_outputs_stay(name):
     assert_migrates(*ONE_WAY[name])
+
+
+@pytest.mark.parametrize("name", [*THERE_AND_BACK, *ONE_WAY])
+def test_outputs_stay_where_an_axis_is_empty_or_single(name):
+    assert_migrates_at_every_size(*(THERE_AND_BACK | ONE_WAY)[name])
+
+
+@pytest.mark.parametrize("shape", [[0, 5], [5, 0], [0, 3, 0], [2, 0, 0, 7], [-1, 4]])
+def test_a_zero_in_a_shape_stays_a_zero(shape):
+    source = model(14, "y = Reshape<allowzero=1>(x, s)", "float[N,M] x, int64[R] s", "float[?,?] y")
+    feeds = {"x": np.zeros((4, 0), np.float32), "s": np.array(shape)}
+    assert run(migrated(source, 11), feeds)["y"].shape == run(source, feeds)["y"].shape
+
+
+@pytest.mark.parametrize("rounding", ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"])
+def test_keras_upsampling_picks_the_same_pixels(rounding):
+    node = f'y = Resize<coordinate_transformation_mode="tf_half_pixel_for_nn", nearest_mode="{rounding}">'
+    by_sizes = model(
+        11, f"{node}(x, e, e, s)", "float[1,1,H,W] x, int64[4] s", constants="float[0] e = {}"
+    )
+    by_scales = model(
+        11, f"{node}(x, e, s)", "float[1,1,H,W] x, float[4] s", constants="float[0] e = {}"
+    )
+    for side in (1, 2, 7, 10, 26):
+        x = np.arange(side * 6, dtype=np.float32).reshape(1, 1, side, 6)
+        for height, width in ((1, 6), (13, 9), (20, 3), (39, 4), (side, 15)):
+            assert_migrates(by_sizes, 21, {"x": x, "s": np.array([1, 1, height, width])})
+        for scales in ((2, 2), (3, 0.5), (1.5, 1.7)):
+            assert_migrates(by_scales, 21, {"x": x, "s": np.float32([1, 1, *scales])})
 
 
 @pytest.mark.parametrize(("source", "target", "reason"), REFUSED, ids=[r for *_, r in REFUSED])
@@ -171,12 +210,3 @@ def test_the_hamming_window_keeps_its_coefficients_either_way():
         expected = alpha - (1 - alpha) * np.cos(2 * np.pi * np.arange(8) / 8)
         [actual] = ReferenceEvaluator(migrated(source, target)).run(None, {"n": np.array(8)})
         np.testing.assert_allclose(actual, expected, atol=1e-5)
-
-
-def test_int8_embeddings_still_load_with_the_runtime_optimising():
-    body = """e = Gather(w, i) d = DequantizeLinear(e, s, z) t = Transpose<perm=[1,0]>(d)
-        y = Tanh(t)"""
-    constants = "int8[2,2] w = {1,-2,3,4}, float s = {0.5}, int8 z = {0}"
-    result = assert_migrates(model(20, body, "int64[3] i", "float[2,3] y", constants), 21)
-    assert result.graph.node[1].input == ["e", "s"]
-    onnxruntime.InferenceSession(result.SerializeToString(), providers=["CPUExecutionProvider"])

@@ -24,6 +24,7 @@ class OnnxProgram:
     is_random: bool = False  # then every run draws from the start of its seeds
     optimised: bool = False  # whether the runtime's default optimisations are on, as for users
     is_tuned: bool = False  # whether it packs weights and plans memory too, for users' kernels
+    save_to: Path | None = None  # where the runtime writes the graph that it will really run
 
     def open(self, entry: str | None = None) -> OnnxRuntime:
         return OnnxRuntime(self)
@@ -71,6 +72,8 @@ def _session(program: OnnxProgram) -> Any:
         # Both would cost memory and time to speed up later runs, of which there are few.
         options.enable_mem_pattern = False
         options.add_session_config_entry("session.disable_prepacking", "1")
+    if program.save_to is not None:
+        options.optimized_model_filepath = str(program.save_to)
     model: str | bytes = str(program.path)
     if program.data_folder is not None:
         key = "session.model_external_initializers_file_folder_path"

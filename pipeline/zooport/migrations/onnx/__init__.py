@@ -27,10 +27,13 @@ class OnnxMigrator(Migrator):
 
     def migrate(self, net: Net, target: str, options: ModelOptions, journal: Journal) -> None:
         from zooport.migrations.onnx.convert import convert
-        from zooport.migrations.onnx.runtime import highest_loadable
+        from zooport.migrations.onnx.runtime import best_opset
 
         self.check_target(target)
-        opset = highest_loadable(net, OLDEST) if target == "runtime" else int(target)
+        if target == "runtime":
+            opset = best_opset(net, OLDEST, will_fuse=options.passes != "none")
+        else:
+            opset = int(target)
         convert(net, opset, journal)
 
 

@@ -6,13 +6,13 @@ from collections import Counter
 from functools import partial
 from typing import Any
 
-from zooport.migrations.onnx import ir, steps
+from zooport.migrations.onnx import ir, nonstandard, quantised, steps
 from zooport.migrations.onnx.changes import DOWN, UP, WIDENED
-from zooport.migrations.onnx.expand import expand, has_body
+from zooport.migrations.onnx.definitions import can_write_out, write_out
 from zooport.migrations.onnx.facts import Facts
 from zooport.migrations.onnx.fit import fit_signature, fit_types
 from zooport.migrations.onnx.functions import Calls, all_nodes, specialise
-from zooport.migrations.onnx.schemas import NEWEST, changes, narrows, schema
+from zooport.migrations.onnx.schemas import NEWEST, Schema, bare_schema, changes, narrows, schema
 from zooport.migrations.onnx.site import Site
 from zooport.rewrite import Journal
 from zooport.rewrite.editor import Declined
@@ -39,6 +39,9 @@ def convert(net: Net, target: int, journal: Journal) -> None:
         converter.run(graph)
         if opset(extras) is not None:
             set_opset(extras, target)
+    if target >= quantised.FIRST_AFFECTED:
+        for graph, _ in _parts(net):
+            converter.keep_int8_loadable(graph)
     ir.follow(net, sources[0], target)
     source = next(source for source in sources if source != target)
     journal.steps += _describe(source, target, converter.converted)
@@ -102,21 +105,55 @@ class _Converter:
             op, now = node.op, self.facts.opsets[node]
             current = schema(op, now)
             if current is None:
-                raise Declined(f"is not a standard operator of opset {now}")
+                self._adopt(node, now)
+                continue
             ahead = changes(op, now, self.target)
             if not ahead:
                 self.facts.opsets[node] = self.target
                 return
             rising = now < self.target
             reached = ahead[0] if rising else ahead[0] - 1
-            site = Site(node, current, reached, self.target, self.facts, self.namer)
+            site = self._site(node, current, reached)
             try:
                 changed = self._step(site, ahead[0], rising)
                 self._move_added(site, depth + 1)
             except Declined as reason:
                 raise Declined(f"cannot go to opset {reached}: {reason}") from None
             if changed and depth == 0:
-                self.converted.setdefault(reached, Counter())[op] += 1
+                self._count(op, reached)
+
+    def _adopt(self, node: Node, now: int) -> None:
+        """Convert an operator that only ONNX Runtime has at this opset."""
+        op = node.op
+        step = nonstandard.STEPS.find(op, nonstandard.SINCE)
+        if step is None:
+            raise Declined(f"is not a standard operator of opset {now}")
+        site = self._site(node, nonstandard.runtime_schema(op), self.target)
+        before = _state(site)
+        try:
+            step(site)
+            self._move_added(site, 1)
+        except Declined as reason:
+            raise Declined(f"cannot go to opset {self.target}: {reason}") from None
+        self.facts.opsets[node] = site.opset
+        if _state(site) != before:
+            self._count(op, self.target)
+
+    def keep_int8_loadable(self, graph: Graph) -> None:
+        for node in graph.nodes:
+            for nested in node.graphs:
+                self.keep_int8_loadable(nested)
+            if node.op in quantised.AFFECTED and node in self.facts.opsets and node.input(0):
+                site = self._site(node, bare_schema({}), self.target)
+                quantised.keep_loadable(site)
+                if site.added:
+                    self._count(node.op, self.target)
+
+    def _site(self, node: Node, current: Schema, reached: int) -> Site:
+        return Site(node, current, reached, self.target, self.facts, self.namer)
+
+    def _count(self, op: str, reached: int) -> None:
+        self.converted.setdefault(reached, Counter())[op] += 1
 
     def _move_added(self, site: Site, depth: int) -> None:
         site.require(depth <= MAX_EXPANSION_DEPTH, "its definition goes round in circles")
@@ -134,10 +171,10 @@ class _Converter:
         try:
             self._cross(site, version, rising)
         except Declined as reason:
-            if rising or not has_body(site.schema) or _state(site) != before:
+            if rising or not can_write_out(site) or _state(site) != before:
                 raise
             try:
-                expand(site)
+                write_out(site)
             except Declined as other:
                 raise Declined(f"{reason}, and {other}") from None
         return site.root.graph is None or _state(site) != before

@@ -14,17 +14,47 @@ from zooport_codecs.formats.onnx.decode import from_proto
 from zooport_codecs.formats.onnx.opsets import opset
 from zooport_codecs.graph import Graph, Value
 
-# Its body yields 1 with probability 1 - p, where the operator's text says p.
-_WRONG_BODIES = frozenset({"Bernoulli"})
+# The operators whose bodies may be used, each with its first such version. A test holds each
+# against ONNX Runtime, with broadcasting, sizes of 0 and 1, and badly conditioned values.
+TRUSTED_BODIES = {
+    "BlackmanWindow": 17,
+    "CastLike": 15,
+    "CausalConvWithState": 27,
+    "CenterCropPad": 18,
+    "GeGLU": 29,
+    "Gelu": 20,
+    "GreaterOrEqual": 12,
+    "GroupNormalization": 21,
+    "HammingWindow": 17,
+    "HannWindow": 17,
+    "HardSwish": 14,
+    "LessOrEqual": 12,
+    "LinearAttention": 27,
+    "MeanVarianceNormalization": 29,
+    "Mish": 18,
+    "NegativeLogLikelihoodLoss": 12,
+    "RMSNormalization": 23,
+    "Range": 11,
+    "ReduceL1": 18,
+    "ReduceL2": 18,
+    "ReduceLogSum": 18,
+    "ReduceSumSquare": 18,
+    "Relu": 14,
+    "SequenceMap": 17,
+    "SoftmaxCrossEntropyLoss": 12,
+    "SpaceToDepth": 28,
+    "SwiGLU": 28,
+    "Swish": 24,
+    "ThresholdedRelu": 10,
+}
 
 
-def has_body(schema: Schema) -> bool:
-    if schema.native.name in _WRONG_BODIES:
-        return False
-    return bool(schema.native.has_function or schema.native.has_context_dependent_function)
+def has_trusted_body(schema: Schema) -> bool:
+    first = TRUSTED_BODIES.get(schema.native.name)
+    return first is not None and first <= schema.since and schema.has_body
 
 
-def expand(site: Site) -> None:
+def inline_body(site: Site) -> None:
     node, body = site.root, _body(site)
     written_for = opset(body.extras) or site.schema.since
     bind(body, {**site.schema.defaults, **node.attrs})
@@ -44,10 +74,7 @@ def expand(site: Site) -> None:
         result.producer.set_output(result.producer.outputs.index(result), actual)
         result.redirect(actual)
     _move_in(site, body, {value for value in node.outputs if value})
-    for inner in site.added:
-        if inner.outputs[:1] == node.outputs[:1]:  # it inherits the name, doc string and metadata
-            inner.name = node.name
-            inner.extras |= {key: x for key, x in node.extras.items() if key != "attribute"}
+    site.hand_on_name()
 
 
 def _move_in(site: Site, body: Graph, results: set[Value]) -> None:

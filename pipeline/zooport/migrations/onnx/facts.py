@@ -25,6 +25,8 @@ from zooport_codecs.formats.onnx.tensors import CODES, DTYPES
 from zooport_codecs.graph import COMPOSITE, Net, Node, Shape, Tensor, Value
 
 _LOOPS = ("Loop", "Scan")
+# Operators of ONNX Runtime's that a migration keeps, and whose result is like their input.
+_LIKE_INPUT = ("LayerNormalization", "SimplifiedLayerNormalization", "ThresholdedRelu")
 
 
 def node_proto(node: Node) -> NodeProto:
@@ -82,11 +84,11 @@ class Facts:
         return self._types[value]
 
     def _rests_on(self, value: Value) -> Sequence[Value]:
-        if aliases := self._aliases(value):
+        if aliases := self.aliases(value):
             return aliases
         return [x for x in value.producer.inputs if x] if value.producer else ()
 
-    def _aliases(self, value: Value) -> Sequence[Value]:
+    def aliases(self, value: Value) -> Sequence[Value]:
         """The values across the border of a graph or a function that `value` can be."""
         if (node := value.producer) is not None:
             callee = self._calls.callee.get(node)
@@ -105,7 +107,7 @@ class Facts:
 
     def _work_out(self, value: Value) -> None:
         node = value.producer
-        if aliases := self._aliases(value):
+        if aliases := self.aliases(value):
             border = node or (value.graph.parent if value.graph else None)
             iterates = border is not None and border.op in _LOOPS
             found = _common([self._types.get(alias) for alias in aliases], not iterates)
@@ -166,6 +168,8 @@ class Facts:
     def _infer(self, node: Node, index: int) -> TypeProto | None:
         if node.graphs:
             return None
+        if node.op in _LIKE_INPUT and index == 0 and (operand := node.input(0)):
+            return self._types.get(operand)
         operands = {value: self.constant(value) for value in node.inputs if value}
         found = self._as_type(self._apply_rules(node, operands)[index])
         return found or self._infer_type(node, index)

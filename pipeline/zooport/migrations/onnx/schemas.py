@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -35,6 +35,10 @@ class Schema:
     max_inputs: int
     max_outputs: int
 
+    @property
+    def has_body(self) -> bool:
+        return bool(self.native.has_function or self.native.has_context_dependent_function)
+
     def operands(self, node: Node) -> Iterator[tuple[Formal, Value]]:
         for formals, values in ((self.inputs, node.inputs), (self.outputs, node.outputs)):
             for index, value in enumerate(values if formals else ()):
@@ -62,6 +66,11 @@ def schema(op: str, opset: int) -> Schema | None:
         native.max_input,
         native.max_output,
     )
+
+
+def bare_schema(defaults: Mapping[str, Any]) -> Schema:
+    """Return a schema for an operator that ONNX does not define. It has only `defaults`."""
+    return Schema(None, 1, False, dict(defaults), (), (), 0, 0, 0)
 
 
 def _default(attribute: defs.OpSchema.Attribute) -> Any:

@@ -62,6 +62,9 @@ class Site(NodeEditor):
         if not notes:
             self.root.extras.pop("attribute", None)
 
+    def has_output(self, index: int) -> bool:
+        return any(self.root.outputs[index : index + 1])
+
     def peek(self, index: int) -> Array | None:
         """The contents of an input, if it is there and is a constant."""
         value = self.root.input(index)
@@ -119,6 +122,23 @@ class Site(NodeEditor):
         self.root.set_output(0, inner)
         self.emit(op, inner, *inputs, opset=opset, **attrs)
         self.added[-1].set_output(0, result)
+
+    def replace(self, *results: Value | None) -> None:
+        """Remove the root. The added nodes that yield `results` yield its outputs instead."""
+        self.graph.detach(self.root)
+        for result, output in zip(results, self.root.outputs, strict=False):
+            if result is not None and result.producer is not None and output is not None:
+                result.producer.set_output(0, output)
+                result.redirect(output)
+        self.hand_on_name()
+
+    def hand_on_name(self) -> None:
+        """Give the root's name, doc string and metadata to the node that now yields its result."""
+        root = self.root
+        for node in self.added:
+            if node.outputs[:1] == root.outputs[:1]:
+                node.name = root.name
+                node.extras |= {key: x for key, x in root.extras.items() if key != "attribute"}
 
     def set_input(self, index: int, value: Value | Array | None, role: str = "const") -> None:
         inputs = self.root.inputs + [None] * (index + 1 - len(self.root.inputs))

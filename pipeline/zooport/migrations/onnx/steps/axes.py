@@ -7,10 +7,10 @@ from onnx import TensorProto
 
 from zooport.migrations.onnx.changes import REDUCTIONS, down, up
 from zooport.migrations.onnx.site import Site, ints
+from zooport.migrations.onnx.steps.reshape import ALLOW_ZERO
 from zooport_codecs.formats.onnx.tensors import CODES
 
 _SOFTMAXES = "Hardmax LogSoftmax Softmax"
-_ALLOW_ZERO = 14  # the first opset whose Reshape can make an empty tensor of any shape
 
 
 @up(13, _SOFTMAXES)
@@ -22,10 +22,13 @@ def softmax_stops_flattening(site: Site) -> None:
         return
     site.root.attrs["axis"] = -1
     site.set_input(0, site.emit("Flatten", x, axis=axis))
-    if site.target >= _ALLOW_ZERO:
-        site.then("Reshape", site.emit("Shape", x), opset=_ALLOW_ZERO, allowzero=1)
-    else:
+    # An older Reshape copies a size of 0 from its input, which is right only for the first axis.
+    is_plain = shape is not None and axis not in (0, -len(shape))
+    is_plain = is_plain and all(isinstance(size, int) and size for size in (shape or ())[1:])
+    if is_plain and site.target < ALLOW_ZERO:
         site.then("Reshape", site.emit("Shape", x))
+    else:
+        site.then("Reshape", site.emit("Shape", x), opset=ALLOW_ZERO, allowzero=1)
 
 
 @down(13, _SOFTMAXES)

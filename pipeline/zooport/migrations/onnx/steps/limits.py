@@ -60,16 +60,6 @@ def one_scale_for_the_tensor(site: Site) -> None:
     site.drop("axis")
 
 
-@down(14, "Reshape")
-def no_size_is_zero(site: Site) -> None:
-    if site.attr("allowzero"):
-        shape = site.peek(1)
-        filled = shape is not None and bool(shape.all())
-        filled = filled or all(isinstance(n, int) and n for n in site.shape() or [None])
-        site.require(filled, "its shape may hold a zero (allowzero)")
-    site.drop("allowzero")
-
-
 @down(28, "Mod")
 def floats_are_truncated(site: Site) -> None:
     if not site.attr("fmod"):

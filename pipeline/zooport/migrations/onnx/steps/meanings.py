@@ -11,7 +11,6 @@ from zooport_codecs.graph import Graph, Node
 from zooport_codecs.graph.dtypes import shortest
 
 _HAMMING = {"alpha": shortest(np.float32(25 / 46)), "beta": shortest(np.float32(21 / 46))}
-_MOVING = ("MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
 _SAMPLING = {"bilinear": "linear", "bicubic": "cubic"}
 
 
@@ -112,19 +111,6 @@ def group_norm_is_written_out(site: Site) -> None:
     site.decline("its older version is deprecated")
 
 
-@up(21, "DequantizeLinear")
-def idle_zero_point_is_left_out(site: Site) -> None:
-    """The meaning is the same, but from here on ONNX Runtime's optimiser fails on it.
-
-    It carries the quantisation past an operator that only moves data, names int8 as the new
-    QuantizeLinear's `output_dtype`, and then turns the zero point into uint8.
-    """
-    moved = any(reader.op in _MOVING for reader in site.root.output.consumers)
-    zero = site.peek(2) if moved and site.root.input(2) and site.dtype(2) == "int8" else None
-    if zero is not None and zero.size == 1 and not zero.any():
-        site.set_input(2, None)
-
-
 @up(22, "AveragePool MaxPool")
 @down(22, "AveragePool MaxPool")
 def no_window_starts_in_the_padding(site: Site) -> None:
@@ -155,31 +141,6 @@ def infinities_are_not_saturated(site: Site) -> None:
     site.require(
         not (fnuz and site.attr("saturate")), "that opset casts infinities to FNUZ differently"
     )
-
-
-@up(24, "Attention")
-def mask_is_broadcast_beforehand(site: Site) -> None:
-    """A mask with one column was broadcast over the keys, and would now be padded."""
-    if site.root.input(3) is None or (site.size(-1, 3) or 1) > 1 or _mask_covers_keys(site):
-        return
-    keys = [value for value in (site.input(1), site.root.input(4)) if value]
-    lengths = [site.emit("Shape", value, start=-2, end=-1) for value in keys]
-    total = site.emit("Add", *lengths) if len(lengths) > 1 else lengths[0]
-    site.set_input(3, site.emit("Expand", site.input(3), total))
-
-
-@down(24, "Attention")
-def mask_needs_no_padding(site: Site) -> None:
-    covered = site.root.input(3) is None or _mask_covers_keys(site)
-    site.require(covered, "its mask may be shorter than its keys")
-
-
-def _mask_covers_keys(site: Site) -> bool:
-    columns, new = (site.shape(3) or ())[-1:], (site.shape(1) or ())[-2:-1]
-    if site.root.input(4) is None:
-        return columns == new and new not in ((), (None,))
-    fresh, past = site.size(-2, 1), site.size(-2, 4)
-    return fresh is not None and past is not None and columns == (fresh + past,)
 
 
 @up(29, "HammingWindow")
