@@ -15,8 +15,8 @@ from zooport.stages.rules import rules_of
 from zooport.stages.stage import Resources, Stage, StageContext
 from zooport.stages.stopwatch import Stopwatch
 from zooport.verify import Verdict, Verifier, VerifyContext
-from zooport.verify.reasons import Reason
-from zooport_codecs.errors import ErrorKind, ModelError
+from zooport.verify.reasons import TRANSIENT, Reason
+from zooport_codecs.errors import ErrorKind, ModelError, ZooportError
 from zooport_codecs.graph import Net
 from zooport_codecs.graph.clone import clone
 from zooport_codecs.plugins import plugins
@@ -87,7 +87,7 @@ class Leg:
         while exact.verdict.outcome == "mismatch":
             self._drop_culprit(exact.journal.rules, exact.verdict)
             exact = self._build(self._exact_stages)
-            exact.verdict = self._check(exact)
+            exact.verdict = self._check_again(exact)
         if len(self._exact_stages) == len(self._stages):
             return exact
 
@@ -133,6 +133,14 @@ class Leg:
         with self._stopwatch("verify"):
             return self._verifier.check(clone(result.net))
 
+    def _check_again(self, result: Result) -> Verdict:
+        """Check after a mismatch, when a check that is cut short must not clear a rule."""
+        verdict = self._check(result)
+        if verdict.reason in TRANSIENT:
+            message = f"verification found a fault, and then {verdict.explanation}"
+            raise ZooportError(message, kind=ErrorKind.UNVERIFIED)  # to be tried again next time
+        return verdict
+
     def _drop_culprit(self, fired: Collection[str], mismatch: Verdict) -> None:
         """Bisect for the first rule that, joining those before it, makes the result wrong."""
         # `--dim` is a demand, not an optimisation, so its rules are never dropped.
@@ -143,7 +151,7 @@ class Leg:
 
         def is_wrong(without: Collection[str]) -> bool:
             result = self._build(self._exact_stages, without=[*without, *idle])
-            return self._check(result).outcome == "mismatch"
+            return self._check_again(result).outcome == "mismatch"
 
         if not suspects or is_wrong(suspects):
             message = f"verification failed, even without any rule: {mismatch.explanation}"

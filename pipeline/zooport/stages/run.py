@@ -134,6 +134,9 @@ def _translate(
     if verdict.outcome == "mismatch":
         message = f"its translation to {stage.target} failed verification: {verdict.explanation}"
         raise ModelError(message, kind=ErrorKind.MISMATCH)
+    if verdict.outcome == "passed":  # under a key of their own, since the legs have such facts too
+        facts = {"max_error": verdict.max_error, **verdict.facts}
+        verdict = replace(verdict, facts={f"to_{stage.target}": facts})
     return Result(translated, journal, verdict=verdict)
 
 
@@ -150,15 +153,16 @@ def _joined(results: Sequence[Result]) -> Result:
 
 
 def _weakest(verdicts: Sequence[Verdict]) -> Verdict | None:
-    """Return the first skipped check of a change, or else a pass with the facts of all."""
+    """Return a skipped check of a change, or else a pass with the facts of all."""
     of_changes = [verdict for verdict in verdicts if verdict.reason != Reason.NOTHING_CHANGED]
-    facts: dict[str, Any] = {}
-    for verdict in of_changes:
-        if verdict.outcome != "passed":
-            return verdict
-        facts |= verdict.facts
     if not of_changes:
         return None
+    if skipped := [verdict for verdict in of_changes if verdict.outcome != "passed"]:
+        # One that may pass another time comes first, so that it is tried again.
+        return next((verdict for verdict in skipped if verdict.reason in TRANSIENT), skipped[0])
+    facts: dict[str, Any] = {}
+    for verdict in of_changes:
+        facts |= verdict.facts
     # The error of a lossy stage is relative, and so cannot be compared with the others.
     lossy = [verdict for verdict in of_changes if "budget" in verdict.facts]
     worst = max(lossy or of_changes, key=lambda verdict: verdict.max_error or 0.0)

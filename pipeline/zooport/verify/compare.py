@@ -134,13 +134,23 @@ def _ratio(reference: Array, error: Array) -> float:
 
 
 def _finite(want: Array, got: Array) -> tuple[Array, Array, bool]:
-    """Return both in double precision with zeros for NaN and infinity, and whether those agreed."""
+    """Return both as floats with zeros for NaN and infinity, and whether those agreed.
+
+    They are widened to double precision, unless single precision holds their difference.
+    """
+    if want.dtype == got.dtype == np.float32 and want.size and _is_moderate(want, got):
+        return np.atleast_1d(want), np.atleast_1d(got), True  # several times as fast
     wide = np.complex128 if want.dtype.kind == "c" else np.float64
     a, b = np.atleast_1d(want.astype(wide)), np.atleast_1d(got.astype(wide))
     special = ~(np.isfinite(a) & np.isfinite(b))
     same = np.array_equal(a[special], b[special], equal_nan=True)
     a[special] = b[special] = 0
     return a, b, same
+
+
+def _is_moderate(*arrays: Array) -> bool:
+    """Return whether the arrays are finite, and far from the ends of the range of float32."""
+    return all(1e-12 < max(array.max(), -array.min()) < 1e12 for array in arrays)
 
 
 def _different_layout(expected: Outputs, actual: Outputs) -> Verdict | None:

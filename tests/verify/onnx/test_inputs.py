@@ -6,8 +6,9 @@ import pytest
 
 from tests.support.onnx_models import parse
 from tests.support.onnx_verify import check, saved
+from zooport.dialects.onnx.runtime import OnnxProgram
 from zooport.options import InputSpec, ModelOptions
-from zooport.verify.onnx.inputs import candidates
+from zooport.verify.onnx.inputs import candidates, made_up_inputs
 from zooport_codecs.errors import UsageError
 from zooport_codecs.formats import read_net
 
@@ -63,12 +64,46 @@ def test_a_decoder_with_a_past(tmp_path, total):
         f"int64[batch,seq] input_ids, int64[batch,{total}] attention_mask,"
         "int64[batch,seq] position_ids, float[batch,2,past,8] past_key_0, bool[1] use_cache_branch"
     )
-    one, two = first_choices(model, tmp_path)
+    one, two, first_step = first_choices(model, tmp_path)
+    assert first_step["past_key_0"].shape == (1, 2, 0, 8)
+    assert first_step["attention_mask"].shape == first_step["input_ids"].shape
     assert two["past_key_0"].shape == (2, 2, 4, 8)
     assert two["input_ids"].shape == (2, 9)
     assert two["attention_mask"].shape == (2, 13)
     assert two["position_ids"].tolist() == [list(range(4, 13))] * 2
     assert (one["use_cache_branch"][0], two["use_cache_branch"][0]) == (True, False)
+
+
+def test_a_result_that_fails_on_an_empty_past_is_a_mismatch(tmp_path):
+    text = "g (float[B,2,P,8] past) => (float[?,?,?] y) {{ {} y = Reshape {} (past, to) }}"
+    sizes = "s = Shape <end = 1> (past) p = Shape <start = 2, end = 3> (past)"
+    measured = f"{sizes} to = Concat <axis = 0> (s, p, width)"
+    source = parse(text.format(measured, "<allowzero = 1>"), width=[16])
+    assert check(source, source, tmp_path).outcome == "passed"
+    assert (
+        check(source, parse(text.format(measured, ""), width=[16]), tmp_path).outcome == "mismatch"
+    )
+
+
+def test_made_up_inputs_are_bounded_from_the_first_try(tmp_path):
+    axes = ",".join(f"a{axis}" for axis in range(9))
+    model = parse(f"g (float[{axes}] x) => (float[{axes}] y) {{ y = Relu(x) }}")
+    assert max(feed["x"].size for feed in first_choices(model, tmp_path)) < 1 << 20
+    assert check(model, model, tmp_path, memory=500 << 20).outcome == "passed"
+
+
+def test_an_input_that_is_declared_too_large_is_not_made(tmp_path):
+    model = parse("g (float[1000000,1000000] x) => (float[?,?] y) { y = Relu(x) }")
+    verdict = check(model, model, tmp_path)
+    assert (verdict.outcome, verdict.reason) == ("skipped", "no valid input could be made")
+
+
+def test_many_different_inputs_that_the_model_accepts(tmp_path):
+    path = saved(parse("g (float[N,8] x) => (float[N,8] y) { y = Sqrt(x) }"), tmp_path)
+    sets = candidates(read_net(path), ModelOptions())
+    arrays = [feed["x"] for feed in made_up_inputs(OnnxProgram(path).open(), sets, 5)]
+    assert len({array.tobytes() for array in arrays}) == 5
+    assert min(array.min() for array in arrays) >= 0
 
 
 def test_a_recurrent_state_has_the_batch_in_the_middle(tmp_path):

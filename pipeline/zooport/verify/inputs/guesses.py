@@ -14,7 +14,7 @@ from zooport.dialects.runtime import Port
 from zooport.options import InputSpec, ModelOptions
 from zooport.verify.inputs.evidence import Evidence
 from zooport.verify.inputs.recipes import Feed, NoInputError, Recipe
-from zooport.verify.inputs.sizes import LAYOUTS, Layout, Shapes, Sizes
+from zooport.verify.inputs.sizes import FIRST_STEP, LAYOUTS, Layout, Shapes, Sizes
 from zooport_codecs.graph import Array, dtypes
 
 T = TypeVar("T")
@@ -57,7 +57,11 @@ class Inputs:
 
     def candidates(self) -> list[list[Feed]]:
         """Return, for each set of inputs, what to try in turn until the source accepts one."""
-        sets = LAYOUTS[:1] if self._given else LAYOUTS
+        sets: list[Sequence[Layout]] = [*LAYOUTS]
+        if self._given:
+            del sets[1:]
+        elif self._sizes.has_free_past:
+            sets.append(FIRST_STEP)
         return [self._candidates(index, layouts) for index, layouts in enumerate(sets)]
 
     def _candidates(self, index: int, layouts: Sequence[Layout]) -> list[Feed]:
@@ -180,7 +184,8 @@ def _floats(blank: Recipe, name: str, index: int, span: InputRange) -> Recipe:
     positive = span == "positive"
     if not blank.shape or (len(blank.shape) == 1 and blank.shape[0] <= _MAX_SETTING):
         positive |= bool(_POSITIVE.search(name))
-        return replace(blank, kind="signs", low=1, high=1.5, data=1 - 2 * index, positive=positive)
+        sign = -1 if index else 1
+        return replace(blank, kind="signs", low=1, high=1.5, data=sign, positive=positive)
     return replace(blank, kind="mixed" if index else "wide", positive=positive)
 
 

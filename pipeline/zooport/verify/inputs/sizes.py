@@ -43,6 +43,8 @@ LAYOUTS = (
         *(Layout(1, length, 96, 0, step=0) for length in (16, 160, 4800)),
     ),
 )
+# A decoder gets one more set, for its first step, when its past is empty.
+FIRST_STEP = (Layout(1, 5, 32, 0), Layout(1, 1, 224, 0, step=0))
 _SIDE_STEP = 32  # the total stride of most convolutional nets
 LENGTH = re.compile(r"seq|len|time|frame|sample|token", re.IGNORECASE)
 _STATE = re.compile(r"state|hidden|^[hc]_?[0n]?$", re.IGNORECASE)
@@ -104,6 +106,11 @@ class Sizes:
             sizes = [chosen[key] if isinstance(key, str) else key for key in self._axes[port.name]]
             shapes[port.name] = _within_bounds(port, sizes)
         return shapes, {key: chosen[key] for key in roles}, past
+
+    @property
+    def has_free_past(self) -> bool:
+        free = (axis for axis in self._open_axes() if axis[2] not in self._given)
+        return any(self._role(*axis) == "past" for axis in free)
 
     def _open_axes(self) -> Iterator[tuple[Port, int, str]]:
         for port in self._ports:

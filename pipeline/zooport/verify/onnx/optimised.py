@@ -17,7 +17,7 @@ from zooport.verify.onnx.harness import optimised
 from zooport.verify.onnx.source import Source
 from zooport.verify.reasons import Reason
 from zooport.verify.reference import Baseline
-from zooport.verify.runs import Findings
+from zooport.verify.runs import Case, Findings
 
 # A source that uses most of its tolerance may stay just inside it, and its result just outside.
 _MARGIN = 4
@@ -36,35 +36,56 @@ class Optimised:
 
     def check(self, program: Program) -> Verdict | None:
         """Compare the optimised result with what the source gave without optimisations."""
+        cases = self._baseline.cases
         try:
-            findings = self._run(program)
+            findings = self._run(program, cases, until_fault=True)
+            if not findings[-1].faults or self._moves_every_output(cases[len(findings) - 1]):
+                return None
+            findings += self._run(program, cases[len(findings) :])
         except LoadError as error:
             return self._unless_source_is_refused(str(error))
         except (RunError, CrashError) as error:
-            if self._source_findings is None:
+            if self._run_source(cases) is None:
                 return None
             detail = f"with optimisations on, {describe(error)}"
             return Verdict("mismatch", Reason.RESULT_DOES_NOT_RUN, detail)
-        if not any(found.faults for found in findings) or self._source_findings is None:
+        return self._compare_with_source(findings)
+
+    def _moves_every_output(self, case: Case) -> bool:
+        """Return whether one case shows that the source agrees with itself in no output."""
+        own = self._run_source([case])
+        return own is None or len(own[0].faults) == len({*self._source.net.graph.outputs})
+
+    def _compare_with_source(self, findings: list[Findings]) -> Verdict | None:
+        cases = self._baseline.cases
+        if (source_findings := self._run_source(cases)) is None:
             return None
         # An output that the optimiser moves on any inputs may stay in place on others by luck.
-        moved = {name for own in self._source_findings for name in own.faults}
-        for case, found, own in zip(
-            self._baseline.cases, findings, self._source_findings, strict=True
-        ):
+        moved = {name for own in source_findings for name in own.faults}
+        for case, found, own in zip(cases, findings, source_findings, strict=True):
             for name, fault in found.faults.items():
-                if name in moved or found.relative[name] < _MARGIN * own.relative.get(name, 0.0):
+                error = found.relative[name]
+                if name in moved or error < _MARGIN * own.relative.get(name, 0.0):
                     continue
-                if self._is_chaotic(case, found.relative[name]):
+                if self._is_chaotic(case, error):
                     return None
                 return Verdict("mismatch", Reason.OPTIMISED_RESULT_DIFFERS, fault, found.largest)
         return None
 
-    def _run(self, program: Program) -> list[Findings]:
-        cases, precisions = self._baseline.cases, self._source.precisions
-        return self._harness.call(runs.judge, optimised(program), cases, precisions)
+    def _run(
+        self, program: Program, cases: list[Case], until_fault: bool = False
+    ) -> list[Findings]:
+        precisions = self._source.precisions
+        return self._harness.call(runs.judge, optimised(program), cases, precisions, until_fault)
 
-    def _is_chaotic(self, case: runs.Case, error: float) -> bool:
+    def _run_source(self, cases: list[Case]) -> list[Findings] | None:
+        """Return how the optimised source compares with itself, or None if it does not run."""
+        try:
+            return self._run(self._baseline.program, cases)
+        except FAILURES:
+            return None
+
+    def _is_chaotic(self, case: Case, error: float) -> bool:
         """Return whether the last bits of its inputs move the source about as far as `error`."""
         inputs = sensitivity.float_inputs(self._source.net)
         return bool(sensitivity.shake(self._source, case, inputs, [1], beyond=error / _MARGIN))
@@ -77,11 +98,3 @@ class Optimised:
     @cached_property
     def _source_refusal(self) -> str:
         return self._harness.optimiser_refusal(self._baseline.program)
-
-    @cached_property
-    def _source_findings(self) -> list[Findings] | None:
-        """How the optimised source compares with itself, or None if it does not run."""
-        try:
-            return self._run(self._baseline.program)
-        except FAILURES:
-            return None
