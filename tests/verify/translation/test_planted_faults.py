@@ -247,9 +247,8 @@ def test_gates_in_the_wrong_order_are_caught(translated, tmp_path):
     assert translated(path).facts["runs"] == 4
 
     def reorder(net):
-        gates = next(value for value in net.graph.declared if value.const.size == 4 * 4 * 4)
-        array = gates.const.numpy()
-        gates.const = ArrayTensor(np.roll(array, 4, axis=array.shape.index(16)))
+        one, other, *_ = (value for value in net.graph.declared if value.const.shape == (4, 4))
+        one.const, other.const = other.const, one.const
 
     assert translated(path, reorder).outcome == "mismatch"
 
