@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 DEMO := build/demo
 BENCH := build/bench-venv
 
-.PHONY: demo test test-fast lint format bench schema constraints
+.PHONY: demo test test-fast lint format bench schema operators constraints
 
 demo: $(VENV)/.base
 	rm -rf $(DEMO)
@@ -37,6 +37,9 @@ bench: $(BENCH)/.ready
 
 schema: $(VENV)/.base
 	$(BIN)/python -m zooport.config.schema > configs/schema.json
+
+operators: $(VENV)/.dev
+	$(BIN)/python -m zooport.translate.listing docs/translation.md
 
 # Needs uv. One file serves every supported Python. uv overlooks that backports.strenum 1.3 ends at 3.10.
 constraints:

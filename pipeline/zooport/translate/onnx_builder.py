@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from zooport.dialects.onnx.dialect import OnnxDialect
 from zooport.rewrite.editor import Operand
 from zooport.translate import layouts
 from zooport.translate.builder import Builder
@@ -17,10 +18,8 @@ from zooport_codecs.formats.onnx.tensors import CODES
 from zooport_codecs.graph import Array, Net, Shape, Tensor, Value
 from zooport_codecs.graph.names import make_names_unique
 
-# From 21 on, ONNX Runtime's optimiser breaks some int8 QDQ graphs, so only those nets get it
-# whose quantised types need it.
 OPSET = 20
-WIDE_QDQ_OPSET = 21
+WIDE_QDQ_OPSET = 21  # for int16, int4 and blocks; ONNX Runtime mishandles some int8 graphs in it
 IR_VERSION = 10
 
 # Integers such as sizes, pads and bounds: an int64 array where they are known, or else a value.
@@ -69,6 +68,22 @@ class OnnxBuilder(Builder):
 
     def slice(self, value: Value, axis: int, start: int, stop: int, step: int = 1) -> Value:
         return self.op("Slice", value, *(int64([n]) for n in (start, stop, axis, step)))
+
+    def pad(
+        self,
+        value: Value,
+        rank: int,
+        axes: Sequence[int],
+        pads: Indices,
+        filler: Value | None = None,
+        **attrs: Any,
+    ) -> Value:
+        """Pad some axes. Pad's own `axes` would do, but ONNX Runtime's optimiser overlooks it."""
+        places = [2 * len(axes)] * (2 * rank)  # of the zero that follows `pads`
+        for index, axis in enumerate(axes):
+            places[axis], places[rank + axis] = index, len(axes) + index
+        all_pads = self.take(self.join(pads, [0]), places)
+        return self.op("Pad", value, all_pads, *filter(None, [filler]), **attrs)
 
     def transpose(self, value: Value, axes: Sequence[int]) -> Value:
         return self.op("Transpose", value, perm=list(axes))
@@ -129,6 +144,9 @@ class OnnxBuilder(Builder):
         highest = np.nextafter(np.float32(limits.max), np.float32(0))  # the limit itself rounds up
         clipped = self.op("Clip", steps, np.float32(limits.min), highest)
         return self.cast(clipped, quantisation.dtype)
+
+    def requantize(self, value: Value, have: Quantisation, want: Quantisation) -> Value:
+        return value if have is want else self.quantize(self.dequantize(value, have), want)
 
     def widen(self, constant: Constant, name: str) -> Value:
         """Add a constant as it is stored, and return the numbers that it stands for."""
@@ -199,4 +217,30 @@ class OnnxBuilder(Builder):
             "producer_name": "zooport",
             "opset_import": [{"domain": "", "version": self.opset}],
         }
-        return Net("onnx", self.graph, extras=extras)
+        net = Net("onnx", self.graph, extras=extras)
+        _name_output_sizes(net)
+        return net
+
+
+def _name_output_sizes(net: Net) -> None:
+    """Give each free size of an output the name of the input's size that it provably equals.
+
+    An output without a shape gets the one that is inferred, since ONNX requires one.
+    """
+    unnamed = [
+        output for output in net.graph.outputs if output.shape is None or None in output.shape
+    ]
+    if not unnamed:
+        return
+    onnx = OnnxDialect(net)
+    names = {}
+    for port in net.graph.inputs:
+        for stated, size in zip(port.shape or (), onnx.shape(port) or (), strict=False):
+            if isinstance(stated, str):
+                names[size] = stated
+    for output in unnamed:
+        sizes = onnx.shape(output) or ()
+        shape = output.shape or [size if isinstance(size, int) else None for size in sizes]
+        if len(sizes) == len(shape):
+            pairs = zip(shape, sizes, strict=True)
+            output.shape = tuple(names.get(size) if old is None else old for old, size in pairs)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -46,6 +47,22 @@ class Quantisation:
             return {}
         return {"axis": self.axis} | ({"block_size": self.block_size} if self.block_size else {})
 
+    @cached_property
+    def unsigned(self) -> Quantisation:
+        """The same numbers in uint8, if they are in int8.
+
+        On x86, ONNX Runtime fuses int8 groups only where a value has one reader, and without VNNI
+        its kernels for int8 weights overflow. Neither is so for uint8.
+        """
+        if self.dtype != "int8":
+            return self
+        zeros = np.broadcast_to(self.zeros, self.scale.shape)
+        return replace(self, dtype="uint8", zero_point=ArrayTensor(_unsigned(zeros)))
+
+    def times(self, weights: Quantisation, dtype: str) -> Quantisation:
+        """Return the quantisation of sums of products with `weights`, which a bias has too."""
+        return Quantisation.of(dtype, np.asarray(self.scale.numpy() * weights.scale.numpy()), 0)
+
     def saturates_within(self, low: float, high: float) -> bool:
         """Return whether clipping to these bounds changes no integer."""
         limits, scale = np.iinfo(self.dtype), self.scale.numpy()
@@ -81,6 +98,13 @@ class Constant:
             quantisation = replace(quantisation, axis=quantisation.axis + added).transposed(layout)
         return Constant(derived.transposed(tensor, layout), self.dtype, quantisation)
 
+    def unsigned(self) -> Constant:
+        """Return the same numbers in uint8, lazily, if they are quantised to int8."""
+        if self.quantisation is None or self.tensor.dtype != "int8":
+            return self
+        tensor = derived.elementwise(_unsigned, "uint8", self.tensor)
+        return Constant(tensor, self.dtype, self.quantisation.unsigned)
+
     def numbers(self) -> Tensor:
         """Return the numbers themselves, lazily. It must have one scale at most."""
         if self.quantisation is None:
@@ -89,3 +113,7 @@ class Constant:
         return derived.elementwise(
             lambda rows: (rows.astype(np.float32) - zeros) * scale, self.dtype, self.tensor
         )
+
+
+def _unsigned(integers: Array) -> Array:
+    return (integers.astype(np.int16) + 128).astype(np.uint8)

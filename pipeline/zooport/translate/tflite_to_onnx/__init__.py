@@ -15,6 +15,9 @@ from zooport.translate.tflite_to_onnx import (  # noqa: F401 - these fill the ta
     elementwise,
     images,
     indexing,
+    mediapipe,
+    padding,
+    randomness,
     recurrent,
     reductions,
     shapes,
@@ -22,6 +25,7 @@ from zooport.translate.tflite_to_onnx import (  # noqa: F401 - these fill the ta
 )
 from zooport.translate.tflite_to_onnx.builder import TABLE, TfliteBuilder
 from zooport.translate.tflite_to_onnx.state import add_state_outputs
+from zooport.translate.tflite_to_onnx.tensors import has_rank
 from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.graph import Graph, Net, Value
 
@@ -42,7 +46,7 @@ class TfliteToOnnx(Translator):
             shape = b.shape(port)
             if shape[:1] == (None,):
                 shape = (BATCH, *shape[1:])
-            b.put(port, b.add_input(port.name or f"input_{index}", port.dtype, shape))
+            b.put_stored(port, b.add_input(port.name or f"input_{index}", port.dtype, shape))
         b.translate(source.nodes)
         _add_outputs(b, source)
         state = add_state_outputs(b)
@@ -82,7 +86,9 @@ def _add_outputs(b: TfliteBuilder, source: Graph) -> None:
     for index, port in enumerate(source.outputs):
         b.stem = port.name or f"output_{index}"
         try:
-            b.add_output(b.get(port), Value(b.stem, port.dtype, b.shape(port)))
+            b.add_output(
+                b.stored(port), Value(b.stem, port.dtype, b.shape(port) if has_rank(port) else None)
+            )
         except Declined as reason:
             b.obstacles.add("the interface", str(reason))
 

@@ -28,8 +28,8 @@ def space_to_batch(b: TfliteBuilder, node: Node) -> None:
     source, blocks, paddings, order = _blocks(b, node)
     rank, spatial = len(order), range(1, len(blocks) + 1)
     before, after = _margins(b, paddings, len(blocks))
-    places = int64([order.index(axis) for axis in spatial])
-    x = b.op("Pad", b.real(source, tuple(order)), b.join(before, after), None, places)
+    places = [order.index(axis) for axis in spatial]
+    x = b.pad(b.real(source, tuple(order)), rank, places, b.join(before, after))
     padded = b.compute("Add", b.sizes(source, spatial), b.compute("Add", before, after))
     rest = b.sizes(source, range(len(blocks) + 1, rank))
     # The sizes by axis, and after them those of the blocks' axes.

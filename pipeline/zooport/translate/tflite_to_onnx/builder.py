@@ -1,8 +1,9 @@
 """The builder that the translations of TFLite's operators are written on.
 
-A quantised value's counterpart holds the same integers. An operator reads its operands with `real`
-and hands its result to `put_real`, which add DequantizeLinear and QuantizeLinear where needed. So
-one translation serves float and quantised nets, and gives the QDQ groups that runtimes fuse.
+An operator reads its operands with `real` and hands its result to `put_real`, which add
+DequantizeLinear and QuantizeLinear where needed. So one translation serves float and quantised
+nets, and gives the QDQ groups that runtimes fuse. A quantised value's counterpart holds its
+integers, those of int8 as uint8; `stored` and `put_stored` deal in the source's own type.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from zooport.translate.layouts import Layout
 from zooport.translate.onnx_builder import Indices, OnnxBuilder, int64
 from zooport.translate.qdq import Constant, Quantisation
 from zooport.translate.table import Table
-from zooport.translate.tflite_to_onnx.tensors import constant_of, quantisation_of
+from zooport.translate.tflite_to_onnx.tensors import constant_of, has_rank, quantisation_of
 from zooport_codecs.formats.tflite import CUSTOM
 from zooport_codecs.graph import Array, Graph, Node, Shape, Tensor, Value, dtypes
 
@@ -47,6 +48,7 @@ class Model:
     quantisations: dict[Value, Quantisation | None] = field(default_factory=dict)
     handles: dict[Value, str] = field(default_factory=dict)  # to the names of resource variables
     fixed_variables: dict[str, Constant] = field(default_factory=dict)  # that no call assigns
+    variable_layouts: dict[str, Layout] = field(default_factory=dict)
     # The input that takes each piece of state: a resource variable's name, or a variable tensor.
     state: dict[str | Value, Value] = field(default_factory=dict)
 
@@ -92,12 +94,20 @@ class TfliteBuilder(OnnxBuilder):
         return len(self.shape(source))
 
     def axis(self, axis: int, rank: int) -> int:
-        """Return `axis` counted from the front."""
+        """Return `axis` counted from the front. Files state no axes where the rank is unknown."""
+        if rank == 0:
+            return axis
         self.require(-rank <= axis < rank, f"there is no axis {axis} among {rank}")
         return axis % rank
 
+    def new_axis(self, axis: int, source: Value) -> int:
+        """Return the place of an axis that is inserted into `source`."""
+        rank = self.rank(source)
+        return self.axis(axis, rank + 1) if rank else axis
+
     def size(self, source: Value, axis: int) -> int:
         """Return a size that must be fixed."""
+        self.require(self.rank(source), f"the shape of {source.name!r} is not stated")
         size = self.shape(source)[self.axis(axis, self.rank(source))]
         if not isinstance(size, int):
             self.decline(f"{source.name!r} has free sizes; {FIX_SIZES}")
@@ -107,6 +117,7 @@ class TfliteBuilder(OnnxBuilder):
         """Return the sizes of some axes of `source`, or of all."""
         shape, layout = self.shape(source), self.layout(source)
         axes = range(len(shape)) if axes is None else axes
+        self.require(shape or not axes, f"the shape of {source.name!r} is not stated")
         fixed = [size for axis in axes if isinstance(size := shape[axis], int)]
         if len(fixed) == len(axes):
             return int64(fixed)
@@ -155,25 +166,43 @@ class TfliteBuilder(OnnxBuilder):
 
     # Reading operands
 
+    def _is_made_unsigned(self, source: Value) -> bool:
+        return source.dtype == "int8" and self.quantisation(source) is not None
+
     def get(self, source: Value, layout: Layout = None) -> Value:
         constant = self.constant(source)
         if constant is None:
             return super().get(source, layout)
         if self.quantisation(source):
-            return self.const(constant.in_layout(layout).tensor, source.name)
+            return self.const(constant.in_layout(layout).unsigned().tensor, source.name)
         return self.real(source, layout)
+
+    def stored(self, source: Value, layout: Layout = None) -> Value:
+        """Return the elements of `source` in its own type."""
+        quantisation = self.quantisation(source)
+        if quantisation is None:
+            return self.get(source, layout)
+        if constant := self.constant(source):
+            return self.const(constant.in_layout(layout).tensor, source.name)
+        quantisation = quantisation.transposed(layout)
+        return self.requantize(self.get(source, layout), quantisation.unsigned, quantisation)
 
     def real(self, source: Value, layout: Layout = None) -> Value:
         """Return the numbers that `source` stands for."""
-        layout = layouts.normal(layout)
+        layout, quantisation = layouts.normal(layout), self.quantisation(source)
         if constant := self.constant(source):
             if (constant, layout) not in self._real:
-                self._real[constant, layout] = self.widen(constant.in_layout(layout), source.name)
+                moved = constant.in_layout(layout)
+                held = moved.unsigned() if quantisation else moved
+                self._real[constant, layout] = self.widen(held, source.name)
             return self._real[constant, layout]
-        value, quantisation = self.get(source, layout), self.quantisation(source)
-        if quantisation and (value, None) not in self._real:
-            self._real[value, None] = self.dequantize(value, quantisation.transposed(layout))
-        return self._real[value, None] if quantisation else value
+        value = self.get(source, layout)
+        if quantisation is None:
+            return value
+        if (value, layout) not in self._real:
+            held_as = quantisation.unsigned.transposed(layout)
+            self._real[value, layout] = self.dequantize(value, held_as)
+        return self._real[value, layout]
 
     def as_made(self, source: Value) -> tuple[Value, Layout]:
         """Return the numbers of `source` in the layout that costs nothing, and that layout."""
@@ -182,6 +211,8 @@ class TfliteBuilder(OnnxBuilder):
 
     def aligned(self, sources: Sequence[Value]) -> tuple[list[Value], Layout]:
         """Return operands that broadcast or are joined, in the layout that most of them have."""
+        if not all(self.constant(source) or has_rank(source) for source in sources):
+            return list(map(self.real, sources)), None
         rank = max(map(self.rank, sources))
         votes: dict[Layout, int] = {}
         for source in sources:
@@ -212,7 +243,7 @@ class TfliteBuilder(OnnxBuilder):
         if quantisation is None or quantisation.axis is not None:
             return super().rearrange(source, value, have, want)
         moved = super().rearrange(source, self.real(source, have), have, want)
-        return self.quantize(moved, quantisation)
+        return self.quantize(moved, quantisation.unsigned)
 
     # Recording results
 
@@ -224,19 +255,31 @@ class TfliteBuilder(OnnxBuilder):
         An operator that only moves elements copies the integers of its operand `like`, whatever
         scale its result states.
         """
-        if quantisation := self.quantisation(like or source):
-            result = self.quantize(result, quantisation.transposed(layout))
+        quantisation = self.quantisation(like or source)
+        if quantisation is None:
+            self.put_stored(source, result, layout)
+        else:
+            held_as = quantisation.unsigned if self._is_made_unsigned(source) else quantisation
+            self.put(source, self.quantize(result, held_as.transposed(layout)), layout)
+
+    def put_stored(self, source: Value, result: Value, layout: Layout = None) -> None:
+        """Record the elements of `source`, which are in its own type."""
+        if quantisation := self.quantisation(source):
+            quantisation = quantisation.transposed(layout)
+            result = self.requantize(result, quantisation, quantisation.unsigned)
         self.put(source, result, layout)
 
     def put_copy(self, source: Value, original: Value) -> None:
         """Record that `source` is the same as another value of the source."""
+        layout = self.layout(original)
         if original in self.model.handles:
             self.model.handles[source] = self.model.handles[original]
         elif constant := self.constant(original):
             self.model.constants[source] = constant
-        else:
-            layout = self.layout(original)
+        elif self._is_made_unsigned(source) == self._is_made_unsigned(original):
             self.put(source, self.op("Identity", self.get(original, layout)), layout)
+        else:
+            self.put_stored(source, self.stored(original, layout), layout)
 
     def put_activated(self, node: Node, result: Value, layout: Layout = None) -> None:
         """Record the result of `node`, after its fused activation."""
@@ -266,7 +309,8 @@ class TfliteBuilder(OnnxBuilder):
     def rounded(self, value: Value, like: Value) -> Value:
         """Return the nearest numbers that the source value `like` can hold."""
         if quantisation := self.quantisation(like):
-            return self.dequantize(self.quantize(value, quantisation), quantisation)
+            held_as = quantisation.unsigned
+            return self.dequantize(self.quantize(value, held_as), held_as)
         return value
 
 

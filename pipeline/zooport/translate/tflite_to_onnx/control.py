@@ -52,7 +52,7 @@ def _changing(b: TfliteBuilder) -> list[str]:
 
 def _add_results(inner: TfliteBuilder, results: Sequence[Value]) -> None:
     for result in _tensors(results):
-        inner.add_output(inner.get(result), Value(result.name, result.dtype))
+        inner.add_output(inner.stored(result), Value(result.name, result.dtype))
     for name in _changing(inner):
         inner.add_output(inner.variables[name], Value(name, inner.model.state[name].dtype))
 
@@ -60,7 +60,7 @@ def _add_results(inner: TfliteBuilder, results: Sequence[Value]) -> None:
 def _put_results(b: TfliteBuilder, node: Node, results: Sequence[Value]) -> None:
     outputs = _tensors(b.outputs(node))
     for output, result in zip(outputs, results, strict=False):
-        b.put(output, result)
+        b.put_stored(output, result)
     b.variables.update(zip(_changing(b), results[len(outputs) :], strict=True))
 
 
@@ -94,7 +94,7 @@ def loop(b: TfliteBuilder, node: Node) -> None:
 
     arguments = b.inputs(node)
     starts = goes_on(b, arguments)
-    initial = [*map(b.get, _tensors(arguments)), *(b.variables[name] for name in _changing(b))]
+    initial = [*map(b.stored, _tensors(arguments)), *(b.variables[name] for name in _changing(b))]
 
     body = b.nested(b.name_for("body"))
     body.add_input(b.name_for("iteration"), "int64", ())

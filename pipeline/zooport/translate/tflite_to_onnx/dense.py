@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from zooport.translate.layouts import Layout
@@ -18,6 +20,10 @@ HYBRID = (
 
 def weights_for(b: TfliteBuilder, x: Value, weights: Value, layout: Layout = None) -> Value:
     """Return the weights that multiply `x`."""
+    constant = b.constant(weights)
+    if constant and dtypes.is_float(weights.dtype) and constant.dtype != b.real_type(x):
+        widened = replace(constant, dtype=b.real_type(x))
+        return b.widen(widened.in_layout(layout), weights.name)
     if b.quantisation(weights) and dtypes.is_float(x.dtype):
         b.warn(HYBRID)
         return _symmetric(b, weights, layout)
@@ -27,12 +33,13 @@ def weights_for(b: TfliteBuilder, x: Value, weights: Value, layout: Layout = Non
 def _symmetric(b: TfliteBuilder, weights: Value, layout: Layout = None) -> Value:
     """Return the weights of a hybrid layer. Old converters called their signed bytes uint8."""
     constant = b.constant(weights)
-    if constant is None or constant.quantisation is None or weights.dtype != "uint8":
+    if constant is None:
         return b.real(weights, layout)
-    signed = derived.elementwise(lambda rows: rows.view(np.int8), "int8", constant.tensor)
-    stated = constant.quantisation
-    quantisation = Quantisation.of("int8", stated.scale.numpy(), 0, stated.axis or 0)
-    return b.widen(Constant(signed, "float32", quantisation).in_layout(layout), weights.name)
+    if weights.dtype == "uint8" and (stated := constant.quantisation):
+        signed = derived.elementwise(lambda rows: rows.view(np.int8), "int8", constant.tensor)
+        quantisation = Quantisation.of("int8", stated.scale.numpy(), 0, stated.axis or 0)
+        constant = Constant(signed, "float32", quantisation)
+    return b.widen(constant.in_layout(layout), weights.name)
 
 
 def bias_for(b: TfliteBuilder, bias: Value | None, x: Value, weights: Value) -> Value | None:
@@ -42,9 +49,7 @@ def bias_for(b: TfliteBuilder, bias: Value | None, x: Value, weights: Value) -> 
     of_x, of_weights = b.quantisation(x), b.quantisation(weights)
     if of_x is None or of_weights is None or dtypes.is_float(bias.dtype):
         return b.real(bias)
-    scale = of_x.scale.numpy() * of_weights.scale.numpy()
-    stored = b.get(bias) if bias.const is None else b.const(bias.const, bias.name)
-    return b.dequantize(stored, Quantisation.of(str(bias.dtype), np.asarray(scale), 0))
+    return b.dequantize(b.stored(bias), of_x.times(of_weights, str(bias.dtype)))
 
 
 @TABLE.on("FULLY_CONNECTED")
@@ -75,6 +80,7 @@ def batch_matmul(b: TfliteBuilder, node: Node) -> None:
 
     def layout(source: Value, option: str) -> Layout:
         rank = b.rank(source)
+        b.require(rank or not node.attrs.get(option), f"the shape of {source.name!r} is not stated")
         return (*range(rank - 2), rank - 1, rank - 2) if node.attrs.get(option) else None
 
     left, right = b.real(x, layout(x, "adj_x")), weights_for(b, x, y, layout(y, "adj_y"))
@@ -88,13 +94,13 @@ def embedding_lookup(b: TfliteBuilder, node: Node) -> None:
     ids, table = b.inputs(node, 2)
     rows, quantisation = b.get(ids), b.quantisation(table)
     if quantisation is None or not dtypes.is_float(node.output.dtype):
-        b.put(node.output, b.op("Gather", b.get(table), rows))
+        b.put_real(node.output, b.op("Gather", b.real(table), rows), like=table)
     elif table.dtype == "int8" and not (quantisation.axis or quantisation.block_size):
         # Only the rows that are looked up are dequantised.
         scale = b.const(quantisation.scale)
         if quantisation.axis is not None:
             scale = b.op("Unsqueeze", b.op("Gather", scale, rows), int64(range(1, b.rank(table))))
-        found = b.cast(b.op("Gather", b.get(table), rows), "float32")
+        found = b.cast(b.op("Gather", b.stored(table), rows), "float32")
         b.put(node.output, b.op("Mul", found, scale))
     else:
         b.put(node.output, b.op("Gather", _symmetric(b, table), rows))

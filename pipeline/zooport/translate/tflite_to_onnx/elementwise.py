@@ -205,7 +205,7 @@ def cast(b: TfliteBuilder, node: Node) -> None:
         before, after = (str(value.dtype).removeprefix("u") for value in (x, node.output))
         b.require(before == after, f"from {x.dtype} to {node.output.dtype}")
     layout = b.layout(x)
-    b.put(node.output, b.cast(b.get(x, layout), node.output.dtype), layout)
+    b.put_stored(node.output, b.cast(b.stored(x, layout), node.output.dtype), layout)
 
 
 @TABLE.on("QUANTIZE")
@@ -233,7 +233,7 @@ def dequantize(b: TfliteBuilder, node: Node) -> None:
         b.model.constants[node.output] = Constant(constant.tensor, "float32", constant.quantisation)
     elif quantisation := b.quantisation(source):
         layout = b.layout(source)
-        result = b.dequantize(b.get(source, layout), quantisation.transposed(layout))
+        result = b.dequantize(b.get(source, layout), quantisation.unsigned.transposed(layout))
         b.put(node.output, result, layout)
     else:
         cast(b, node)

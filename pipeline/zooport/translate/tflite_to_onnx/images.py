@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -52,27 +51,44 @@ class Window:
         after_last_start = b.compute("Mod", b.compute("Sub", sizes, 1), self.strides)
         return b.compute("Max", b.compute("Sub", self.reach - 1, after_last_start), 0)
 
-
-def _sliding(b: TfliteBuilder, window: Window, x: Value) -> dict[str, Any]:
-    """Return the attributes of a convolution or pool that slides `window` over `x`."""
-    sizes = []
-    spatial = b.shape(x, rank=len(window.kernel) + 2)[1:-1]
-    for size, stride, reach in zip(spatial, window.strides, window.reach, strict=True):
-        if window.is_same and not isinstance(size, int) and stride > 1 and reach > 1:
-            b.require(max(window.dilations) == 1, f"dilation and stride on free sizes; {FIX_SIZES}")
-            return window.attributes | {"auto_pad": "SAME_UPPER"}
-        sizes.append(size if isinstance(size, int) else 1)  # a free size changes nothing here
-    total = np.asarray(window.total_padding(b, int64(sizes)))
-    return window.attributes | {"pads": [*(total // 2).tolist(), *(total - total // 2).tolist()]}
+    def pads(self, b: TfliteBuilder, sizes: Indices) -> Indices:
+        total = self.total_padding(b, sizes)
+        before = b.compute("Div", total, 2)
+        return b.join(before, b.compute("Sub", total, before))
 
 
-def _kernel(b: TfliteBuilder, weights: Value, layout: Sequence[int]) -> list[int]:
+def _slide(b: TfliteBuilder, node: Node, window: Window) -> tuple[Value, dict[str, Any]]:
+    """Return the input of a convolution or pool, and the attributes that slide `window` on it."""
+    (source,) = b.inputs(node, 1)
+    rank = len(window.kernel) + 2
+    shape, x = b.shape(source, rank), b.real(source, channels_first(rank))
+    axes = zip(shape[1:-1], window.strides, window.reach, strict=True)
+    if not window.is_same or not any(
+        n is None and step > 1 and reach > 1 for n, step, reach in axes
+    ):
+        # The padding does not depend on the sizes that are free.
+        pads = window.pads(b, int64([n if isinstance(n, int) else 1 for n in shape[1:-1]]))
+        return x, window.attributes | {"pads": np.asarray(pads).tolist()}
+    # ONNX Runtime's own SAME padding takes no dilation, and turns negative if windows leave gaps.
+    if max(window.dilations) == 1 and all(window.reach >= window.strides):
+        return x, window.attributes | {"auto_pad": "SAME_UPPER"}
+    b.require(
+        node.op not in ("AVERAGE_POOL_2D", "L2_POOL_2D"),
+        f"its windows leave gaps and its sizes are free; {FIX_SIZES}",
+    )
+    pads = window.pads(b, b.sizes(source, range(1, rank - 1)))
+    mode = "edge" if node.op == "MAX_POOL_2D" else "constant"
+    x = b.pad(x, rank, range(2, rank), pads, mode=mode)
+    return b.rounded(x, source), window.attributes
+
+
+def kernel_sizes(b: TfliteBuilder, weights: Value, layout: Sequence[int]) -> list[int]:
     b.shape(weights, rank=len(layout))
     return [b.size(weights, axis) for axis in layout[2:]]
 
 
 # The layouts in which ONNX takes the weights.
-_WEIGHTS = {
+WEIGHT_LAYOUTS = {
     "CONV_2D": (0, 3, 1, 2),
     "DEPTHWISE_CONV_2D": (3, 0, 1, 2),
     "CONV_3D": (4, 3, 0, 1, 2),
@@ -85,45 +101,32 @@ _WEIGHTS = {
 @TABLE.on("CONV_2D|DEPTHWISE_CONV_2D|CONV_3D")
 def convolution(b: TfliteBuilder, node: Node) -> None:
     x, weights = b.inputs(node, 2)
-    order = _WEIGHTS[node.op]
-    attributes = _sliding(b, Window.of(b, node, _kernel(b, weights, order)), x)
+    order = WEIGHT_LAYOUTS[node.op]
+    image, attributes = _slide(b, node, Window.of(b, node, kernel_sizes(b, weights, order)))
     if isinstance(channels := b.shape(x)[-1], int):
         attributes["group"] = channels // max(1, b.size(weights, order[1]))
     elif node.op == "DEPTHWISE_CONV_2D":
         attributes["group"] = b.size(weights, 3) // node.attrs.get("depth_multiplier", 1)
-    layout = channels_first(len(order))
-    operands = [b.real(x, layout), weights_for(b, x, weights, order)]
+    operands = [image, weights_for(b, x, weights, order)]
     if bias := bias_for(b, node.input(2), x, weights):
         operands.append(bias)
-    b.put_activated(node, b.op("Conv", *operands, **attributes), layout)
+    b.put_activated(node, b.op("Conv", *operands, **attributes), channels_first(len(order)))
 
 
 @TABLE.on("TRANSPOSE_CONV|CONV_3D_TRANSPOSE")
 def transposed_convolution(b: TfliteBuilder, node: Node) -> None:
     shape, weights, x = b.inputs(node, 3)
-    window = Window.of(b, node, _kernel(b, weights, _WEIGHTS[node.op]))
+    window = Window.of(b, node, kernel_sizes(b, weights, WEIGHT_LAYOUTS[node.op]))
     spatial = range(1, len(window.kernel) + 1)
     stated = b.shape(node.output)[1:-1]
     if b.constant(shape) or not stated or None in stated:
         sizes = b.take(b.indices(shape), spatial)
     else:
         sizes = b.sizes(node.output, spatial)
-    _spread(b, node, window, sizes, x, weights, node.input(3))
+    put_transposed_convolution(b, node, window, sizes, x, weights, node.input(3))
 
 
-@TABLE.on("CUSTOM:Convolution2DTransposeBias")
-def mediapipe_transposed_convolution(b: TfliteBuilder, node: Node) -> None:
-    x, weights, bias = b.inputs(node, 3)
-    padding, stride_w, stride_h = _c_integers(b, node, 3)
-    kernel = _kernel(b, weights, _WEIGHTS[node.op])
-    window = Window(kernel, [stride_h, stride_w], [1, 1], is_same=padding == 1)
-    b.require(min(window.strides) > 0, "a size or stride is not positive")
-    _spread(
-        b, node, window, int64([b.size(node.output, 1), b.size(node.output, 2)]), x, weights, bias
-    )
-
-
-def _spread(
+def put_transposed_convolution(
     b: TfliteBuilder,
     node: Node,
     window: Window,
@@ -135,7 +138,7 @@ def _spread(
     """Translate a transposed convolution whose result has the spatial `sizes`."""
     rank = len(b.shape(x, rank=len(window.kernel) + 2))
     layout = channels_first(rank)
-    operands = [b.real(x, layout), weights_for(b, x, weights, _WEIGHTS[node.op])]
+    operands = [b.real(x, layout), weights_for(b, x, weights, WEIGHT_LAYOUTS[node.op])]
     if added := bias_for(b, bias, x, weights):
         operands.append(added)
     before = b.compute("Div", window.total_padding(b, sizes), 2)
@@ -160,62 +163,13 @@ def _spread(
 
 @TABLE.on("AVERAGE_POOL_2D|MAX_POOL_2D|L2_POOL_2D")
 def pool(b: TfliteBuilder, node: Node) -> None:
-    (source,) = b.inputs(node, 1)
     kernel = [node.attrs.get("filter_height", 0), node.attrs.get("filter_width", 0)]
-    attributes = _sliding(b, Window.of(b, node, kernel), source)
-    x = b.real(source, NCHW)
+    x, attributes = _slide(b, node, Window.of(b, node, kernel))
     if node.op == "L2_POOL_2D":
         result = b.op("Sqrt", b.op("AveragePool", b.op("Mul", x, x), **attributes))
     else:
         result = b.op("MaxPool" if node.op == "MAX_POOL_2D" else "AveragePool", x, **attributes)
     b.put_activated(node, result, NCHW)
-
-
-def _c_integers(b: TfliteBuilder, node: Node, count: int) -> tuple[int, ...]:
-    """Return the first fields of the C structure that MediaPipe's operators have as options."""
-    options = b.custom_options(node)
-    b.require(len(options) >= 4 * count, "its options are too short")
-    return struct.unpack_from(f"<{count}i", options)
-
-
-def _tile_size(b: TfliteBuilder, node: Node, large: Value, small: Value) -> tuple[int, int]:
-    """Return the height and width of the windows, which must cover `large` exactly once."""
-    _, stride_w, stride_h, width, height, activation = _c_integers(b, node, 6)
-    covered = [b.size(small, 1) * height, b.size(small, 2) * width]
-    is_tiled = (stride_h, stride_w) == (height, width)
-    b.require(
-        is_tiled and covered == [b.size(large, 1), b.size(large, 2)], "windows overlap or pad"
-    )
-    b.require(not activation, "a fused activation")
-    return height, width
-
-
-def _places_in_tiles(b: TfliteBuilder, image: Value, height: int, width: int) -> Array:
-    """Return, for each pixel, its number within its window."""
-    rows, columns = np.ogrid[: b.size(image, 1), : b.size(image, 2)]
-    return np.asarray(rows % height * width + columns % width, np.int32)
-
-
-@TABLE.on("CUSTOM:MaxPoolingWithArgmax2D")
-def mediapipe_max_pool(b: TfliteBuilder, node: Node) -> None:
-    (x,), (values, indices) = b.inputs(node, 1), b.outputs(node, 2)
-    tile = list(_tile_size(b, node, x, values))
-    attributes = {"kernel_shape": tile, "strides": tile}
-    largest, flat = b.multi("MaxPool", b.real(x, NCHW), outputs=2, attrs=attributes)
-    places = _places_in_tiles(b, x, *tile).ravel()
-    found = b.op("Gather", places, b.op("Mod", flat, int64(places.size)))
-    b.put(values, largest, NCHW)
-    b.put(indices, b.cast(found, indices.dtype), NCHW)
-
-
-@TABLE.on("CUSTOM:MaxUnpooling2D")
-def mediapipe_max_unpool(b: TfliteBuilder, node: Node) -> None:
-    x, indices = b.inputs(node, 2)
-    b.require(indices.dtype == "float32", "indices into the whole image")
-    tile = _tile_size(b, node, node.output, x)
-    values, chosen = (_repeated(b, b.real(source, NCHW), tile) for source in (x, indices))
-    is_chosen = b.op("Equal", b.cast(chosen, "int32"), _places_in_tiles(b, node.output, *tile))
-    b.put(node.output, b.op("Where", is_chosen, values, b.number(0, x)), NCHW)
 
 
 @TABLE.on("LOCAL_RESPONSE_NORMALIZATION")
@@ -240,7 +194,7 @@ def depth_and_space(b: TfliteBuilder, node: Node) -> None:
     b.put_real(node.output, result, NCHW, like=source)
 
 
-def _repeated(b: TfliteBuilder, x: Value, factors: Sequence[int]) -> Value:
+def repeat_pixels(b: TfliteBuilder, x: Value, factors: Sequence[int]) -> Value:
     """Repeat each pixel of an image that has its channels first."""
     modes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     return b.op("Resize", x, None, np.array([1, 1, *factors], np.float32), mode="nearest", **modes)
@@ -279,7 +233,7 @@ def resize_nearest(b: TfliteBuilder, node: Node) -> None:
     factors = new // old
     repeats = [np.arange(size).repeat(factor) for size, factor in zip(old, factors, strict=True)]
     if all(map(np.array_equal, (rows, columns), repeats)):
-        result = _repeated(b, b.real(x, NCHW), factors.tolist())
+        result = repeat_pixels(b, b.real(x, NCHW), factors.tolist())
     else:  # runtimes settle a tie between two pixels differently, so the pixels are listed
         result = b.op("Gather", b.op("Gather", b.real(x, NCHW), rows, axis=2), columns, axis=3)
     b.put_real(node.output, result, NCHW, like=x)

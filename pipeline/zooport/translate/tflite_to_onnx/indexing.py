@@ -19,8 +19,8 @@ def slice_of(b: TfliteBuilder, node: Node) -> None:
     starts, lengths = b.indices(begin), b.indices(size)
     to_the_end = b.compute("Mul", b.compute("Min", lengths, 0), -(END // 2))  # where it is -1
     ends = b.compute("Add", b.compute("Add", starts, lengths), to_the_end)
-    places = int64([position(layout, axis) for axis in range(b.rank(source))])
-    b.put_real(node.output, b.op("Slice", x, starts, ends, places), layout, like=source)
+    places = [int64(layouts.between(layout, None))] if layout else []
+    b.put_real(node.output, b.op("Slice", x, starts, ends, *places), layout, like=source)
 
 
 @TABLE.on("STRIDED_SLICE")
@@ -37,7 +37,8 @@ def strided_slice(b: TfliteBuilder, node: Node) -> None:
         ends = b.compute("Add", starts, ends)
     # Each entry stands for an axis of the source, for a new axis, or for all the other axes.
     named = sum(not (has("new_axis", i) or has("ellipsis", i)) for i in range(count))
-    b.require(named <= b.rank(source), "it has more bounds than axes")
+    if b.rank(source) or node.attrs.get("ellipsis_mask"):
+        b.require(named <= b.rank(source), "it has more bounds than axes")
     cut: dict[int, int] = {}  # the entry for each axis
     dropped: dict[int, int] = {}
     added: list[int] = []
@@ -140,9 +141,9 @@ def scatter_nd(b: TfliteBuilder, node: Node) -> None:
 def sparse_to_dense(b: TfliteBuilder, node: Node) -> None:
     indices, shape, values, default = b.inputs(node, 4)
     places = b.op("Reshape", b.indices(indices), int64([-1, b.size(shape, 0)]))
-    updates = b.op("Expand", b.get(values), b.op("Shape", places, end=1))
-    background = b.op("Expand", b.get(default), b.indices(shape))
-    b.put(node.output, b.op("ScatterND", background, places, updates))
+    updates = b.op("Expand", b.stored(values), b.op("Shape", places, end=1))
+    background = b.op("Expand", b.stored(default), b.indices(shape))
+    b.put_stored(node.output, b.op("ScatterND", background, places, updates))
 
 
 @TABLE.on("SEGMENT_SUM")
@@ -226,14 +227,14 @@ def matrix_diagonal(b: TfliteBuilder, node: Node) -> None:
 @TABLE.on("WHERE")
 def where(b: TfliteBuilder, node: Node) -> None:
     (condition,) = b.inputs(node, 1)
-    b.put(node.output, b.transpose(b.op("NonZero", b.cast(b.get(condition), "bool")), [1, 0]))
+    b.put(node.output, b.transpose(b.op("NonZero", b.cast(b.stored(condition), "bool")), [1, 0]))
 
 
 @TABLE.on("UNIQUE")
 def unique(b: TfliteBuilder, node: Node) -> None:
     (source,), (values, places) = b.inputs(node, 1), b.outputs(node, 2)
     is_integer = not dtypes.is_float(source.dtype)
-    x = b.cast(b.get(source), "int64") if is_integer else b.get(source)
+    x = b.cast(b.stored(source), "int64") if is_integer else b.get(source)
     found, _, inverse = b.multi("Unique", x, outputs=3, attrs={"sorted": 0})
-    b.put(values, b.cast(found, source.dtype))
+    b.put_stored(values, b.cast(found, source.dtype))
     b.put(places, b.cast(inverse, places.dtype))

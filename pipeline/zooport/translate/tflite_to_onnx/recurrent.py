@@ -13,7 +13,7 @@ import numpy as np
 
 from zooport.translate.onnx_builder import END, int64
 from zooport.translate.tflite_to_onnx.builder import TABLE, TfliteBuilder
-from zooport.translate.tflite_to_onnx.dense import bias_for, weights_for
+from zooport.translate.tflite_to_onnx.dense import weights_for
 from zooport.translate.tflite_to_onnx.state import read_state
 from zooport_codecs.graph import Node, Value
 
@@ -209,13 +209,25 @@ def svdf(b: TfliteBuilder, node: Node) -> None:
     history = b.op("Concat", older, b.op("Unsqueeze", features, int64([2])), axis=2)
     b.put_real(variable, b.reshape(history, [-1, filters * memory]))
 
-    history = b.reshape(b.real(variable), [-1, filters, memory])
-    weighed = b.op("Mul", history, weights_for(b, x, time_weights))
-    by_unit = b.reshape(weighed, [-1, filters // rank, rank * memory])
-    result = b.op("ReduceSum", by_unit, int64([2]), keepdims=0)
-    if bias := bias_for(b, node.input(3), variable, time_weights):
-        result = b.op("Add", result, bias)
-    if b.quantisation(x):  # LiteRT's integer kernel applies no activation, whatever is stated
-        b.put_real(node.output, result)
-    else:
-        b.put_activated(node, result)
+    def weigh(history: Value, weights: Value) -> Value:
+        weighed = b.op("Mul", b.reshape(history, [-1, filters, memory]), weights)
+        by_unit = b.reshape(weighed, [-1, filters // rank, rank * memory])
+        return b.op("ReduceSum", by_unit, int64([2]), keepdims=0)
+
+    bias, of_state, of_weights = (
+        node.input(3),
+        b.quantisation(variable),
+        b.quantisation(time_weights),
+    )
+    if of_state is None or of_weights is None:
+        total = weigh(b.real(variable), weights_for(b, x, time_weights))
+        b.put_activated(node, b.op("Add", total, b.real(bias)) if bias else total)
+        return
+    # LiteRT's integer kernel sums in 32 bits, which wrap around, and applies no activation.
+    b.require(of_state.is_symmetric, "its state has a zero point")
+    total = weigh(*(b.cast(b.stored(source), "int64") for source in (variable, time_weights)))
+    if bias:
+        total = b.op("Add", total, b.cast(b.stored(bias), "int64"))
+    b.put_real(
+        node.output, b.dequantize(b.cast(total, "int32"), of_state.times(of_weights, "int32"))
+    )

@@ -30,7 +30,7 @@ def reduce(b: TfliteBuilder, node: Node) -> None:
         b.put_real(node.output, result)
         return
     rank = b.rank(source)
-    reduced = {b.axis(axis, rank) for axis in b.ints(operand, "axes")} if rank else set()
+    reduced = {b.axis(axis, rank) for axis in b.ints(operand, "axes")}
     x, layout = b.as_made(source)
     places = sorted(position(layout, axis) for axis in reduced)
     if not places:

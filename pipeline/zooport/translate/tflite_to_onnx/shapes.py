@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from zooport.translate import layouts
 from zooport.translate.builder import FIX_SIZES
 from zooport.translate.layouts import Layout, position
-from zooport.translate.onnx_builder import END, Indices, int64, reshape_target
+from zooport.translate.onnx_builder import Indices, int64, reshape_target
+from zooport.translate.qdq import Constant
 from zooport.translate.tflite_to_onnx.builder import TABLE, TfliteBuilder
-from zooport_codecs.graph import Node, Shape, Value
+from zooport_codecs.graph import Node, Shape, Value, derived
 
 
 def _put_reshaped(b: TfliteBuilder, node: Node, source: Value, target: Indices) -> None:
@@ -20,6 +22,11 @@ def _put_reshaped(b: TfliteBuilder, node: Node, source: Value, target: Indices) 
         b.put(node.output, b.reshape(b.get(source), b.join(target, [2])))
         return
     before, after = b.shape(source), b.shape(node.output)
+    constant = b.constant(source)
+    if constant and not isinstance(target, Value) and _can_reshape(constant, after):
+        tensor = derived.reshaped(constant.tensor, reshape_target(after) or ())
+        b.model.constants[node.output] = replace(constant, tensor=tensor)
+        return
     have, layout = b.layout(source), None
     old, new = layouts.long_axes(before), layouts.long_axes(after)
     if layouts.long_axes(before, have) != old:
@@ -31,6 +38,11 @@ def _put_reshaped(b: TfliteBuilder, node: Node, source: Value, target: Indices) 
         else:
             have = None
     b.put_real(node.output, b.reshape(b.real(source, have), target), layout, like=source)
+
+
+def _can_reshape(constant: Constant, shape: Shape) -> bool:
+    has_axis = constant.quantisation is not None and constant.quantisation.axis is not None
+    return not has_axis and math.prod(reshape_target(shape) or [-1]) == constant.tensor.size
 
 
 def _layout_with(shape: Shape, long_axes: list[int]) -> Layout:
@@ -87,7 +99,7 @@ def squeeze(b: TfliteBuilder, node: Node) -> None:
 def expand_dims(b: TfliteBuilder, node: Node) -> None:
     source, operand = b.inputs(node, 2)
     rank = b.rank(source) + 1
-    axis = b.axis(b.integer(operand, "axis"), rank)
+    axis = b.new_axis(b.integer(operand, "axis"), source)
     x, have = b.as_made(source)
     layout = layouts.channels_first(rank)
     if have is None or layouts.without(layout, [axis]) != have:
@@ -99,8 +111,9 @@ def expand_dims(b: TfliteBuilder, node: Node) -> None:
 @TABLE.on("TRANSPOSE")
 def transpose(b: TfliteBuilder, node: Node) -> None:
     source, operand = b.inputs(node, 2)
-    rank = b.rank(source)
-    axes = [b.axis(axis, rank) for axis in b.ints(operand, "permutation")]
+    given = b.ints(operand, "permutation")
+    rank = b.rank(source) or len(given)
+    axes = [b.axis(axis, rank) for axis in given]
     b.require(sorted(axes) == list(range(rank)), "the axes are no permutation")
     if constant := b.constant(source):
         b.model.constants[node.output] = constant.in_layout(layouts.normal(axes))
@@ -124,7 +137,7 @@ def concatenation(b: TfliteBuilder, node: Node) -> None:
 @TABLE.on("PACK")
 def pack(b: TfliteBuilder, node: Node) -> None:
     sources = b.inputs(node)
-    axis = b.axis(node.attrs.get("axis", 0), b.rank(sources[0]) + 1)
+    axis = b.new_axis(node.attrs.get("axis", 0), sources[0])
     parts, layout = b.aligned(sources)
     slabs = [b.op("Unsqueeze", part, int64([axis])) for part in parts]
     b.put_real(node.output, b.op("Concat", *slabs, axis=axis), layouts.with_axis(layout, axis))
@@ -170,43 +183,11 @@ def _split_sizes(b: TfliteBuilder, lengths: Indices, total: Indices) -> Indices:
     return b.compute("Add", lengths, b.compute("Mul", is_rest, b.compute("Sub", total, given)))
 
 
-def _pads(b: TfliteBuilder, paddings: Value, layout: Layout, rank: int) -> Indices:
-    """Return pairs of paddings as ONNX lists them: all that go before, then all that go after."""
-    axes = layouts.order(layout, rank)
-    b.require(b.shape(paddings) in [(rank, 2), (None, 2)], "the paddings do not fit the axes")
-    return b.take(b.indices(paddings), [2 * axis + side for side in (0, 1) for axis in axes])
-
-
-@TABLE.on("PAD|PADV2")
-def pad(b: TfliteBuilder, node: Node) -> None:
-    source, paddings = b.inputs(node, 2)
-    x, layout = b.as_made(source)
-    operands = [x, _pads(b, paddings, layout, b.rank(source))]
-    if filler := node.input(2):
-        operands.append(b.reshape(b.real(filler), []))
-    b.put_real(node.output, b.op("Pad", *operands), layout, like=source)
-
-
-@TABLE.on("MIRROR_PAD")
-def mirror_pad(b: TfliteBuilder, node: Node) -> None:
-    source, paddings = b.inputs(node, 2)
-    x, layout = b.as_made(source)
-    if node.attrs.get("mode") == "SYMMETRIC":  # repeats the edge, which no mode of Pad does
-        for axis, (before, after) in enumerate(b.array(paddings, "paddings").tolist()):
-            place = position(layout, axis)
-            head = [b.slice(x, place, before - 1, -END, -1)] if before else []
-            tail = [b.slice(x, place, -1, -1 - after, -1)] if after else []
-            x = b.op("Concat", *head, x, *tail, axis=place)
-    else:
-        x = b.op("Pad", x, _pads(b, paddings, layout, b.rank(source)), mode="reflect")
-    b.put_real(node.output, x, layout, like=source)
-
-
 @TABLE.on("TILE")
 def tile(b: TfliteBuilder, node: Node) -> None:
     source, multiples = b.inputs(node, 2)
     x, layout = b.as_made(source)
-    repeats = b.take(b.indices(multiples), layouts.order(layout, b.rank(source)))
+    repeats = b.take(b.indices(multiples), layout) if layout else b.indices(multiples)
     b.put_real(node.output, b.op("Tile", x, repeats), layout, like=source)
 
 

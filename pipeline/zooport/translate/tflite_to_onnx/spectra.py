@@ -16,7 +16,7 @@ def rfft2d(b: TfliteBuilder, node: Node) -> None:
     for axis, length in enumerate(lengths, rank - 2):  # each axis is cut or padded to its length
         size = b.size(source, axis)
         if size != length:
-            x = b.op("Pad", x, int64([0, length - size]), None, int64([axis]))
+            x = b.pad(x, rank + 1, [axis], int64([0, length - size]))
     spectrum = b.op("DFT", x, None, int64(rank - 1), onesided=1)
     if lengths[0] > 1:
         spectrum = b.op("DFT", spectrum, None, int64(rank - 2))

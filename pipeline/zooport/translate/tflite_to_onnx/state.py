@@ -10,6 +10,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from zooport.translate import layouts
 from zooport.translate.qdq import Constant
 from zooport.translate.tflite_to_onnx.builder import TABLE, TfliteBuilder
 from zooport_codecs.graph import Graph, Node, Tensor, Value, derived, dtypes
@@ -33,7 +34,7 @@ def read_state(b: TfliteBuilder, variable: Value) -> Value:
         zero = quantisation.zeros if quantisation and variable.dtype == "int8" else 0
         initial = _filled(str(variable.dtype), shape, zero)
         b.model.state[variable] = b.add_state_input(variable.name or "state", initial)
-        b.put(variable, b.model.state[variable])
+        b.put_stored(variable, b.model.state[variable])
     return b.real(variable)
 
 
@@ -41,7 +42,7 @@ def add_state_outputs(b: TfliteBuilder) -> list[tuple[Value, Value]]:
     """Add an output for each piece of state, and return it with its input."""
     pairs = []
     for key, state_input in b.model.state.items():
-        final = b.variables[key] if isinstance(key, str) else b.get(key)
+        final = b.variables[key] if isinstance(key, str) else b.stored(key)
         b.add_output(final, Value(f"{state_input.name}_next", state_input.dtype, state_input.shape))
         pairs.append((state_input, b.graph.outputs[-1]))
     return pairs
@@ -73,11 +74,16 @@ def call_once(b: TfliteBuilder, node: Node) -> None:
     b.require(0 <= index < len(b.model.subgraphs), f"there is no subgraph {index}")
     start = b.model.subgraphs[index]
     others = [graph for graph in b.model.subgraphs if graph is not start]
+    convolves = any(node.op.endswith("CONV_2D") for graph in others for node in graph.nodes)
     for name, initial in _initial_values(b, start).items():
         constant = b.known(b.constant(initial), f"the initial value of {name!r} is computed")
         if not _may_assign(others, name):
             b.model.fixed_variables[name] = constant
         elif name not in b.model.state:
+            # What a streaming convolution remembers is kept as the convolution takes it.
+            is_image = convolves and b.rank(initial) == 4
+            b.model.variable_layouts[name] = layouts.channels_first(4) if is_image else None
+            constant = constant.in_layout(b.model.variable_layouts[name])
             is_stored = constant.tensor.dtype == initial.dtype
             tensor = constant.tensor if is_stored else constant.numbers()
             b.model.state[name] = b.variables[name] = b.add_state_input(name, tensor)
@@ -113,19 +119,22 @@ def read_variable(b: TfliteBuilder, node: Node) -> None:
         b.model.constants[node.output] = b.model.fixed_variables[name]
     else:
         value = b.known(b.variables.get(name), f"{name!r} has no initial value")
-        b.put(node.output, b.op("Identity", value))
+        b.put_stored(node.output, b.op("Identity", value), b.model.variable_layouts.get(name))
 
 
 @TABLE.on("ASSIGN_VARIABLE")
 def assign_variable(b: TfliteBuilder, node: Node) -> None:
     handle, source = b.inputs(node, 2)
     name = _variable(b, handle)
+    layout = b.model.variable_layouts.get(name)
+    shape = b.shape(source, rank=len(layout) if layout else None)
     if state_input := b.model.state.get(name):
-        before, after = b.shape(state_input), b.shape(source)
+        before = b.shape(state_input)
+        after = tuple(shape[axis] for axis in layouts.order(layout, len(shape)))
         if before != after:  # the state may grow from call to call
             pairs = zip(before, after, strict=False)
             sizes = tuple(old if old == new else None for old, new in pairs)
             state_input.shape = sizes if len(before) == len(after) else None
     else:
         b.require(b.parent is None, f"{name!r} has no initial value")
-    b.variables[name] = b.get(source)
+    b.variables[name] = b.stored(source, layout)

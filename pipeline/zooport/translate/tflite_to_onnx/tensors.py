@@ -12,9 +12,15 @@ from zooport.rewrite import Declined
 from zooport.translate.qdq import Constant, Quantisation
 from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats.tflite.tensors import quantisation_tensors
-from zooport_codecs.graph import Array, Tensor, Value, derived
+from zooport_codecs.graph import Array, ArrayTensor, Tensor, Value, derived, dtypes
 
 _TWO_BITS = ("int2", "uint2")  # ONNX has these only from opset 25, so they are held in a byte
+
+
+def has_rank(value: Value) -> bool:
+    """Return whether the rank is known. An empty shape is a scalar's only if a flag says so."""
+    usual = value.graph.extras.get("usual", ()) if value.graph else ()
+    return bool(value.shape or value.extras.get("has_rank", "has_rank" in usual))
 
 
 def quantisation_of(value: Value) -> Quantisation | None:
@@ -59,9 +65,14 @@ def _blockwise(value: Value, dtype: str, block_size: int) -> Quantisation:
 
 def constant_of(value: Value) -> Constant | None:
     """Return the data of `value`, which are made dense when they are read."""
-    tensor = value.const
-    if tensor is None or value.is_input or value.extras.get("is_variable"):
+    if value.is_input or value.producer or value.extras.get("is_variable"):
         return None
+    tensor = value.const
+    if tensor is None:  # an empty constant has no buffer
+        sizes = [size for size in value.shape or () if isinstance(size, int)]
+        if 0 not in sizes or value.dtype not in dtypes.NATIVE:
+            return None
+        tensor = ArrayTensor(np.empty(sizes, value.dtype))
     if tensor.dtype != value.dtype:
         raise Declined(f"the data of {value.name!r} does not fit its type")
     if "sparsity" in value.extras:
