@@ -145,9 +145,8 @@ class _Converter:
                 self.keep_int8_loadable(nested)
             if node.op in quantised.AFFECTED and node in self.facts.opsets and node.input(0):
                 site = self._site(node, bare_schema({}), self.target)
-                quantised.keep_loadable(site)
-                if site.added:
-                    self._count(node.op, self.target)
+                if quantised.keep_loadable(site):
+                    self._count("DequantizeLinear", self.target)
 
     def _site(self, node: Node, current: Schema, reached: int) -> Site:
         return Site(node, current, reached, self.target, self.facts, self.namer)

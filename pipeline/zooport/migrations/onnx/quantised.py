@@ -21,13 +21,16 @@ AFFECTED = _MOVING | {"MatMul"}
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
 
 
-def keep_loadable(site: Site) -> None:
-    """Leave the optimiser no int8 zero point to carry past the root, which is one of `AFFECTED`."""
+def keep_loadable(site: Site) -> bool:
+    """Leave the optimiser no int8 zero point to carry past the root, which is one of `AFFECTED`.
+
+    Returns whether anything had to change.
+    """
     if not _invites_quantisation(site):
-        return
+        return False
     source = _dequantisation(site.input(0), site.facts)
     if source is None or (numbers := _int8_parameters(source, site.facts)) is None:
-        return
+        return False
     scale, zero = numbers
     editor = Site(source, site.schema, site.opset, site.target, site.facts, site.namer)
     quantise = editor.input(0).producer
@@ -38,6 +41,7 @@ def keep_loadable(site: Site) -> None:
         _make_unsigned(editor, zero)
     else:
         editor.set_input(2, None)
+    return True
 
 
 def _invites_quantisation(site: Site) -> bool:
