@@ -30,9 +30,8 @@ def meet(proxy, count, is_wanted):
 def test_32_requests_can_be_in_flight(bucket, proxy):
     bucket.open().write("key", b"data")
     folder = Location.of(bucket.url, proxy.server.options).open()
-    folder.concurrency = 32
     barrier = meet(proxy, 32, lambda request: "key" in request)
-    assert folder.map_io(folder.read, ["key"] * 32) == (b"data",) * 32
+    assert folder.map_small_io(folder.read, ["key"] * 32) == (b"data",) * 32
     assert not barrier.broken
 
 

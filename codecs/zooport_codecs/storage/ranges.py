@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from zooport_codecs.threads import map_ahead
 
 RANGE_BYTES = 4 << 20  # the most that one request asks for
-RANGES_AT_ONCE = 8
+RANGES_AT_ONCE = 4
 BLOCK_BYTES = 128 << 10  # smaller reads go through the cache, in aligned blocks of this size
 CACHE_BYTES = 32 << 20
 

@@ -6,7 +6,8 @@ import contextlib
 import errno
 import re
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from functools import partial
 from pathlib import Path
@@ -15,10 +16,13 @@ from typing import Any
 import fsspec
 
 from zooport_codecs.errors import UsageError
-from zooport_codecs.storage.folder import Folder, is_hidden, join
+from zooport_codecs.storage.folder import Folder, Parts, R, T, Writer, is_hidden, join, size_of
 from zooport_codecs.storage.listing import Entry
 from zooport_codecs.storage.secrets import redact, scrub, split_query
+from zooport_codecs.threads import Budget
 
+SMALL_REQUESTS_AT_ONCE = 32
+UPLOAD_BYTES = 24 << 20  # the most that a batch has under way, since each upload is copied twice
 _CONTENT_MARKS = ("ETag", "etag", "generation", "blob_id", "sha", "md5Hash")
 _TIMES = ("LastModified", "last_modified", "updated", "mtime", "created")
 
@@ -43,7 +47,7 @@ def _one_line(text: str, url: str, options: Mapping[str, Any]) -> str:
 
 
 class RemoteFolder(Folder):
-    concurrency = 16
+    concurrency = 12  # each may hold a chunk, both plain and compressed
 
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:
         super().__init__(redact(url), partial(_one_line, url=url, options=options))
@@ -64,6 +68,20 @@ class RemoteFolder(Folder):
     def _connect(self, url: str, options: dict[str, Any]) -> tuple[Any, str]:
         """Return the filesystem, and the path of `url` in it."""
         return fsspec.core.url_to_fs(url, **options)  # type: ignore[no-any-return]
+
+    def map_small_io(self, function: Callable[[T], R], items: Iterable[T]) -> tuple[R, ...]:
+        with ThreadPoolExecutor(SMALL_REQUESTS_AT_ONCE) as pool:
+            return tuple(pool.map(function, items))
+
+    @contextlib.contextmanager
+    def batch(self) -> Iterator[Writer]:
+        under_way = Budget(UPLOAD_BYTES)
+
+        def write(key: str, parts: Parts) -> None:
+            with under_way.hold(size_of(parts)):
+                self.write(key, b"".join(parts))
+
+        yield write
 
     def _name(self, key: str) -> str:
         """Return what the filesystem's listings call `key`."""
