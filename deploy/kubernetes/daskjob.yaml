@@ -14,6 +14,9 @@ spec:
         - name: job
           image: &image zooport:latest # where you have pushed deploy/Dockerfile's image
           command: [zooport, convert, "s3://models/zoo", "s3://models/store"]
+          env:
+            # The operator starts the job without waiting for the scheduler's image to be pulled.
+            - {name: DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT, value: 900s}
           envFrom: &keys
             - secretRef:
                 name: zooport-storage
@@ -22,7 +25,7 @@ spec:
   cluster:
     spec:
       worker:
-        replicas: 4
+        replicas: 0 # the autoscaler below adds them while there is work
         spec:
           securityContext: *unprivileged
           containers:
@@ -56,3 +59,12 @@ spec:
           ports:
             - {name: tcp-comm, port: 8786, targetPort: tcp-comm, protocol: TCP}
             - {name: http-dashboard, port: 8787, targetPort: http-dashboard, protocol: TCP}
+---
+apiVersion: kubernetes.dask.org/v1
+kind: DaskAutoscaler
+metadata:
+  name: zooport
+spec:
+  cluster: zooport
+  minimum: 0
+  maximum: 16

@@ -36,7 +36,7 @@ metadata:
   name: zooport-nightly
 rules:
   - apiGroups: [kubernetes.dask.org]
-    resources: [daskjobs]
+    resources: [daskjobs, daskautoscalers]
     verbs: [get, list, watch, create, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -11,9 +11,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from zooport.config import Settings
+from zooport.options import SourceSpec
 from zooport.results import RunResult
 from zooport.run.session import Session
 from zooport.terminal.progress import Progress, on_stderr
+from zooport_codecs.errors import UsageError
 from zooport_codecs.storage import Location
 from zooport_codecs.store import Store, layout
 
@@ -24,19 +26,27 @@ Where: TypeAlias = str | os.PathLike[str]
 
 
 def convert(
-    source: Where,
-    store: Where,
+    source: Where | None = None,
+    store: Where | None = None,
     *,
     config: Where | None = None,
     client: Client | None = None,
     progress: bool = False,
     **options: Any,
 ) -> RunResult:
-    """Convert the models of `source` that are new or have changed into `store`."""
-    from zooport.run.convert import Converter
+    """Convert the models of `source` that are new or have changed into `store`.
 
-    with _session("convert", store, Settings.load(config, options), client, progress) as session:
-        Converter(Location.of(source, session.options.source_options), session).run()
+    Either may be left to the config, as `sources` and `store`.
+    """
+    from zooport.run.convert import convert as run_conversion
+
+    settings = Settings.load(config, options)
+    sources = settings.options.sources if source is None else [SourceSpec(url=os.fspath(source))]
+    store = settings.options.store if store is None else store
+    if not sources or store is None:
+        raise UsageError("convert needs SOURCE and STORE, or a config with `sources` and `store`")
+    with _session("convert", store, settings, client, progress) as session:
+        run_conversion(session, sources)
     return session.result
 
 

@@ -19,13 +19,16 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import IO, Any, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
 import psutil
+
+from zooport.meter import ProcessMeter
 
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.1
+_GRACE_SECONDS = 2.0  # for a task to stop its own runtime, which then costs only the check
 _IDLE_SECONDS = 3600.0  # on a worker whose driver was killed, nobody else would end the process
 _REUSE_BELOW_BYTES = 400 << 20  # runtimes hold on to memory that they have freed
 
@@ -41,6 +44,9 @@ _TUNING = {
     "MALLOC_MMAP_THRESHOLD_": str(16 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(96 << 20),
 }
+
+
+_is_sandboxed = False  # whether this process is itself a sandbox
 
 
 class CrashError(Exception):
@@ -87,19 +93,34 @@ def _kill(process: subprocess.Popen[bytes]) -> None:
     process.wait()
 
 
+class Usage(NamedTuple):
+    """What one call cost, with the processes that it started. Memory is sampled as it runs."""
+
+    cpu_seconds: float = 0.0
+    peak_bytes: int = 0
+
+
 class Sandbox:
     """A process that is started when needed and serves one call after another."""
 
     def __init__(self, preload: Sequence[str] = ()) -> None:
         self._preload = preload
         self._process: subprocess.Popen[bytes] | None = None
+        self._meter: ProcessMeter | None = None
         self._lock = threading.Lock()
+        self._is_retired = False
+        self.usage = Usage()  # of the last call
 
     def start(self) -> subprocess.Popen[bytes]:
-        if self._process is None or self._process.poll() is not None:
+        process = self._process
+        if process is None or process.poll() is not None:
             self.close()
-            self._process = _spawn(self._preload)
-        return self._process
+            self._process = process = _spawn(self._preload)
+            self._meter = ProcessMeter(process.pid)
+        if self._is_retired:  # checked last, since another thread may be retiring it now
+            self.close()
+            raise CrashError("was stopped")
+        return process
 
     def call(
         self,
@@ -108,7 +129,11 @@ class Sandbox:
         timeout: float | None = None,
         memory: int | None = None,
     ) -> T:
-        """`function(*args)`, which must all pickle. What it raises is raised here."""
+        """Return `function(*args)`, which must all pickle. What it raises is raised here.
+
+        `memory` bounds the process together with those that it starts. Within a sandbox it
+        includes the caller, so a task and its runtime share one limit.
+        """
         request = pickle.dumps((os.getcwd(), function, args))
         with self._lock:
             try:
@@ -120,26 +145,8 @@ class Sandbox:
             raise answer
         return answer  # type: ignore[no-any-return]
 
-    def _exchange(self, request: bytes, timeout: float | None, memory: int | None) -> Any:
-        process, answers = self.start(), queue.SimpleQueue[Any]()
-        threading.Thread(target=_ask, args=(process, request, answers), daemon=True).start()
-        deadline = time.monotonic() + (timeout or float("inf"))
-        while True:
-            try:
-                answer = answers.get(timeout=_POLL_SECONDS)
-            except queue.Empty:
-                if time.monotonic() > deadline:
-                    raise TimeLimitError(f"took more than {timeout:g} s") from None
-                if memory and _resident(process) > memory:
-                    raise MemoryLimitError(f"needed more than {memory >> 20:,} MiB") from None
-                continue
-            if answer is None:
-                raise CrashError(_describe_exit(process.wait(timeout=30)))
-            if _resident(process) > _REUSE_BELOW_BYTES:
-                self.close()
-            return answer
-
     def close(self) -> None:
+        """End the process. The next call starts another."""
         process, self._process = self._process, None
         if process is not None:
             _kill(process)
@@ -147,12 +154,42 @@ class Sandbox:
                 with suppress(BrokenPipeError):
                     pipe.close()
 
+    def retire(self) -> None:
+        """End the process for good, from any thread."""
+        self._is_retired = True
+        self.close()
 
-def _resident(process: subprocess.Popen[bytes]) -> int:
-    try:
-        return int(psutil.Process(process.pid).memory_info().rss)
-    except psutil.Error:
-        return 0
+    def disown(self) -> None:
+        """Forget the process, which after a fork still belongs to the parent."""
+        self._process, self._lock = None, threading.Lock()
+
+    def _exchange(self, request: bytes, timeout: float | None, memory: int | None) -> Any:
+        process, answers = self.start(), queue.SimpleQueue[Any]()
+        meter = self._meter
+        assert meter is not None
+        threading.Thread(target=_ask, args=(process, request, answers), daemon=True).start()
+        room = memory and memory - (psutil.Process().memory_info().rss if _is_sandboxed else 0)
+        started = within_room = time.monotonic()
+        try:
+            while True:
+                with suppress(queue.Empty):
+                    answer = answers.get(timeout=_POLL_SECONDS)
+                    break
+                now, resident = time.monotonic(), meter.sample()
+                if timeout and now - started > timeout:
+                    raise TimeLimitError(f"took more than {timeout:g} s")
+                if room is None or resident.total <= room:
+                    within_room = now
+                elif resident.own > room or now - within_room > _GRACE_SECONDS:
+                    raise MemoryLimitError(f"needed more than {(memory or 0) >> 20:,} MiB")
+            resident = meter.sample(find_children=time.monotonic() - started > _POLL_SECONDS)
+        finally:
+            self.usage = Usage(*meter.take())
+        if answer is None:
+            raise CrashError(_describe_exit(process.wait(timeout=30)))
+        if resident.own > min(_REUSE_BELOW_BYTES, (memory or sys.maxsize) // 2):
+            self.close()
+        return answer
 
 
 def _ask(process: subprocess.Popen[bytes], request: bytes, answers: queue.SimpleQueue[Any]) -> None:
@@ -166,10 +203,16 @@ def _ask(process: subprocess.Popen[bytes], request: bytes, answers: queue.Simple
 
 
 def serve() -> None:
+    """Answer calls until the caller goes. This is the sandbox's main function."""
+    global _is_sandboxed
+    _is_sandboxed = True
+    # On Windows, importing NumPy deadlocks while a thread reads from descriptor 0.
+    questions = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a library prints must not be taken for an answer
     requests = queue.SimpleQueue[bytes]()
-    threading.Thread(target=_listen, args=(os.fdopen(0, "rb"), requests), daemon=True).start()
+    threading.Thread(target=_listen, args=(questions, requests), daemon=True).start()
     gc.disable()
     for module in sys.argv[1:]:
         with suppress(Exception):  # the call that needs it will say what is wrong
@@ -205,6 +248,8 @@ def _answer(request: bytes) -> bytes:
 
 _shared = Sandbox()
 atexit.register(_shared.close)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_shared.disown)
 
 isolated = _shared.call
 release = _shared.close

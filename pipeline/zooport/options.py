@@ -9,6 +9,7 @@ Passes = Literal["none", "default", "kernels"]
 Weights = Literal["fp16", "bf16", "int8", "int4"]
 Quantize = Literal["int8", "int4"]
 Verify = Literal["off", "auto", "require"]
+FailOn = Literal["any", "new"]
 To = Literal["onnx", "tflite", "openvino"]
 
 # The relative L2 error that each lossy type may cause, unless a budget is given.
@@ -90,20 +91,57 @@ class ModelOptions(_Strict):
     verify_data: str | None = field(
         default=None, metadata=_about("An .npz file with the inputs to verify on.")
     )
+    label: dict[str, str] = field(
+        default_factory=dict, metadata=_about("Labels to record on new versions, such as an owner.")
+    )
 
 
 @dataclass(frozen=True)
-class Options(ModelOptions):
-    """The configuration of zooport."""
-
-    overrides: dict[str, ModelOptions] = field(
-        default_factory=dict, metadata=_about("Settings for the models that match each glob.")
-    )
+class Selection(_Strict):
+    """The options that choose among the files of a source."""
 
     include: tuple[str, ...] = field(default=(), metadata=_about("Only the models that match."))
     exclude: tuple[str, ...] = field(default=(), metadata=_about("Not the models that match."))
     files: tuple[str, ...] = field(
         default=(), metadata=_about("Also store the matching files that are not nets.")
+    )
+    bundle: tuple[str, ...] = field(
+        default=(), metadata=_about("Store each matching folder as one entry; . is SOURCE itself.")
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourceSpec(Selection):
+    """One source of a job. A path or a URL alone may stand for it."""
+
+    url: str = field(repr=False, metadata=_about("A folder, a file, a glob or a store."))
+    prefix: str = field(
+        default="", metadata=_about("The folder that its models' names start with.")
+    )
+    source_options: dict[str, Any] = field(
+        default_factory=dict, repr=False, metadata=_about("fsspec's storage options for it.")
+    )
+
+
+@dataclass(frozen=True)
+class Variant(Selection, ModelOptions):
+    """One way to convert the sources of a job."""
+
+    overrides: dict[str, ModelOptions] = field(
+        default_factory=dict, metadata=_about("Settings for the models that match each glob.")
+    )
+
+
+@dataclass(frozen=True)
+class Options(Variant):
+    """The configuration of zooport."""
+
+    store: str | None = field(default=None, repr=False, metadata=_about("The STORE of `convert`."))
+    sources: tuple[SourceSpec, ...] = field(
+        default=(), metadata=_about("What `convert` converts, unless it is given a SOURCE.")
+    )
+    variants: dict[str, Variant] = field(
+        default_factory=dict, metadata=_about("Convert everything once for each of these.")
     )
     prefix: str = field(default="", metadata=_about("The folder of the store's models to work in."))
 
@@ -112,6 +150,9 @@ class Options(ModelOptions):
     )
     scheduler: str | None = field(
         default=None, metadata=_about("The address of a running Dask scheduler.")
+    )
+    wait_for_workers: float = field(
+        default=600.0, metadata=_about("Seconds to wait while a cluster has no workers.", gt=0)
     )
     timeout: float = field(default=3600.0, metadata=_about("Seconds allowed for one model.", gt=0))
     memory: str | None = field(
@@ -125,6 +166,9 @@ class Options(ModelOptions):
     )
     retry_failed: bool = field(default=False, metadata=_about("Try known failures again."))
     dry_run: bool = field(default=False, metadata=_about("Say what would be done, and why."))
+    fail_on: FailOn = field(
+        default="any", metadata=_about("With new, known failures alone give the exit status 0.")
+    )
     json: bool = field(default=False, metadata=_about("Print the result as JSON."))
     metrics: str | None = field(
         default=None, metadata=_about("Write the run's totals to this Prometheus text file.")
@@ -147,3 +191,12 @@ class Options(ModelOptions):
     dest_options: dict[str, Any] = field(
         default_factory=dict, repr=False, metadata=_about("fsspec's storage options for DEST.")
     )
+
+    @property
+    def memory_bytes(self) -> int | None:
+        """`memory` as a number. Raises ValueError if it is no size."""
+        if self.memory is None:
+            return None
+        from dask.utils import parse_bytes
+
+        return int(parse_bytes(self.memory))

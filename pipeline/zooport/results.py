@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from zooport_codecs.document.header import Header
+    from zooport_codecs.errors import ErrorKind
 
 Status = Literal["converted", "unchanged", "failed", "exported"]
 
 
 @dataclass
 class ModelResult:
-    """In a dry run, `status` is what it would be."""
+    """What a run did with one model. In a dry run, `status` is what it would be."""
 
     name: str
     format: str
@@ -35,10 +39,57 @@ class ModelResult:
     max_error: float | None = None
     warnings: list[str] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=dict)  # by stage
+    error_kind: str | None = None  # a value of `ErrorKind`
+    variant: str = ""
+    source_format: str = ""  # if the model was translated
+    cpu_seconds: float = 0.0  # of all its tasks, with their runtimes
+    peak_memory_bytes: int = 0  # of the largest of them
+
+    # The methods below are for zooport's own use.
+
+    @property
+    def cause(self) -> str:
+        """The error, without the model's name."""
+        return (self.error or "").removeprefix(f"{self.name}: ")
+
+    def fail(self, cause: str, kind: ErrorKind) -> None:
+        self.status, self.error, self.error_kind = "failed", f"{self.name}: {cause}", kind.value
+
+    def describe(self, header: Header) -> None:
+        """Copy what the header of the model's current version says."""
+        self.format_version, self.source_format = header.format_version, header.source_format
+        self.nodes_before, self.nodes_after = header.nodes_before, header.nodes
+        self.bytes_before, self.bytes_after = header.source_bytes, header.stored_bytes
+        self.rules, self.dropped_rules = header.rules, header.dropped_rules
+        self.verification = header.verification["outcome"]
+        self.verification_reason = header.verification.get("reason", "")
+        self.max_error = header.verification.get("max_error")
+
+    def add_usage(self, cpu_seconds: float, peak_memory_bytes: int) -> None:
+        self.cpu_seconds = round(self.cpu_seconds + cpu_seconds, 2)
+        self.peak_memory_bytes = max(self.peak_memory_bytes, peak_memory_bytes)
+
+    def as_remembered(self) -> ModelResult:
+        """Return the result that later runs report, for as long as nothing changes."""
+        return replace(
+            self,
+            status="unchanged" if self.error is None else "failed",
+            known_failure=self.error is not None,
+            reason="",
+            published=False,
+            bytes_written=0,
+            steps=[],
+            warnings=[],
+            seconds={},
+            cpu_seconds=0.0,
+            peak_memory_bytes=0,
+        )
 
 
 @dataclass
 class RunResult:
+    """What one run of `convert`, `migrate` or `export` did."""
+
     id: str
     command: str
     started: str
@@ -53,6 +104,9 @@ class RunResult:
     left_source: list[str] = field(default_factory=list)  # models that stay in the store
     warnings: list[str] = field(default_factory=list)
     error: str | None = None  # why the run stopped early; only ever seen in its record
+    sources: list[str] = field(default_factory=list)  # `source` has them on one line
+    variants: list[str] = field(default_factory=list)
+    passed_over_files: dict[str, str] = field(default_factory=dict)  # each with the reason
 
     @property
     def failed(self) -> list[ModelResult]:

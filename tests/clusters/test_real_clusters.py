@@ -21,7 +21,7 @@ from tests.support.zoos import (
     wait_for,
     with_plugins,
 )
-from zooport.run.cluster import ClusterError
+from zooport.run.execute.worker import ClusterError
 from zooport_codecs.storage import Location
 
 pytestmark = pytest.mark.slow
@@ -143,11 +143,10 @@ def test_unfit_workers_are_named_before_any_work(cluster, zoo, store, tmp_path):
 def test_a_scheduler_that_is_empty_then_frozen_then_lost(zoo, traps, store, tmp_path, monkeypatch):
     with new_cluster(tmp_path) as cluster:
         with monkeypatch.context() as patch, cluster.client() as client:
-            patch.setattr("zooport.run.cluster.WAIT_FOR_WORKERS_SECONDS", 0.5)
             with pytest.raises(ClusterError, match=r"has had no workers for 0\.5 s"):
-                zooport.convert(zoo, store, client=client)
+                zooport.convert(zoo, store, client=client, wait_for_workers=0.5)
 
-            patch.setattr("zooport.run.cluster._CALL_SECONDS", 1)
+            patch.setattr("zooport.run.execute.cluster.CALL_SECONDS", 1)
             cluster.scheduler.send_signal(signal.SIGSTOP)
             with pytest.raises(ClusterError, match="gave no answer in 1 s"):
                 zooport.convert(zoo, store, client=client)
@@ -172,8 +171,38 @@ def test_a_scheduler_that_cannot_be_reached(zoo, store):
     assert line.startswith(f"error: cannot reach the Dask scheduler {address}: ")
 
 
-def test_a_run_goes_on_if_the_local_cluster_cannot_start(zoo, store):
-    env = {"DASK_TEMPORARY_DIRECTORY": str(zoo / "labels.txt" / "scratch")}
-    out, err = finish(start("convert", zoo, store, "--workers=1", env=env))
-    assert err.startswith("warning: cannot start a local Dask cluster: NotADirectoryError")
-    assert out.startswith("2 models: 2 converted")
+def test_an_unfit_worker_that_joins_late_is_named_too(traps, store, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['zooport'] = None")
+    log = set_trap(traps / "slow.trap", "hang")
+    with new_cluster(tmp_path) as cluster, cluster.worker():
+        job = start("convert", traps, store, "--scheduler", cluster.address, env=cluster.env)
+        wait_for(lambda: tries(log) or job.poll() is not None)
+        with cluster.worker({"PYTHONPATH": str(tmp_path)}) as late:
+            _, err = finish(job, status=1)
+            assert late.poll() is None  # it can go on with the work of others
+    assert f"the worker {late.address} lacks zooport" in err
+
+
+def test_a_frozen_worker_is_named_and_the_others_do_the_run(cluster, zoo, store, monkeypatch):
+    monkeypatch.setattr("zooport.run.execute.cluster.REPORT_SECONDS", 5)
+    with cluster.worker() as frozen, cluster.client() as client:
+        frozen.send_signal(signal.SIGSTOP)
+        result = zooport.convert(zoo / "a.onnx", store, client=client, passes="none")
+        frozen.kill()
+    assert result.ok
+    assert (
+        f"the worker {frozen.address} does not answer; the others do its share" in result.warnings
+    )
+
+
+def test_a_model_too_large_for_one_worker_is_tried_on_a_larger_one(traps, store, tmp_path):
+    log = set_trap(traps / "hungry.trap", "wait, then eat 400 MB")
+    with new_cluster(tmp_path) as cluster, cluster.worker(memory="300MB") as small:
+        job = start("convert", traps, store, "--scheduler", cluster.address, env=cluster.env)
+        wait_for(lambda: tries(log) or job.poll() is not None)
+        assert tries(log) == children(small)
+        with cluster.worker():
+            log.with_name(f"{log.name}.go").touch()
+            finish(job)
+    assert len(tries(log)) == 2
+    assert numbers(store) == {"hungry.trap": [1]}

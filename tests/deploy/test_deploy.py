@@ -108,7 +108,12 @@ def test_the_kubernetes_job_fits_the_operators_definitions():
     schema = closed(version["schema"]["openAPIV3Schema"]["properties"]["spec"])
     validator = jsonschema.Draft4Validator(schema)
 
-    (job,) = load("kubernetes/daskjob.yaml")
+    job, autoscaler = load("kubernetes/daskjob.yaml")
+    (scaling,) = yaml.safe_load(path.with_name("daskautoscaler.yaml").read_text())["spec"][
+        "versions"
+    ]
+    schema = closed(scaling["schema"]["openAPIV3Schema"]["properties"]["spec"])
+    jsonschema.Draft4Validator(schema).validate(autoscaler["spec"])
     assert job["apiVersion"] == f"{definition['group']}/{version['name']}"
     assert job["kind"] == definition["names"]["kind"]
     validator.validate(job["spec"])
@@ -121,7 +126,7 @@ def test_the_kubernetes_job_fits_the_operators_definitions():
 
 
 def test_the_kubernetes_parts_name_each_other():
-    (job,), (kustomization,) = (
+    (job, autoscaler), (kustomization,) = (
         load("kubernetes/daskjob.yaml"),
         load("kubernetes/kustomization.yaml"),
     )
@@ -130,6 +135,10 @@ def test_the_kubernetes_parts_name_each_other():
         "dask.org/cluster-name": job["metadata"]["name"],
         "dask.org/component": "scheduler",
     }
+    assert autoscaler["spec"]["cluster"] == job["metadata"]["name"]
+    assert role["rules"][0]["resources"] == [
+        f"{item['kind'].lower()}s" for item in (job, autoscaler)
+    ]
     assert job["spec"]["job"]["spec"]["restartPolicy"] == "Never"
     pod = cron["spec"]["jobTemplate"]["spec"]["template"]["spec"]
     assert pod["volumes"][0]["configMap"]["name"] == kustomization["configMapGenerator"][0]["name"]

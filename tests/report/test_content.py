@@ -6,10 +6,16 @@ import re
 import fsspec
 import pytest
 
+import zooport
 from tests.support.zoos import cli, cli_json, opened, save_convnet
 from zooport.report.changes import changes
+from zooport.report.content import content
 from zooport.report.remedies import remedy
 from zooport.results import ModelResult, RunResult
+from zooport.verify import Verdict
+from zooport.verify.onnx import OnnxVerifier
+from zooport.verify.reasons import Reason
+from zooport_codecs.errors import ErrorKind
 from zooport_codecs.store import records
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -115,21 +121,21 @@ def test_a_run_that_stopped_early_misses_nothing():
     assert changes(old, run_of())[0]["kind"] == "absent"
 
 
-@pytest.mark.parametrize(
-    ("cause", "advice"),
-    [
-        ("its process took more than 5 s, also when it was tried again alone", "--timeout"),
-        ("its process needed more than 512 MiB", "--memory"),
-        ("its process was killed (SIGKILL), as when the machine runs out of memory", "--memory"),
-        ("its process crashed (SIGSEGV)", "--verify off"),
-        ("zooport failed on it with KeyError('truncated') (a.py, line 1)", "fault in zooport"),
-        ("a.onnx is a Git LFS pointer; run `git lfs pull` to get the file", "git lfs pull"),
-        ("verification is required, but the format has no runtime", "--verify auto"),
-        ("int4 weights move the outputs by 0.4, over the budget of 0.1", "weights_exclude"),
-        ("there is no step from IR version 11 down to 10", "--target"),
-        ("its name differs from 'A.onnx' only in case", "Rename"),
-        ("something never seen", "--retry-failed"),
-    ],
-)
-def test_remedies(cause, advice):
-    assert advice in remedy(cause)
+def test_every_kind_of_error_has_a_remedy_of_its_own():
+    assert len({remedy(kind) for kind in ErrorKind}) == len(ErrorKind)
+    assert remedy(None) == remedy("of a later release") == remedy(ErrorKind.OTHER)
+
+
+def test_real_failures_get_the_right_remedies(zoo, store, in_process, monkeypatch):
+    monkeypatch.setattr(
+        OnnxVerifier, "check", lambda *_: Verdict("mismatch", Reason.OUTPUTS_DIFFER)
+    )
+    (zoo / "vision" / "b.onnx.data").unlink()
+    (zoo / "cut.onnx").write_bytes((zoo / "a.onnx").read_bytes()[:200])
+    (zoo / "lfs.onnx").write_text("version https://git-lfs.github.com/spec/v1\n")
+    run = zooport.convert(zoo, store, target={"onnx": 21})
+    remedies = {row["name"]: row["remedy"] for row in content(run, None)["models"]}
+    assert "The result was not stored" in remedies["a.onnx"]
+    assert "Copy or export the file again" in remedies["cut.onnx"]
+    assert "git lfs pull" in remedies["lfs.onnx"]
+    assert "Put the missing file" in remedies["vision/b.onnx"]

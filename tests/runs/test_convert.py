@@ -22,7 +22,9 @@ from tests.support.zoos import (
     statuses,
     visible_files,
 )
-from zooport.run import convert_one, executor, memory, publish
+from zooport.run.execute import executor
+from zooport.run.model import write
+from zooport.run.plan import cache, decide
 from zooport_codecs.formats.source import SourceFile
 from zooport_codecs.plugins import plugins
 from zooport_codecs.storage.local import LocalFolder
@@ -144,7 +146,7 @@ def add_rules(monkeypatch, pass_set):
 
 def test_a_new_converter_redoes_all_but_rollbacks_and_migrations(zoo, store, monkeypatch):
     def upgrade(version):
-        for module in (convert_one, memory, publish):
+        for module in (cache, decide, write):
             monkeypatch.setattr(module, "__version__", version)
 
     save_convnet(zoo / "c.onnx", seed=3)

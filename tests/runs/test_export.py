@@ -1,9 +1,11 @@
 import os
+import shutil
 
 import onnx
 import pytest
 
 import zooport
+from tests.support.checkpoints import save_checkpoint
 from tests.support.zoos import assert_computes, cli, save_convnet, statuses, visible_files
 from zooport_codecs.storage.local import LocalFolder
 
@@ -110,3 +112,41 @@ def test_a_model_that_is_no_longer_wanted_stays_and_is_named(store, out):
     assert zooport.export(store, out).warnings == [
         f"{A} is no longer among the models, but stays in DEST"
     ]
+
+
+@pytest.mark.parametrize("how", ["link", "link to a changed source", "move", "copy"])
+def test_an_original_is_not_overwritten_by_whatever_path(how, zoo, store, tmp_path, in_process):
+    other = tmp_path / "other"
+    if how.startswith("link"):
+        other.symlink_to(zoo)
+    else:
+        shutil.copytree(zoo, other)
+    zooport.convert(other, store, verify="off")
+    if how == "move":
+        shutil.rmtree(other)
+    if how == "link to a changed source":
+        save_convnet(zoo / A, seed=7)
+    before = {name: (zoo / name).read_bytes() for name in visible_files(zoo)}
+    result = zooport.export(store, zoo)
+    assert [model.error_kind for model in result.models] == ["would_overwrite"] * 2
+    assert {name: (zoo / name).read_bytes() for name in visible_files(zoo)} == before
+    assert zooport.export(store, zoo, force=True).ok
+
+
+def test_an_original_that_comes_back_byte_for_byte_may_be_overwritten(store, tmp_path):
+    save_checkpoint(tmp_path / "llm")
+    zooport.convert(tmp_path / "llm", store)
+    assert zooport.export(store, shutil.copytree(tmp_path / "llm", tmp_path / "copy")).ok
+
+
+def test_shards_that_were_seen_before_their_index_give_way_to_it(store, tmp_path):
+    source, out = tmp_path / "llm", tmp_path / "out"
+    save_checkpoint(source, index=False)
+    zooport.convert(source, store)
+    assert len(exported(store, out)) == 2
+    index = save_checkpoint(source, seed=1)
+    warnings = zooport.convert(source, store).warnings
+    assert [f"is now part of {index.name}" in warning for warning in warnings] == [True, True]
+    assert exported(store, out) == [index.name]
+    for name in visible_files(source):
+        assert (out / name).read_bytes() == (source / name).read_bytes()

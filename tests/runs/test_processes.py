@@ -135,10 +135,9 @@ def test_a_script_needs_no_main_guard_and_may_be_in_an_event_loop(zoo, store, tm
         "async def as_in_a_notebook():\n"
         "    return zooport.convert(*sys.argv[1:], workers=1, verify='off')\n"
         "print([model.status for model in asyncio.run(as_in_a_notebook()).models])\n"
-        "print('distributed' in sys.modules)\n"
     )
     done = subprocess.run([sys.executable, script, zoo, store], capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("['converted', 'converted']\nTrue\n", "")
+    assert (done.stdout, done.stderr) == ("['converted', 'converted']\n", "")
 
 
 def test_the_callers_client_is_used_and_left_open(zoo, store):

@@ -23,7 +23,6 @@ from tests.support.zoos import (
     wait_for,
 )
 from zooport.catalog import upkeep
-from zooport.run import publish
 from zooport_codecs.machine import this_process
 from zooport_codecs.storage import local
 from zooport_codecs.storage.folder import Folder
@@ -253,7 +252,7 @@ def test_a_worker_whose_run_has_lapsed_publishes_nothing(moment, zoo, store, mon
             lambda f, key, data: (key.startswith("models/") and collect(), real(f, key, data)),
         )
     else:
-        target = (Store, "publish") if moment == "before" else (publish.leases, "require")
+        target = (Store, "publish") if moment == "before" else (leases, "require")
         meanwhile(monkeypatch, *target, collect)
     with pytest.raises(zooport.ZooportError, match="lapsed"):
         convert(zoo / A, store)

@@ -51,12 +51,12 @@ class TlsCluster:
         return distributed.Client(self.address, security=security, set_as_default=False)
 
     @contextmanager
-    def worker(self, env=None):
+    def worker(self, env=None, memory="2GB"):
         """A worker's process, once the scheduler knows of it."""
         (port,) = free_ports(1)
         address = f"tls://{HOST}:{port}"
         command = [*DASK, "worker", self.address, "--listen-address", address, "--no-nanny"]
-        command += ["--nthreads=1", "--memory-limit=2GB", *NO_DASHBOARD]
+        command += ["--nthreads=1", f"--memory-limit={memory}", *NO_DASHBOARD]
         with listening(command, port, self.env | (env or {}), self._folder) as process:
             process.address = address
             with self.client() as client:

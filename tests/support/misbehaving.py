@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from zooport import isolation
 from zooport.passes import PassSet
 from zooport.rewrite import op, rule
 from zooport_codecs.formats.file import PlainFile
@@ -32,8 +33,11 @@ class Trap(PlainFile):
         if action == "eat":
             hoard = [np.ones(1 << 24) for _ in range(8)]
             time.sleep(600 * bool(hoard))
-        while action == "wait" and not Path(f"{log}.go").exists():
+        while action.startswith("wait") and not Path(f"{log}.go").exists():
             time.sleep(0.01)
+        if action == "wait, then eat 400 MB":
+            hoard = [np.ones(50_000_000)]
+            time.sleep(len(hoard))  # long enough to be measured
         return super().decode(source)
 
 
@@ -49,6 +53,21 @@ def set_trap(path, action):
 
 def tries(log):
     return list(map(int, log.read_text().split()))
+
+
+def hold(size):
+    held = np.ones(size, np.uint8)
+    time.sleep(600)
+    return held.size
+
+
+def hold_here_and_in_a_runtime(size, limit):
+    """Take `size` bytes in this process and again in a runtime's, and return why that ended."""
+    held = np.ones(size, np.uint8)
+    try:
+        return isolation.isolated(hold, held.size, memory=limit, timeout=60)
+    except isolation.CrashError as error:
+        return str(error)
 
 
 @rule(op("Relu", "x"))

@@ -23,6 +23,7 @@ _PREAMBLE = re.compile(rb'zooport: (\d+)\nchecksum: "([0-9a-f]{64})"\n')
 class Header:
     format: str
     format_version: str = ""
+    source_format: str = ""  # if the net was translated
     nodes_before: int = 0
     nodes: int = 0
     source_bytes: int = 0
@@ -39,7 +40,9 @@ class Header:
     verification: dict[str, Any] = field(default_factory=lambda: {"outcome": "off"})
 
     source_files: dict[str, str] = field(default_factory=dict)  # URL to digest
+    source_revision: str = ""  # the commit, for a source on the Hugging Face Hub
     settings: dict[str, Any] = field(default_factory=dict)
+    labels: dict[str, str] = field(default_factory=dict)
     # These four are of the latest `convert` among the version's ancestors, even after a rollback,
     # so that the next `convert` sees that nothing is new.
     source: str = ""

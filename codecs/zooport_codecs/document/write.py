@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from zooport_codecs.document import tensors
 from zooport_codecs.document.emit import block, flow, string
@@ -14,18 +14,30 @@ from zooport_codecs.graph.names import Namer
 _LATER = "\0"  # stands for an address until the array is stored; strings have theirs escaped
 
 
-def write_body(
-    net: Net, store: Callable[[Sequence[Tensor]], Sequence[str]], seen: set[Tensor] | None = None
-) -> bytes:
-    """The text of `net`. `store` is given the tensors that are not inline, and gives addresses.
+class Outline(NamedTuple):
+    """The text of a body, in the pieces that stand between the addresses of its arrays."""
 
-    Every tensor of the net is added to `seen`.
+    pieces: list[str]
+
+    def filled(self, addresses: Sequence[str]) -> bytes:
+        *pieces, last = self.pieces
+        text = [f'{piece}"{address}"' for piece, address in zip(pieces, addresses, strict=True)]
+        return "".join([*text, last]).encode()
+
+
+def outline_body(net: Net, seen: set[Tensor] | None = None) -> tuple[Outline, list[Tensor]]:
+    """Return the outline of `net`, and the tensors whose addresses it lacks, in order.
+
+    Every tensor of the net, inline or not, is added to `seen`.
     """
     writer = _Writer(set() if seen is None else seen)
-    *parts, last = writer.net(net).split(_LATER)
-    addresses = store(writer.arrays)
-    text = [f'{part}"{address}"' for part, address in zip(parts, addresses, strict=True)]
-    return "".join([*text, last]).encode()
+    return Outline(writer.net(net).split(_LATER)), writer.arrays
+
+
+def write_body(net: Net, store: Callable[[Sequence[Tensor]], Sequence[str]]) -> bytes:
+    """Return the text of `net`. `store` gives the addresses of the tensors that are not inline."""
+    outline, arrays = outline_body(net)
+    return outline.filled(store(arrays))
 
 
 class _Writer:

@@ -54,6 +54,10 @@ class Format(ABC):
         """Whether a file that no format recognises must fail as ours rather than be passed over."""
         return self.has_suffix(name)
 
+    def has_parts(self, name: str, head: bytes) -> bool:
+        """Return whether `parts` must be asked about this main file, which costs a task."""
+        return type(self).parts is not Format.parts
+
     def parts(self, source: Source) -> Iterable[str]:
         """The files beside this main file that would otherwise be taken for models themselves."""
         return ()

@@ -38,6 +38,11 @@ class ArrayWriter:
         return sum(self._sizes.values())
 
     @property
+    def sizes(self) -> dict[str, int]:
+        """The stored bytes of each array, by address."""
+        return dict(self._sizes)
+
+    @property
     def written_bytes(self) -> int:
         return sum(self._sizes[address] for address in self._new)
 

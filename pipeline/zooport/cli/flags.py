@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from functools import wraps
@@ -11,7 +12,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
 import click
 
-from zooport.options import Options, Passes, Quantize, To, Verify, Weights
+from zooport.options import FailOn, Options, Passes, Quantize, To, Verify, Weights
+from zooport.terminal.text import write_line
 from zooport_codecs.errors import ZooportError
 
 if TYPE_CHECKING:
@@ -59,7 +61,9 @@ _SHAPES: dict[str, dict[str, Any]] = {
     "samples": {"metavar": "FILE.npz"},
     "error_budget": {"metavar": "ERROR"},
     "verify": {"type": click.Choice(get_args(Verify))},
-    **dict.fromkeys(("include", "exclude", "files"), _many("GLOB")),
+    **dict.fromkeys(("include", "exclude", "files", "bundle"), _many("GLOB")),
+    "label": _many("KEY=VALUE"),
+    "fail_on": {"type": click.Choice(get_args(FailOn))},
     "prefix": {"metavar": "PATH"},
     "workers": {"metavar": "N", "type": int},
     "scheduler": {"metavar": "ADDRESS"},
@@ -114,10 +118,7 @@ def on_store(command: Callable[..., Any]) -> Callable[..., Any]:
             others["prefix"] = Settings.load(config).options.prefix
         return command(_open(store, config, store_options), **others)
 
-    own = opened.__dict__.pop("__click_params__", [])
-    decorated = flags("store_options")(opened)
-    decorated.__dict__["__click_params__"] += own  # click lists these in reverse
-    return click.argument("store", type=click.Path(readable=False))(decorated)
+    return click.argument("store", type=click.Path(readable=False))(flags("store_options")(opened))
 
 
 json_flag = click.option("--json", "as_json", is_flag=True, help=_HELP["json"])
@@ -138,7 +139,7 @@ def example(*lines: str) -> str:
 
 
 def print_json(data: Any) -> None:
-    click.echo(json.dumps(_finite(data), indent=2))
+    print_lines([json.dumps(_finite(data), indent=2)])
 
 
 def _finite(data: Any) -> Any:
@@ -151,4 +152,5 @@ def _finite(data: Any) -> Any:
 
 
 def print_lines(lines: Iterable[str]) -> None:
-    click.echo("\n".join(lines))
+    """Print a command's result. A reader that has left, as `head` does, is no failure."""
+    write_line("\n".join(lines), sys.stdout)

@@ -16,33 +16,43 @@ SOME_FAILED = 3
 
 _SELECTING = "include exclude prefix"
 _RUNNING = "workers scheduler timeout memory force dry_run json metrics"
-_PLACE = click.Path(readable=False)
+_LOCATION = click.Path(readable=False)
 
 
 def _finish(result: RunResult, config: str | None, options: dict[str, Any]) -> None:
     from zooport.config import Settings
     from zooport.terminal.summary import summary
 
-    if options["json"] or (config and Settings.load(config).options.json):
+    from_file = Settings.load(config).options
+    if options["json"] or from_file.json:
         print_json(result.to_json())
     else:
         print_lines(summary(result))
-    if result.failed:
+    failures = result.failed
+    if (options.get("fail_on") or from_file.fail_on) == "new":
+        failures = [model for model in failures if not model.known_failure]
+    if failures:
         sys.exit(SOME_FAILED)
 
 
-@click.command(epilog=example("zooport convert zoo s3://models/store --target onnx=21"))
-@click.argument("source", type=_PLACE)
-@click.argument("store", type=_PLACE)
+@click.command(
+    epilog=example(
+        "zooport convert zoo s3://models/store --target onnx=21",
+        "zooport convert --config job.yaml",
+    )
+)
+@click.argument("source", type=_LOCATION, required=False)
+@click.argument("store", type=_LOCATION, required=False)
 @flags(
     "passes skip_rule target source_version to dim weights weights_budget "
     "quantize samples error_budget verify "
-    f"{_SELECTING} files adopt retry_failed {_RUNNING} source_options store_options"
+    f"{_SELECTING} files bundle label adopt retry_failed fail_on {_RUNNING} "
+    "source_options store_options"
 )
-def convert(source: str, store: str, config: str | None, **options: Any) -> None:
+def convert(source: str | None, store: str | None, config: str | None, **options: Any) -> None:
     """Convert the new and changed models of SOURCE into STORE.
 
-    SOURCE is a folder, a file, a glob or another store.
+    SOURCE is a folder, a file, a glob or another store. A config can give `sources` and `store`.
     """
     from zooport import api
 
@@ -51,8 +61,8 @@ def convert(source: str, store: str, config: str | None, **options: Any) -> None
 
 
 @click.command(epilog=example("zooport migrate store --target onnx=21 --target tosa=1.0 --dry-run"))
-@click.argument("store", type=_PLACE)
-@flags(f"target source_version verify {_SELECTING} retry_failed {_RUNNING} store_options")
+@click.argument("store", type=_LOCATION)
+@flags(f"target source_version verify {_SELECTING} retry_failed fail_on {_RUNNING} store_options")
 def migrate(store: str, config: str | None, **options: Any) -> None:
     """Take stored models to another version of their format."""
     from zooport import api
@@ -63,8 +73,8 @@ def migrate(store: str, config: str | None, **options: Any) -> None:
 @click.command(
     epilog=example("zooport export store out --tag prod", "zooport export store out a.onnx@3")
 )
-@click.argument("store", type=_PLACE)
-@click.argument("dest", type=_PLACE)
+@click.argument("store", type=_LOCATION)
+@click.argument("dest", type=_LOCATION)
 @click.argument("models", metavar="[MODEL]...", nargs=-1, shell_complete=complete_model)
 @flags(f"tag external_data functions {_SELECTING} {_RUNNING} store_options dest_options")
 def export(

@@ -8,6 +8,8 @@ from typing import Any
 from zooport.config.validate import adapter
 
 _TEXT = {"type": ["string", "number"]}  # an editor takes a version without quotes for a number
+_SOURCE = {"$ref": "#/$defs/SourceSpec"}
+_URL = {"type": "string"}
 
 
 def schema() -> dict[str, Any]:
@@ -23,6 +25,11 @@ def _lenient(part: Any) -> Any:
         return part
     if part.get("items") == {"type": "string"}:
         return {**part, "type": ["array", *_TEXT["type"]], "items": _TEXT}
+    if part.get("items") == _SOURCE:
+        return {
+            "description": part["description"],
+            "anyOf": [_URL, {"type": "array", "items": {"anyOf": [_URL, _SOURCE]}}],
+        }
     if part.get("additionalProperties") == {"type": "string"}:
         return {**part, "additionalProperties": _TEXT}
     return {key: _lenient(item) for key, item in part.items() if key != "title"}

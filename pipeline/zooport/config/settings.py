@@ -1,32 +1,59 @@
-"""Layering the options: defaults, then the config, then its overrides in order, then flags."""
+"""Layering the options: defaults, the config, a variant, the overrides in order, then flags."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, get_args
 
 from zooport.config.globs import matches
 from zooport.config.reader import KeyPath, read_config
-from zooport.options import ModelOptions, Options, Passes, Verify
+from zooport.options import ModelOptions, Options, Passes, Selection, SourceSpec, Verify
+from zooport_codecs.storage.folder import join
 
 _MODEL_KEYS = frozenset(item.name for item in fields(ModelOptions))
+_SELECTION_KEYS = frozenset(item.name for item in fields(Selection))
 _DEFAULTS = {item.name: item.default for item in fields(Options)}
 _CHOICES = {"passes": get_args(Passes), "verify": get_args(Verify)}
 
 
 class Settings:
-    def __init__(self, config: Mapping[str, Any], flags: Mapping[str, Any]) -> None:
-        """Both hold only the options that were given, already checked."""
-        self._config, self._flags = dict(config), dict(flags)
-        self._overrides: dict[str, dict[str, Any]] = {
-            **self._config.pop("overrides", {}),
-            **self._flags.pop("overrides", {}),
-        }
+    """The options of a run, or with `variant` and `source` those of one part of a job."""
+
+    def __init__(
+        self,
+        config: Mapping[str, Any],
+        flags: Mapping[str, Any],
+        variant: str = "",
+        source: SourceSpec | None = None,
+    ) -> None:
+        """`config` and `flags` hold only the options that were given, already checked."""
+        self._config, self._flags = config, flags
+        given = _merged([config, flags])
+        self.options = replace(Options(**given), overrides={})
+        self.variant = variant
+        self._variant: Mapping[str, Any] = given.get("variants", {}).get(variant, {})
+        self._overrides: dict[str, Mapping[str, Any]] = {}
+        for layer in (config, self._variant, flags):
+            for glob, override in layer.get("overrides", {}).items():
+                self._overrides[glob] = override
         self._by_globs: dict[tuple[str, ...], ModelOptions] = {}
-        self.options = Options(**_merged([self._config, self._flags]))
+
+        # A model must pass the filters of the job, of its variant and of its source.
+        own = Selection(**{k: v for k, v in self._variant.items() if k in _SELECTION_KEYS})
+        selections = [self.options, own, source or Selection()]
+        self._includes = [selection.include for selection in selections if selection.include]
+        self._exclude = [glob for selection in selections for glob in selection.exclude]
+        self._files = [glob for selection in selections for glob in selection.files]
+        self.bundle_globs = [glob for selection in selections for glob in selection.bundle]
+
+        self.source_prefix = source.prefix if source else ""
+        parts = [self.options.prefix, variant, self.source_prefix]
+        self.prefix = join(*parts)
+        # A glob may leave out the start of a name, up to the end of any of these parts.
+        self._prefixes = list(dict.fromkeys(join(*parts[:count]) for count in (1, 2, 3)))
 
     @classmethod
     def load(
@@ -45,29 +72,45 @@ class Settings:
             )
         return cls(from_file, validate(flags, lambda at: f"option {_dotted(at)}", Path()))
 
+    def for_source(self, source: SourceSpec) -> list[Settings]:
+        """Return the settings of each variant for one source."""
+        variants = list(self.options.variants) or [""]
+        return [Settings(self._config, self._flags, variant, source) for variant in variants]
+
+    def matches(self, globs: Collection[str], name: str) -> bool:
+        return bool(globs) and any(matches(globs, name, prefix) for prefix in self._prefixes)
+
+    def excludes(self, name: str) -> bool:
+        return self.matches(self._exclude, name)
+
     def selects(self, name: str) -> bool:
-        include, exclude, prefix = self.options.include, self.options.exclude, self.options.prefix
-        return (not include or matches(include, name, prefix)) and not matches(
-            exclude, name, prefix
-        )
+        is_included = all(self.matches(globs, name) for globs in self._includes)
+        return is_included and not self.excludes(name)
+
+    @property
+    def has_files(self) -> bool:
+        return bool(self._files)
 
     def selects_file(self, name: str) -> bool:
-        files, exclude, prefix = self.options.files, self.options.exclude, self.options.prefix
-        return matches(files, name, prefix) and not matches(exclude, name, prefix)
+        return self.matches(self._files, name) and not self.excludes(name)
+
+    def name_without_variant(self, key: str) -> str:
+        return join(self.options.prefix, self.source_prefix, key)
 
     def for_model(self, name: str) -> ModelOptions:
-        """The same object for all models that match the same globs."""
-        globs = tuple(g for g in self._overrides if matches([g], name, self.options.prefix))
+        """Return the model's options, as one object for all models that match the same globs."""
+        globs = tuple(glob for glob in self._overrides if self.matches([glob], name))
         if globs not in self._by_globs:
-            merged = _merged([self._config, *(self._overrides[g] for g in globs), self._flags])
+            overrides = [self._overrides[glob] for glob in globs]
+            merged = _merged([self._config, self._variant, *overrides, self._flags])
             self._by_globs[globs] = ModelOptions(
-                **{k: merged[k] for k in merged.keys() & _MODEL_KEYS}
+                **{key: merged[key] for key in merged.keys() & _MODEL_KEYS}
             )
         return self._by_globs[globs]
 
-    def unused_overrides(self, names: Iterable[str]) -> list[str]:
-        names, prefix = list(names), self.options.prefix
-        return [g for g in self._overrides if not any(matches([g], name, prefix) for name in names)]
+    def overrides_used(self, names: Collection[str]) -> dict[str, bool]:
+        """Return for the glob of each override whether it matches one of `names`."""
+        return {g: any(self.matches([g], name) for name in names) for g in self._overrides}
 
 
 def _is_plainly_right(name: str, value: object) -> bool:

@@ -13,14 +13,15 @@ from typing import Any, get_args, get_origin, get_type_hints
 from pydantic import TypeAdapter, ValidationError
 
 from zooport.config.reader import Bare, KeyPath
-from zooport.options import Options
+from zooport.options import ModelOptions, Options, SourceSpec
 from zooport_codecs.errors import ModelError, UsageError, did_you_mean
 from zooport_codecs.formats.source import contained
 from zooport_codecs.plugins import plugins
 from zooport_codecs.storage.secrets import is_secret
 
-_PATHS = ("verify_data", "metrics")
-_SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([KMGT])(i?)B?", re.I)
+_PATHS = ("verify_data", "samples", "metrics", "store", "url")
+_SIZE = re.compile(r"(?=.*[1-9])\d+(\.\d+)? ?[KMGT]i?B?", re.I)
+_PLAIN_PATH = "should be a plain relative path, such as team/vision"
 _TRUTHS = {"true": True, "yes": True, "false": False, "no": False}
 
 Problem = tuple[KeyPath, str]
@@ -43,22 +44,26 @@ def validate(
         problems += [(item["loc"], item["msg"].removeprefix("Input ")) for item in error.errors()]
     else:
         result = _given(options, data, folder)
-        if "overrides" in data:
-            items = options.overrides.items()
-            result["overrides"] = {g: _given(o, data["overrides"][g], folder) for g, o in items}
         problems += _further_problems(result, ())
         if not problems:
             return result
     raise UsageError("\n".join(f"{where(key_path)}: {text}" for key_path, text in problems))
 
 
-def _given(options: object, keys: Mapping[str, Any], folder: Path) -> dict[str, Any]:
-    result = {key: getattr(options, key) for key in keys}
+def _given(options: Any, data: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Return the fields of `options` that `data` has, and so on for the options nested in it."""
+    result = {key: getattr(options, key) for key in data}
     for key in _PATHS:
         if result.get(key) and "://" not in result[key]:
             result[key] = os.path.abspath(folder / os.path.expanduser(result[key]))
     if "prefix" in result:
         result["prefix"] = result["prefix"].removeprefix("./").strip("/")
+    for key in result.keys() & {"overrides", "variants"}:
+        nested = result[key].items()
+        result[key] = {name: _given(inner, data[key][name], folder) for name, inner in nested}
+    if "sources" in result:
+        sources = zip(result["sources"], data["sources"], strict=True)
+        result["sources"] = tuple(SourceSpec(**_given(*source, folder)) for source in sources)
     return result
 
 
@@ -71,6 +76,8 @@ def _hints(kind: type) -> dict[str, Any]:
 def _tidy(value: Any, kind: Any, key_path: KeyPath, problems: list[Problem]) -> Any:
     """Allow the spellings that people use, such as one item for a list; the rest is pydantic's."""
     origin, arguments = get_origin(kind), get_args(kind)
+    if kind is SourceSpec and isinstance(value, str | os.PathLike):
+        value = {"url": value}
     if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, Mapping | None):
         hints, known = _hints(kind), {}
         for key, item in (value or {}).items():
@@ -86,9 +93,9 @@ def _tidy(value: Any, kind: Any, key_path: KeyPath, problems: list[Problem]) -> 
         return _storage_option(str(key_path[-1]), value)
     if origin is dict and isinstance(value, Mapping):
         return {k: _tidy(item, arguments[1], (*key_path, k), problems) for k, item in value.items()}
-    if origin is tuple and arguments[0] is str:
-        items = value if isinstance(value, list | tuple) else [value]
-        return [_tidy(item, str, key_path, problems) for item in items]
+    if origin is tuple and arguments[0] in (str, SourceSpec):
+        items = enumerate(value if isinstance(value, list | tuple) else [value])
+        return [_tidy(item, arguments[0], (*key_path, index), problems) for index, item in items]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     wants_text = kind is str or str in arguments
@@ -98,6 +105,8 @@ def _tidy(value: Any, kind: Any, key_path: KeyPath, problems: list[Problem]) -> 
 
 
 def _unknown(name: str, hints: Mapping[str, Any]) -> str:
+    if name in _hints(ModelOptions) and "url" in hints:
+        return "is a setting of models, so it belongs under overrides or variants"
     if name in _hints(Options):
         return "applies to the whole run, so it belongs at the top level"
     return f"unknown key{did_you_mean(name, hints, cutoff=0)}"
@@ -118,14 +127,6 @@ def _storage_option(name: str, value: Any) -> Any:
     return float(value) if "." in value else int(value)
 
 
-def parse_size(text: str) -> int | None:
-    match = _SIZE.fullmatch(text.strip())
-    if match is None:
-        return None
-    base = 1024 if match[3] else 1000
-    return int(float(match[1]) * base ** ("KMGT".index(match[2].upper()) + 1)) or None
-
-
 def _further_problems(options: Mapping[str, Any], at: KeyPath) -> Iterator[Problem]:
     for key in ("target", "source_version"):
         for name in options.get(key, ()):
@@ -138,13 +139,23 @@ def _further_problems(options: Mapping[str, Any], at: KeyPath) -> Iterator[Probl
         for name, sizes in options.get(key, {}).items():
             if min(sizes if isinstance(sizes, tuple) else [sizes], default=0) < 0:
                 yield (*at, key, name), "a size cannot be negative"
-    if options.get("memory") and parse_size(options["memory"]) is None:
+    if options.get("memory") and not _SIZE.fullmatch(options["memory"].strip()):
         yield ("memory",), "should be a size with its unit, such as 16GB"
-    if prefix := options.get("prefix"):
-        try:
-            if contained(prefix) != prefix:
-                raise ModelError
-        except ModelError:
-            yield ("prefix",), "should be a plain relative path, such as team/vision"
+    if not _is_plain_path(options.get("prefix")):
+        yield (*at, "prefix"), _PLAIN_PATH
+    for index, source in enumerate(options.get("sources", ())):
+        if not _is_plain_path(source.prefix):
+            yield ("sources", index, "prefix"), _PLAIN_PATH
+    for name, variant in options.get("variants", {}).items():
+        if not name or "/" in name or not _is_plain_path(name):
+            yield ("variants", name), "a variant's name should be one word, such as server"
+        yield from _further_problems(variant, ("variants", name))
     for glob, override in options.get("overrides", {}).items():
-        yield from _further_problems(override, ("overrides", glob))
+        yield from _further_problems(override, (*at, "overrides", glob))
+
+
+def _is_plain_path(path: str | None) -> bool:
+    try:
+        return not path or contained(path) == path
+    except ModelError:
+        return False

@@ -36,8 +36,7 @@ def _row(model: ModelResult, command: str) -> dict[str, Any]:
     if model.verification_reason == Reason.NOTHING_CHANGED:
         row["intact"] = True
     if model.status == "failed":
-        cause = (model.error or "").removeprefix(f"{model.name}: ")
-        row |= {"error": cause, "remedy": remedy(cause)}
+        row |= {"error": model.cause, "remedy": remedy(model.error_kind)}
     return row
 
 

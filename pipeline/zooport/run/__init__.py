@@ -1,1 +1,5 @@
-"""Planning a run, doing one model, and fanning out over all of them."""
+"""Running a command over a zoo.
+
+`plan/` lists what there is and decides what to do, `model/` does the work on one model, and
+`execute/` hands that work to Dask as one graph. The modules here join them, one for each command.
+"""

@@ -1,146 +1,129 @@
-"""The `convert` command: plan what is new, do it, and remember it."""
+"""The `convert` command: plan every source and variant, run one graph, and remember the results."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from zooport.options import SourceSpec
 from zooport.results import ModelResult
-from zooport.run import effective
-from zooport.run.convert_one import NEW, ConvertTask, reason_to_redo
-from zooport.run.memory import recalled, remembered
+from zooport.run.plan.departed import departed
+from zooport.run.plan.listing import list_source
+from zooport.run.plan.names import Names
+from zooport.run.plan.source_plan import SourcePlan, Work
+from zooport.run.plan.usage import check_options, nothing_found
 from zooport.run.session import Session
-from zooport.run.survey import Survey, only
-from zooport.run.tasks import Outcome, describe
-from zooport_codecs.errors import ModelError, StorageError
+from zooport.run.task import Outcome, Task
+from zooport_codecs.errors import StorageError, UsageError, ZooportError
 from zooport_codecs.storage import Location
-from zooport_codecs.store import layout
-from zooport_codecs.store.versions import check_name, folded
+from zooport_codecs.store import Version, layout
 
 
-class Converter:
-    def __init__(self, source: Location, session: Session) -> None:
-        self.session, self.options, self.result = session, session.options, session.result
-        self.result.source = repr(source)
-        self.store_exists = layout.require_store_or_room(session.store.folder)
-        self.survey = Survey(source, session.store, session.settings)
-        self.memory, self.memos = self.survey.memory, self.survey.memos
-        self.effects = effective.Effects(session.settings, session.warn)
-        self._taken = {folded(name): name for name in self.survey.stored}
+def convert(session: Session, sources: Sequence[SourceSpec]) -> None:
+    store, result = session.store, session.result
+    locations = [_location(session, source) for source in sources]
+    result.sources, result.variants = list(map(repr, locations)), list(session.options.variants)
+    result.source = ", ".join(result.sources)
+    has_store = layout.require_store_or_room(store.folder)
+    stored = store.current()
+    names, plans = Names(stored), list[SourcePlan]()
+    try:
+        for source, location in zip(sources, locations, strict=True):
+            try:
+                plans += _select(session, source, location, stored, names)
+            except ZooportError as error:
+                is_the_stores = isinstance(error, StorageError) and error.root == store.folder.url
+                if len(sources) == 1 or is_the_stores or isinstance(error, UsageError):
+                    raise
+                failure = ModelResult(repr(location), "source", "failed")
+                failure.fail(str(error), error.kind)
+                result.models.append(failure)
+        _execute(session, _plan(session, plans, names))
+        _report_the_rest(session, plans, names)
+    except BaseException:
+        with suppress(StorageError):  # the first error is the one to show
+            _save_caches(session, plans, has_store)
+        raise
+    _save_caches(session, plans, has_store)
 
-    def run(self) -> None:
-        survey = self.survey
-        try:
-            tasks = self._plan({key: self.memos[key]["format"] for key in survey.selected})
-            if tasks:
-                self._check_options(tasks)
-            self._execute(tasks)
-            # Only now is it known which of the other files are the weights of some model.
-            files, self.result.passed_over = survey.other_files()
-            self._execute(self._plan(dict.fromkeys(files, "file")))
-            self.result.left_source = survey.departed()
-            self.session.report_lost_races()
-        except BaseException:
-            with suppress(StorageError):
-                self._save()
-            raise
-        self._save()
 
-    def _plan(self, formats: dict[str, str]) -> list[ConvertTask]:
-        """The tasks. What needs none gets its result here."""
-        tasks, doubtful = [], []
-        for key, format in formats.items():
-            name, memo, current = self.survey.name(key), self.memos[key], self.survey.current(key)
-            settings, version = self.effects.of(name, format).digest, current and current.id
-            if current is None and (problem := self._name_problem(name)):
-                self.result.models.append(ModelResult(name, format, "failed", f"{name}: {problem}"))
-            elif key not in self.survey.fresh or self.options.force:
-                tasks.append(self._task(key, format))
-            elif memo.get("settings") != settings or memo["result"]["version"] != version:
-                doubtful.append(self._task(key, format))
-            elif memo["result"]["error"] and self.options.retry_failed:
-                tasks.append(self._task(key, format, "--retry-failed"))
+def _location(session: Session, source: SourceSpec) -> Location:
+    return Location.of(source.url, session.options.source_options | source.source_options)
+
+
+def _select(
+    session: Session,
+    source: SourceSpec,
+    location: Location,
+    stored: Mapping[str, Version],
+    names: Names,
+) -> list[SourcePlan]:
+    """List one source, and return its plan for each variant."""
+    listing = list_source(location.pinned(), session.store.location)
+    plans = []
+    for settings in session.settings.for_source(source):
+        plan = SourcePlan(listing, settings, session.store, stored, session.inspect, session.warn)
+        plan.select(names)
+        plans.append(plan)
+    if not any(plan.candidates for plan in plans):
+        # In a job of several sources, the variants may well have no use for one of them.
+        if len(session.result.sources) == 1 or not plans[0].index.models:
+            raise nothing_found(plans, repr(location))
+        session.warn(f"no model of {location!r} is selected")
+    return plans
+
+
+def _plan(session: Session, plans: Sequence[SourcePlan], names: Names) -> list[Work]:
+    """Return the work to do. What needs none gets its result here."""
+    work, results = [], []
+    for plan in plans:
+        for item in plan.plan(names):
+            if isinstance(item, Work):
+                work.append(item)
             else:
-                self.result.models.append(recalled(name, memo))
-                if self.options.adopt:
-                    self.memory.note(key, memo | {"adopted": memo.get("source_digest")})
-        settled = self.session.store.folder.map_small_io(self._settle, doubtful)
-        return [*tasks, *(task for task, done in zip(doubtful, settled, strict=True) if not done)]
+                item.variant = plan.settings.variant
+                results.append(item)
+    if work or any(result.status == "converted" for result in results):
+        dims = {dim for plan in plans for dim in plan.dims_to_fix}
+        check_options(plans, dims, names, session.warn)
+    session.result.models += results
+    return work
 
-    def _name_problem(self, name: str) -> str | None:
-        try:
-            check_name(name)
-        except ModelError as error:
-            return str(error)
-        other = self._taken.setdefault(folded(name), name)
-        if other != name:
-            return f"its name differs from {other!r} only in case or in the spelling of accents"
-        return None
 
-    def _task(self, key: str, format: str, reason: str = "") -> ConvertTask:
-        name, current = self.survey.name(key), self.survey.current(key)
-        return ConvertTask(
-            name=name,
-            format=format,
-            size=self.survey.size(key),
-            reason=reason or ("" if current else NEW),
-            parent=current,
-            key=key,
-            stored=self.survey.zoo.versions.get(key),
-            effective=self.effects.of(name, format),
-            adopt=self.options.adopt,
-            adopted=self.memos[key].get("adopted"),
-        )
+def _execute(session: Session, work: Sequence[Work]) -> None:
+    by_task = {id(item.job.task): item for item in work}
 
-    def _settle(self, task: ConvertTask) -> bool:
-        """After a rollback or a migration, the header alone shows that nothing is to be done."""
-        digest = self.memos[task.key].get("source_digest")
-        header = self.survey.header(task.key) if digest else None
-        if not (task.parent and header and digest):
-            return False
-        if reason_to_redo(task.parent, header, digest, task.effective.digest):
-            return False
-        outcome = task.outcome()
-        outcome.result.status = "unchanged"
-        outcome.memo = self.memos[task.key]
-        describe(outcome.result, header)
-        self.result.models.append(outcome.result)
-        self._remember(task, outcome)
-        return True
+    def remember(task: Task, outcome: Outcome) -> None:
+        item = by_task[id(task)]
+        outcome.result.variant = item.plan.settings.variant
+        if not session.options.dry_run:
+            item.plan.remember(item.candidate, outcome)
+            item.plan.cache.save_if_due()
 
-    def _check_options(self, tasks: Sequence[ConvertTask]) -> None:
-        settings, names = self.session.settings, list(map(self.survey.name, self.survey.selected))
-        effective.check_versions(map(settings.for_model, names))
-        for glob in settings.unused_overrides(names):
-            self.session.warn(f"the override {glob!r} matches no selected model")
-        self.survey.check_dims({dim for task in tasks for dim in task.effective.options.dim})
+    probes = {item.plan: item.plan.probe(item.candidate) for item in work}
+    session.execute([item.job for item in work], list(probes.values()), remember)
+    session.report_lost_races()
 
-    def _execute(self, tasks: Sequence[ConvertTask]) -> None:
-        if self.options.dry_run:
-            for task in tasks:
-                if task.reason:
-                    result = ModelResult(task.name, task.format, "converted", reason=task.reason)
-                    result.bytes_before = task.size
-                    self.result.models.append(result)
-            tasks = [task for task in tasks if not task.reason]  # these must compare content
-        zoo = self.survey.zoo
-        witness = "" if zoo.versions or not tasks else tasks[0].key
-        for task, outcome in self.session.execute(tasks, zoo.location, witness):
-            self.store_exists = True
-            self._remember(task, outcome)
-            self._save(only_if_due=True)
 
-    def _remember(self, task: ConvertTask, outcome: Outcome) -> None:
-        old, result = self.memos[task.key], outcome.result
-        memo = only(old, ["format", "claims", "size", "adopted"]) | outcome.memo
-        if result.error:  # it may have failed before it got to its side files
-            memo["parts"] = sorted({*old.get("parts", ()), *memo.get("parts", ())})
-        if memo.pop("repeats", result.error is None):
-            memo |= {"settings": task.effective.digest, "result": remembered(result)}
-        if task.adopt:  # for when the content was the same, so that no version says it
-            memo["adopted"] = memo.get("source_digest")
-        self.memory.note(task.key, memo)
+def _report_the_rest(session: Session, plans: Sequence[SourcePlan], names: Names) -> None:
+    """Add the files that were passed over and the models that have left their source."""
+    result = session.result
+    by_source: dict[int, list[SourcePlan]] = {}
+    for plan in plans:
+        by_source.setdefault(id(plan.listing), []).append(plan)
+        result.left_source += departed(plan, names)
+        for warning in plan.superseded(names):
+            session.warn(warning)
+    for first, *others in by_source.values():
+        stored_by_others = {candidate.key for plan in others for candidate in plan.candidates}
+        for key, reason in first.passed_over().items():
+            if key not in stored_by_others:
+                result.passed_over_files[first.settings.name_without_variant(key)] = reason
+    result.left_source = sorted(set(result.left_source))
+    result.passed_over = len(result.passed_over_files)
 
-    def _save(self, only_if_due: bool = False) -> None:
-        if self.store_exists and not self.options.dry_run:
-            self.memory.save(only_if_due)
+
+def _save_caches(session: Session, plans: Sequence[SourcePlan], had_store: bool) -> None:
+    if not session.options.dry_run and (had_store or session.has_written):
+        for plan in plans:
+            plan.cache.save()

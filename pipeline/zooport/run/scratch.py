@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from zooport_codecs.machine import has_ended, this_process
@@ -16,16 +14,6 @@ _PREFIX = "zooport-"
 
 def scratch_name() -> str:
     return f"{_PREFIX}{this_process()}-{os.urandom(4).hex()}"
-
-
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    path = Path(tempfile.gettempdir(), scratch_name())
-    path.mkdir(mode=0o700)
-    try:
-        yield path
-    finally:
-        shutil.rmtree(path, ignore_errors=True)
 
 
 def clear_abandoned(folder: Path | None = None) -> None:

@@ -1,16 +1,17 @@
-"""What `convert`, `migrate` and `export` share: lease, executor, progress and the run's record."""
+"""What `convert`, `migrate` and `export` share: the lease, progress and the run's record."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 from zooport.config import Settings
 from zooport.results import ModelResult, RunResult
 from zooport.run import metrics
-from zooport.run.tasks import Context, Outcome, T
+from zooport.run.task import Job, Outcome, RunContext, Task
 from zooport.terminal.progress import Progress
 from zooport_codecs.errors import StorageError, ZooportError
 from zooport_codecs.storage import Location
@@ -20,10 +21,12 @@ from zooport_codecs.store.leases import Lease
 if TYPE_CHECKING:
     from distributed import Client
 
-    from zooport.run.executor import Executor
+    from zooport.run.execute.executor import Executor
 
 
 class Session:
+    """One run of a command. Leaving its `with` block writes the record, however the run ends."""
+
     def __init__(
         self,
         command: str,
@@ -43,11 +46,10 @@ class Session:
         )
         self._client = client
         self._progress = progress or Progress()
-        self._writes = command != "export" and not self.options.dry_run
+        self._writes = command in ("convert", "migrate") and not self.options.dry_run
         self._started = time.perf_counter()
         self._cleanup = ExitStack()
         self._lease: Lease | None = None
-        self._executor: Executor | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -68,74 +70,57 @@ class Session:
         with suppress(StorageError):  # the first error is the one to show
             self._record()
 
-    def _record(self) -> None:
-        try:
-            if self._writes and (self._lease or (self.result.error is None and self._has_store())):
-                records.write_run(self.store.folder, self.result.to_json())
-        finally:
-            if self.options.metrics and not self.options.dry_run:
-                metrics.write(Location.of(self.options.metrics), self.result)
-
-    def _has_store(self) -> bool:
-        return self.result.command == "migrate" or layout.is_store(self.store.folder)
-
     def warn(self, message: str) -> None:
-        """Say it once, however often it comes up."""
+        """Show and record a warning once, however often it comes up."""
         if message not in self.result.warnings:
             self.result.warnings.append(message)
             self._progress.warn(message)
 
-    def _context(self, other: Location | None) -> Context:
-        options, lease = self.options, self._lease.key if self._lease else ""
-        run = self.result
-        return Context(
-            run.id,
-            run.started,
-            self.store.location,
-            other,
-            lease,
-            options.timeout,
-            options.force,
-            options.dry_run,
-        )
-
     def execute(
-        self, tasks: Sequence[T], other: Location | None = None, witness: str = ""
-    ) -> Iterator[tuple[T, Outcome]]:
-        """Run the tasks, adding each result to the run's. `witness` is a file that `other` has."""
-        if not tasks:
+        self,
+        jobs: Sequence[Job],
+        probes: Sequence[tuple[Location, str]],
+        on_outcome: Callable[[Any, Outcome], None],
+    ) -> None:
+        """Run the jobs as one graph, and add each one's result to the run's.
+
+        `probes` are the locations besides the store that tasks use, each with one of its files.
+        """
+        if not jobs:
             return
-        if self._writes and self._lease is None:
+        executor = self.executor
+        if self._writes:
             layout.create(self.store.folder)
             self._lease = self._cleanup.enter_context(Lease(self.store.folder, "write"))
-        if self._executor is None:
-            from zooport.run.executor import Executor
+            self._cleanup.callback(executor.close)  # no task may outlive the lease
+        run = self._context()
 
-            check = self._lease.require if self._lease else lambda: None
-            self._executor = Executor(self.options, self._client, check)
-            self._cleanup.callback(self._executor.close)
-        context = self._context(other)
-        paths = {}
-        for location, key in (
-            (self.store.location, context.lease or layout.MARKER),
-            (other, witness),
-        ):
-            if location is not None and location.is_local:
-                paths[f"{location.url}/{key}"] = location.url
-        self._progress.expect(len(tasks), sum(task.size for task in tasks))
-        for task, outcome in self._executor.run(context, tasks, paths):
+        def deliver(task: Task, outcome: Outcome) -> None:
+            on_outcome(task, outcome)
             self.result.models.append(outcome.result)
             self._progress.finished(outcome.result, task.size)
-            if self.result.command != "export" and outcome.result.status == "converted":
+            if outcome.result.status == "converted":
                 self._pass_on_warnings(outcome.result)
-            yield task, outcome
+            if self._lease is not None:
+                self._lease.require()
 
-    def _pass_on_warnings(self, model: ModelResult) -> None:
-        dropped = [
-            f"left out the rule {rule}, which {why}" for rule, why in model.dropped_rules.items()
-        ]
-        for warning in (*model.warnings, *dropped):
-            self._progress.warn(f"{model.name}: {warning}")
+        self._progress.expect(len(jobs), sum(job.task.size for job in jobs))
+        in_store = (self.store.location, run.lease or layout.MARKER)
+        is_there = self._writes or layout.is_store(self.store.folder)
+        executor.run(run, jobs, [in_store, *probes] if is_there else probes, deliver)
+
+    def inspect(self, tasks: Sequence[Task]) -> list[Outcome]:
+        """Run tasks whose outcomes the plan needs, on this machine and within the usual limits."""
+        outcomes: dict[int, Outcome] = {}
+        if tasks:
+            sources = filter(None, (task.source_location for task in tasks))
+            self.executor.run_locally(
+                self._context(),
+                [Job(task) for task in tasks],
+                lambda task, outcome: outcomes.update({id(task): outcome}),
+                in_process=any(location.is_process_local for location in sources),
+            )
+        return [outcomes[id(task)] for task in tasks]
 
     def report_lost_races(self) -> None:
         """Warn of versions that are not current because another writer took the same number."""
@@ -150,3 +135,39 @@ class Session:
                     model.warnings.append(message)
                     model.version = max(str(model.version), winner)
                     self._progress.warn(f"{model.name}: {message}")
+
+    @property
+    def has_written(self) -> bool:
+        """Whether the run has taken its lease, and so has made the store if there was none."""
+        return self._lease is not None
+
+    @cached_property
+    def executor(self) -> Executor:
+        from zooport.run.execute.executor import Executor
+
+        executor = Executor(self.options, self._client, self.warn)
+        self._cleanup.callback(executor.close)
+        return executor
+
+    def _context(self) -> RunContext:
+        run, options = self.result, self.options
+        lease = self._lease.key if self._lease else ""
+        location = self.store.location
+        return RunContext(run.id, run.started, location, lease, options.force, options.dry_run)
+
+    def _pass_on_warnings(self, model: ModelResult) -> None:
+        for warning in model.warnings:
+            self._progress.warn(f"{model.name}: {warning}")
+        for rule, fault in model.dropped_rules.items():
+            self._progress.warn(f"{model.name}: left out the rule {rule}, which {fault}")
+
+    def _record(self) -> None:
+        try:
+            if self._writes and (self._lease or (self.result.error is None and self._has_store())):
+                records.write_run(self.store.folder, self.result.to_json())
+        finally:
+            if self.options.metrics and not self.options.dry_run:
+                metrics.write(Location.of(self.options.metrics), self.result)
+
+    def _has_store(self) -> bool:
+        return self.result.command == "migrate" or layout.is_store(self.store.folder)

@@ -174,4 +174,6 @@ def _require_pass(verdict: Verdict | None) -> None:
         return
     # Only a ModelError is remembered as a known failure.
     error = ZooportError if verdict.reason in TRANSIENT else ModelError
-    raise error(f"verification is required, but {verdict.explanation}", kind=ErrorKind.UNVERIFIED)
+    needs_memory = verdict.reason == Reason.OUT_OF_MEMORY
+    kind = ErrorKind.OUT_OF_MEMORY if needs_memory else ErrorKind.UNVERIFIED
+    raise error(f"verification is required, but {verdict.explanation}", kind=kind)

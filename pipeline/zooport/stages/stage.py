@@ -29,6 +29,7 @@ class Resources:
     memory: int  # in bytes, for the task's process and its runtime's together
     threads: int
     timeout: float  # in seconds, for the whole model
+    can_have_more_memory: bool = False  # on a retry, alone or on a larger worker
 
     @property
     def runtime_timeout(self) -> float:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import logging
 import sys
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from zooport.results import ModelResult
-from zooport.terminal.text import safe
+from zooport.terminal.text import safe, write_line
 
 if TYPE_CHECKING:
     import rich.progress
@@ -30,7 +31,7 @@ class Progress:
 
 
 def on_stderr() -> Progress:
-    return _Bar() if sys.stderr.isatty() else _Lines()
+    return _Bar() if sys.stderr and sys.stderr.isatty() else _Lines()
 
 
 class _Lines(Progress):
@@ -49,7 +50,9 @@ class _Lines(Progress):
         self.say(f"warning: {message}")
 
     def say(self, line: str) -> None:
-        print(safe(line), file=sys.stderr, flush=True)
+        # Progress is not worth a run, whether the log's disk is full or its terminal is gone.
+        with suppress(OSError):
+            write_line(safe(line), sys.stderr)
 
 
 class _Bar(_Lines):

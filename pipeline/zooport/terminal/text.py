@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
+import os
 import unicodedata
 from collections.abc import Iterable, Sequence
+from typing import TextIO
 
 
 def safe(text: object) -> str:
     """`text` on one line, with whatever is not printable spelled out."""
     text = str(text)
     return text if text.isprintable() else "".join(map(_visible, text))
+
+
+def write_line(line: str, stream: TextIO | None) -> None:
+    """Write to standard output or error, which may have been closed or have lost its reader."""
+    if stream is None:
+        return
+    try:
+        print(line, file=stream, flush=True)
+    except BrokenPipeError:
+        # What is still in the buffer would fail again when Python exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _visible(character: str) -> str:

@@ -30,6 +30,9 @@ class Safetensors(Format):
         has_header = head[4:8] == bytes(4) and _HEADER.match(head, 8) is not None
         return has_header or _is_index(name, head)
 
+    def has_parts(self, name: str, head: bytes) -> bool:
+        return _is_index(name, head)
+
     def parts(self, source: Source) -> Iterable[str]:
         from zooport_codecs.formats.safetensors.shards import read_index, shard_names
 

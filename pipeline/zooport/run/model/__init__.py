@@ -1,0 +1,1 @@
+"""The tasks: the work on one model, as ordinary functions that know nothing of Dask."""

@@ -1,0 +1,1 @@
+"""Deciding what a run must do, in the driver and without Dask."""

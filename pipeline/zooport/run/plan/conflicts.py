@@ -1,0 +1,95 @@
+"""Finding the models that an export must not write, because of what is at their paths."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
+
+from zooport.run.model.export import encode
+from zooport.run.plan.manifest import Manifest
+from zooport_codecs.document.header import Header, sha256
+from zooport_codecs.errors import ZooportError
+from zooport_codecs.formats import EncodeOptions, output
+from zooport_codecs.storage import Folder
+from zooport_codecs.store import Store, Version
+
+
+def paths_of(version: Version, header: Header) -> list[str]:
+    """Return the keys in DEST that the version is known to write."""
+    folder = posixpath.dirname(version.model)
+    return [version.model, *(posixpath.join(folder, name) for name in header.side_files)]
+
+
+def superseded(headers: Mapping[Version, Header]) -> Iterator[tuple[Version, Version]]:
+    """Yield each entry whose source file has since become part of a model, with that model.
+
+    A run can see a shard before its index, or weights before their graph, and store them alone.
+    """
+    by_name = {version.model: version for version in headers}
+    for whole, header in headers.items():
+        for key in paths_of(whole, header)[1:]:
+            part = by_name.get(key)
+            if part is None or headers[part].source not in header.source_files:
+                continue
+            # If it was converted alone more recently, it is the model that is out of date.
+            if headers[part].time <= header.time:
+                yield part, whole
+
+
+def overwriting_sources(dest: Folder, headers: Mapping[Version, Header]) -> Iterator[str]:
+    """Yield the models that would be written over a file that some model was converted from.
+
+    This goes by where the files are, and so also protects a source that has changed since. Each
+    task compares content too, which protects a source that has been moved.
+    """
+    sources = {_resolved(url) for header in headers.values() for url in header.source_files}
+    for version, header in headers.items():
+        for key in paths_of(version, header):
+            if _resolved(dest.url_of(key)) in sources and dest.stat(key):
+                yield version.model
+                break
+
+
+def _resolved(url: str) -> str:
+    return url if "://" in url else os.path.realpath(url)
+
+
+def clashes(
+    store: Store,
+    dest: Folder,
+    manifest: Manifest,
+    headers: Mapping[Version, Header],
+    pending: Collection[str],
+    options: EncodeOptions,
+) -> dict[str, str]:
+    """Return an error for each model that shares a path with another, but not the content."""
+
+    def digest(key: str, version: Version | None) -> str | None:
+        if version is None:
+            data = dest.read_if_present(key)
+            return None if data is None else sha256(data)
+        with suppress(ZooportError):  # its task will say what is wrong
+            return output.sha256(encode(store, version, options)[1][key])
+        return None
+
+    # For each path, the models that have it. None stands for one that stays in DEST as it is.
+    owners: dict[str, dict[str, Version | None]] = defaultdict(dict)
+    for name in manifest.models.keys() - {version.model for version in headers}:
+        for key in manifest.files_of(name):
+            owners[key][name] = None
+    for version, header in headers.items():
+        for key in paths_of(version, header):
+            owners[key][version.model] = version
+
+    errors = {}
+    for key, models in owners.items():
+        if len(models) == 1 or models.keys().isdisjoint(pending):
+            continue
+        if len({digest(key, version) for version in models.values()} - {None}) > 1:
+            for name in models:
+                others = ", ".join(sorted(models.keys() - {name}))
+                errors[name] = f"{others} has a different file at {key}; export them apart"
+    return errors
