@@ -435,7 +435,9 @@ def recurrent():
     )
     yield case("SVDF", X((2, 3)), *operands, bias, state, rank=2, act=RELU).quantised(out=OUT8)
     overflowing = Q(np.int32([2**31 - 9, -(2**31) + 9, 0]), 1e-7)
-    yield case("SVDF", X((2, 3)), *operands, overflowing, state, rank=2).quantised(out=OUT8)
+    yield case("SVDF", X((2, 3)), *operands, overflowing, state, rank=2, act=RELU).quantised(
+        out=OUT8
+    )
 
 
 def detection():

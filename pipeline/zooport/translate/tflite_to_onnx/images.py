@@ -37,7 +37,7 @@ class Window:
 
     @property
     def reach(self) -> Array:
-        return (int64(self.kernel) - 1) * self.dilations + 1
+        return int64((int64(self.kernel) - 1) * self.dilations + 1)
 
     @property
     def attributes(self) -> dict[str, Any]:

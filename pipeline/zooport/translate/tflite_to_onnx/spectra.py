@@ -25,10 +25,12 @@ def rfft2d(b: TfliteBuilder, node: Node) -> None:
 
 @TABLE.on("COMPLEX_ABS")
 def complex_abs(b: TfliteBuilder, node: Node) -> None:
-    b.put(node.output, b.op("ReduceL2", b.get(*b.inputs(node, 1)), int64([-1]), keepdims=0))
+    (source,) = b.inputs(node, 1)
+    b.put(node.output, b.op("ReduceL2", b.get(source), int64([-1]), keepdims=0))
 
 
 @TABLE.on("REAL|IMAG")
 def complex_part(b: TfliteBuilder, node: Node) -> None:
+    (source,) = b.inputs(node, 1)
     part = int64(0 if node.op == "REAL" else 1)
-    b.put(node.output, b.op("Gather", b.get(*b.inputs(node, 1)), part, axis=-1))
+    b.put(node.output, b.op("Gather", b.get(source), part, axis=-1))

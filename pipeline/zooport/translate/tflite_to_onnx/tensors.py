@@ -107,7 +107,7 @@ def _coordinates(rank: int, sparsity: dict[str, Any]) -> tuple[Array, ...]:
     count = 1
     for level in sparsity["dim_metadata"]:
         if level.get("format") == "SPARSE_CSR":
-            children = np.diff(_vector(level["array_segments"]["values"]).astype(np.int64))
+            children = np.diff(_vector(level["array_segments"]["values"])).astype(np.int64)
             indices = _vector(level["array_indices"]["values"]).astype(np.int64)
         else:
             children = np.full(count, level["dense_size"])
