@@ -9,7 +9,6 @@ import numpy as np
 
 from zooport.passes.onnx.weights.rounding import usable
 from zooport.passes.onnx.weights.widening import WeightEditor
-from zooport.quantize.statistics import Statistics
 from zooport_codecs.formats.onnx.opsets import opset
 from zooport_codecs.graph import Graph, Net, Value
 from zooport_codecs.graph.clone import clone, clone_graph
@@ -24,9 +23,8 @@ class Grid(NamedTuple):
     zero_point: np.integer
 
     @classmethod
-    def of(cls, seen: Statistics, dtype: str) -> Grid:
-        """Return the grid that spans what calibration has seen, and zero."""
-        low, high = float(seen.low.min()), float(seen.high.max())
+    def spanning(cls, low: float, high: float, dtype: str) -> Grid:
+        """Return the grid from `low` to `high`, between which zero must lie."""
         scale = usable(np.asarray((high - low) / 255 or 1e-12))[()]
         return cls(scale, np.dtype(dtype).type(np.iinfo(dtype).min + round(-low / float(scale))))
 

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from zooport.passes.onnx.weights import rounding
-from zooport.passes.onnx.weights.rounding import BLOCK, LIMITS
+from zooport.passes.onnx.weights.rounding import BLOCK
 from zooport_codecs.graph import Array
 
 # Without VNNI, x86 adds the products of two neighbouring weights with uint8 inputs in an int16
 # that saturates. 255 * 128 fits, and rounding adds at most 1 to the sum of two weights.
 MAX_PAIR = 127
 
-_CLIPS = (1.0, 0.94, 0.88, 0.82)  # the shares of a block's range that are tried for int4
-_DAMPING = 0.05  # of the inputs' mean energy; there are often fewer rows than channels
+_CLIPS = (1.06, 1.0, 0.95, 0.9, 0.85)  # the shares of a block's range that are tried for int4
+_DAMPING = 0.25  # of the channels' median energy, if there are as many rows as channels
 _PANEL = 64  # rows whose errors are passed on with one matrix product
 
 
@@ -31,7 +33,7 @@ def int4_steps(matrix: Array, importance: Array, dtype: str) -> Array:
     """
     blocks = rounding.in_blocks(matrix, 0)
     weights = rounding.in_blocks(importance[:, None].astype(np.float32), 0)[..., 0]
-    full = rounding.block_scales(matrix, 0)
+    full = rounding.signed_block_scales(matrix, 0)
     steps = np.empty(full.shape, dtype)
     for index, block in enumerate(blocks):
         tried = rounding.usable(np.outer(_CLIPS, full[index]), dtype)
@@ -42,6 +44,34 @@ def int4_steps(matrix: Array, importance: Array, dtype: str) -> Array:
 
 
 def int4_levels(matrix: Array, steps: Array, inputs: Array) -> Array:
+    """Return the levels for `steps` that keep the products with the rows of `inputs` nearest."""
+    levels, steps = np.empty(matrix.shape, np.int8), steps.astype(np.float32)
+
+    def round_row(row: int, target: Array) -> Array:
+        step = steps[row // BLOCK]
+        levels[row] = rounding.levels(target, step, "int4")
+        return np.asarray(levels[row] * step)
+
+    _round_with_feedback(matrix, inputs, round_row)
+    return levels
+
+
+def int8_levels(matrix: Array, steps: Array, inputs: Array) -> Array:
+    """Return levels as `int4_levels` does, of which no two neighbours add up to more than 128."""
+    levels = np.zeros((len(matrix) + 1, matrix.shape[1]), np.float32)  # the last may lack a partner
+
+    def round_row(row: int, target: Array) -> Array:
+        partner, most = levels[row ^ 1], MAX_PAIR + 1
+        levels[row] = rounding.levels(target, steps, "int8").clip(-most - partner, most - partner)
+        return np.asarray(levels[row] * steps)
+
+    _round_with_feedback(matrix, inputs, round_row)
+    return levels[:-1]
+
+
+def _round_with_feedback(
+    matrix: Array, inputs: Array, round_row: Callable[[int, Array], Array]
+) -> None:
     """Round one row after another, and let the later rows make up for the earlier ones (GPTQ).
 
     With L the Cholesky factor of the Gram matrix of `inputs`, the outputs' error for a rounding
@@ -49,20 +79,14 @@ def int4_levels(matrix: Array, steps: Array, inputs: Array) -> Array:
     last to the first, each so as to bring its row of L'E nearest to zero.
     """
     order = np.argsort(np.einsum("ij,ij->j", inputs, inputs), kind="stable")
-    feedback = _feedback(inputs[:, order])
-    weights, steps = matrix[order], steps.astype(np.float32)
-    errors, levels = np.zeros_like(weights), np.empty(matrix.shape, np.int8)
-    lowest, highest = LIMITS["int4"]
+    feedback, weights = _feedback(inputs[:, order]), np.ascontiguousarray(matrix[order])
+    errors = np.zeros_like(weights)
     for stop in range(len(weights), 0, -_PANEL):
         start = max(0, stop - _PANEL)
         targets = weights[start:stop] + feedback[start:stop, stop:] @ errors[stop:]
         for row in reversed(range(start, stop)):
             target = targets[row - start] + feedback[row, row + 1 : stop] @ errors[row + 1 : stop]
-            step = steps[order[row] // BLOCK]
-            level = np.rint(target / step).clip(lowest, highest)
-            errors[row] = weights[row] - level * step
-            levels[order[row]] = level
-    return levels
+            errors[row] = weights[row] - round_row(int(order[row]), target)
 
 
 def _feedback(inputs: Array) -> Array:
@@ -70,7 +94,9 @@ def _feedback(inputs: Array) -> Array:
     inputs = inputs / max(float(np.abs(inputs).max(initial=0)), 1e-30)
     gram = (inputs.T @ inputs).astype(np.float64)
     energy = gram.diagonal()
-    # The second term outweighs what float32 has lost of the largest channels.
-    np.fill_diagonal(gram, energy * 1.001 + (_DAMPING * energy.mean() or 1.0))
+    typical = np.median(energy[energy > 0]) if energy.any() else 1.0
+    # Few rows show correlations that other data lacks. The thousandth covers float32's rounding.
+    damping = _DAMPING * typical * len(gram) / max(len(inputs), 1)
+    np.fill_diagonal(gram, energy * 1.001 + damping)
     factor = np.linalg.cholesky(gram)
     return np.ascontiguousarray((factor / factor.diagonal()).T, np.float32)

@@ -57,6 +57,15 @@ class Layer:
     fits_float16: bool
     sites: tuple[Site, ...] = ()
 
+    @property
+    def depth(self) -> int:
+        """The number of weights for each output."""
+        return self.tensor.size // self.tensor.shape[self.channel]
+
+    @property
+    def is_grouped(self) -> bool:
+        return any(site.node.attrs.get("group", 1) != 1 for site in self.sites)
+
     def matrix(self) -> Array:
         """Return the weight of a product or a convolution, with a column for each output."""
         weights = self.tensor.numpy().astype(np.float32, copy=False)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from itertools import accumulate
 from typing import TypeAlias
 
 from zooport.options import ModelOptions
@@ -14,6 +15,7 @@ from zooport.quantize.layers import Kind, Layer
 from zooport.quantize.statistics import Calibration, Watch
 
 _SMALL_TABLE = 0.02  # of all weights; such tables hold positions, on which every token depends
+_NEGLIGIBLE = 0.005  # of all work
 _CONVOLUTIONAL = 0.25  # of all work; fewer convolutions gain little from integer activations
 
 
@@ -42,6 +44,14 @@ def work(layer: Layer, calibration: Calibration) -> float:
     return rows * layer.tensor.size
 
 
+def _lightest_products(layers: Sequence[Layer], calibration: Calibration) -> set[Layer]:
+    """Return the products, such as a classifier's head, whose speed is of no account."""
+    works = {layer: work(layer, calibration) for layer in layers}
+    products = sorted((x for x in layers if x.kind == Kind.PRODUCT), key=works.__getitem__)
+    totals, limit = accumulate(works[x] for x in products), _NEGLIGIBLE * sum(works.values())
+    return {layer for layer, total in zip(products, totals, strict=True) if total < limit}
+
+
 @dataclass(frozen=True)
 class Policy:
     """What the options allow."""
@@ -65,8 +75,7 @@ class Policy:
     def may_be_int4(self, layer: Layer) -> bool:
         if not self.is_int4 or layer.kind in (Kind.WEIGHT, Kind.CONSTANT):
             return False
-        is_grouped = any(site.node.attrs.get("group", 1) != 1 for site in layer.sites)
-        return not is_grouped and layer.tensor.size // layer.tensor.shape[layer.channel] >= BLOCK
+        return not layer.is_grouped and layer.depth >= BLOCK
 
     def is_convolutional(self, layers: Sequence[Layer], calibration: Calibration) -> bool:
         """Return whether the net's convolutions are worth computing in integers."""
@@ -77,13 +86,14 @@ class Policy:
     def ladders(self, layers: Sequence[Layer], calibration: Calibration) -> Ladders:
         is_convolutional = self.is_convolutional(layers, calibration)
         all_weights = sum(layer.tensor.size for layer in layers)
+        light = _lightest_products(layers, calibration)
         ladders: Ladders = {}
         for layer in layers:
             is_small = layer.kind == Kind.TABLE and layer.tensor.size < _SMALL_TABLE * all_weights
             takes_integers = layer.kind != Kind.CONSTANT and not is_small
             takes_float16 = layer.fits_float16 and layer.tensor.carrier.itemsize > 2
             is_static = self.may_be_static(layer) and is_convolutional
-            is_by_rows = layer.kind == Kind.PRODUCT and not self.for_tflite
+            is_by_rows = layer.kind == Kind.PRODUCT and not self.for_tflite and layer not in light
             allowed = {
                 Precision.INT4_WEIGHTS: takes_integers and self.may_be_int4(layer),
                 Precision.INT8: is_static or is_by_rows,

@@ -67,10 +67,9 @@ def round_to_int4(layer: Layer, matrix: Array, calibration: Calibration) -> tupl
     """Return the levels and the scales for `matrix`, and what the weights lose by them."""
     inputs = pooled(calibration, layer)
     repeats = len(matrix) // len(inputs.mean)  # a convolution reads each channel several times
-    rows = inputs.rows(len(matrix)) - inputs.mean.repeat(repeats)  # the bias takes care of means
     dtype = "float16" if layer.fits_float16 else "float32"
     steps = integers.int4_steps(matrix, inputs.variance.repeat(repeats), dtype)
-    levels = integers.int4_levels(matrix, steps, rows)
+    levels = integers.int4_levels(matrix, steps, inputs.centred_rows(len(matrix)))
     restored = levels * steps.astype(np.float32).repeat(rounding.BLOCK, 0)[: len(matrix)]
     return levels, steps, matrix - restored
 

@@ -24,8 +24,8 @@ from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.graph import Net
 from zooport_codecs.graph.clone import clone
 
-_ROWS_FOR_INT8 = 128  # of a product's input, to choose how much to smooth it
-_ROWS_FOR_INT4 = 2048  # to learn how its channels go together
+_ROWS_FOR_SMOOTHING = 128  # of a product's input, to choose how much to smooth it
+_ROWS_FOR_FEEDBACK = 2048  # to learn how its channels go together
 
 
 class _Choice(NamedTuple):
@@ -112,8 +112,7 @@ def _calibrate(
     watches: dict[Watch, int] = {}  # each with the number of its rows to keep
     for layer in layers:
         if layer.kind in (Kind.PRODUCT, Kind.CONVOLUTION):
-            rows = _ROWS_FOR_INT8 if layer.kind == Kind.PRODUCT else 0
-            rows = _ROWS_FOR_INT4 if policy.may_be_int4(layer) else rows
+            rows = _rows_to_keep(layer, policy)
             for watch in (Watch.of(layer, site) for site in layer.sites):
                 watches[watch] = max(rows, watches.get(watch, 0))
     watched = {watch.name for watch in watches}
@@ -128,6 +127,12 @@ def _calibrate(
     calibration = equalization.equalize(streams, calibration)
     onnx.inference.forget()
     return find_layers(onnx, options.weights_exclude).layers, calibration
+
+
+def _rows_to_keep(layer: Layer, policy: Policy) -> int:
+    if policy.may_be_int4(layer) or (policy.may_be_static(layer) and static.is_narrow(layer)):
+        return _ROWS_FOR_FEEDBACK
+    return _ROWS_FOR_SMOOTHING if layer.kind == Kind.PRODUCT else 0
 
 
 def _choose(ladders: Ladders, forms: Forms, bench: Bench, budget: float) -> _Choice:

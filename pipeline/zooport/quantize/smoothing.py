@@ -6,6 +6,8 @@ floats. In integers it trades the rounding noise of one for that of the other.
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from zooport.quantize.integers import MAX_PAIR, int8_steps
@@ -14,6 +16,7 @@ from zooport_codecs.graph import Array
 
 _STRENGTHS = (0.3, 0.5, 0.7, 0.9)
 _SAMPLED_COLUMNS = 128  # enough to predict the noise of all
+_ENOUGH_ROWS = 256  # with fewer, channels differ by chance, so only large differences count
 _MAX_OUTLIERS = 8
 _CHANNELS_PER_OUTLIER = 32  # so their float weights add at most an eighth to the layer
 
@@ -26,15 +29,15 @@ def outlier_channels(inputs: Statistics) -> Array:
     return np.sort(largest[: count if stands_out else 0])
 
 
-def floored(sizes: Array) -> Array:
-    """Return `sizes` in units of their median, and at least 1.
+def floored(sizes: Array, floor: float = 1.0) -> Array:
+    """Return `sizes` in units of `floor` times their median, and at least 1.
 
     A channel that is quiet on the samples may not be quiet on other data.
     """
     positive = sizes[sizes > 0]
     if not positive.size:
         return np.ones(len(sizes), np.float32)
-    return np.maximum(sizes / np.median(positive), 1).astype(np.float32)
+    return np.maximum(sizes / (floor * np.median(positive)), 1).astype(np.float32)
 
 
 def smoothing_factors(matrix: Array, inputs: Statistics, rows: Array | None = None) -> Array:
@@ -47,7 +50,7 @@ def smoothing_factors(matrix: Array, inputs: Statistics, rows: Array | None = No
     if not is_used.any():
         return np.ones(len(matrix), np.float32)
     norms = np.sqrt(np.maximum(energy / np.median(energy[is_used]), 1e-6))
-    sizes = floored(inputs.peak)
+    sizes = floored(inputs.peak, max(1, math.sqrt(_ENOUGH_ROWS / max(inputs.count, 1))))
     columns = matrix[:, :: max(1, matrix.shape[1] // _SAMPLED_COLUMNS)]
 
     def noise(factors: Array) -> float:

@@ -6,6 +6,7 @@ next. So the operators between two such layers get their pairs too.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -17,9 +18,9 @@ from zooport.dialects.onnx.dialect import OnnxDialect
 from zooport.passes.onnx.weights import rounding
 from zooport.quantize.convolutions import corrected_bias
 from zooport.quantize.editor import CopyEditor, Grid, Rewrite
-from zooport.quantize.integers import int8_steps
+from zooport.quantize.integers import int8_levels, int8_steps
 from zooport.quantize.layers import Kind, Layer, Site, sole_reader
-from zooport.quantize.statistics import Calibration, Statistics
+from zooport.quantize.statistics import Calibration, Statistics, pooled
 from zooport_codecs.graph import Array, ArrayTensor, Node, Tensor, Value
 
 # These give only numbers that are in their first input, or between them, so its grid serves.
@@ -32,6 +33,9 @@ _NEW_GRID = _JOIN | frozenset(
     {"AveragePool", "GlobalAveragePool", "ReduceMean"}
     | {"HardSigmoid", "HardSwish", "LeakyRelu", "Sigmoid"}
 )
+_ROOM = 16  # over the root of the number of rows seen, this is the share by which a range widens
+_MAX_ROOM = 0.5
+_NARROW = 600  # inputs for each output
 _MAX_BIAS = 2**30  # in steps; the rest of an int32 is for the sum of products
 
 
@@ -41,13 +45,17 @@ def activated(onnx: OnnxDialect, value: Value) -> Value:
     The grid of that result starts at zero, so rounding to it does the work of the activation.
     """
     reader = sole_reader(onnx, value)
-    if reader is None or reader.op not in ("Relu", "Clip") or reader.inputs[0] is not value:
-        return value
-    if reader.op == "Clip":
-        low, high = (x and onnx.constant(x) for x in (reader.input(1), reader.input(2)))
-        if not (low and high and low.numpy().item() == 0 < high.numpy().item()):
-            return value
-    return reader.output
+    return reader.output if reader and _ceiling(onnx, reader) else value
+
+
+def _ceiling(onnx: OnnxDialect, node: Node | None) -> float | None:
+    """Return the upper bound of a Relu or of a Clip at zero, and None for any other node."""
+    if node is None or node.op != "Clip":
+        return math.inf if node and node.op == "Relu" else None
+    low, high = (x and onnx.constant(x) for x in (node.input(1), node.input(2)))
+    if low and high and low.numpy().item() == 0 < high.numpy().item():
+        return float(high.numpy().item())
+    return None
 
 
 def _result(onnx: OnnxDialect, node: Node) -> Value:
@@ -102,7 +110,13 @@ class StaticForms:
         return {watch.name: seen for watch, seen in self.calibration.items()}
 
     def _grid(self, value: Value) -> Grid:
-        return Grid.of(self._seen[value.name], self.dtype)
+        seen, node = self._seen[value.name], value.producer
+        if node is not None and node.op == "Sigmoid":
+            return Grid.spanning(0, 255 / 256, self.dtype)  # the only grid that TFLite takes for it
+        # Deep layers have few positions, so other data often exceeds what the samples reached.
+        room = 1 + min(_MAX_ROOM, _ROOM / math.sqrt(max(seen.count, 1)))
+        low, high = room * float(seen.low.min()), room * float(seen.high.max())
+        return Grid.spanning(low, min(high, _ceiling(self.onnx, node) or math.inf), self.dtype)
 
     def layer(self, layer: Layer) -> list[Rewrite]:
         """Compute a product or a convolution in integers."""
@@ -111,7 +125,7 @@ class StaticForms:
             if site.bias is not None:
                 steps = np.abs(site.bias) / (float(self._grid(site.input).scale) * _MAX_BIAS)
                 least_steps = np.maximum(least_steps, steps)
-        weight, lost = _round(layer, least_steps)
+        weight, lost = _round(layer, pooled(self.calibration, layer), least_steps)
 
         def build(site: Site, bias: Array, e: CopyEditor) -> Value:
             x = e.rounded(e.twins[site.input], self._grid(site.input))
@@ -144,8 +158,15 @@ class StaticForms:
 
 def weight_only(layer: Layer) -> list[Rewrite]:
     """Put the weight of a product or a convolution behind a DequantizeLinear, as TFLite does."""
-    weight, _ = _round(layer, least_steps=0.0)
-    return [Rewrite(layer.weight, weight.dequantized)]
+    rounded = rounding.to_int8(*rounding.as_matrix(layer.tensor, layer.channel))
+    assert rounded.scale is not None
+    data = ArrayTensor(rounded.data.numpy().reshape(layer.tensor.shape))
+    weight = _Int8Weight(data, rounded.scale, layer.channel)
+    return [
+        Rewrite(
+            layer.weight, lambda e: e.cast(weight.dequantized(e), "float32", layer.tensor.dtype)
+        )
+    ]
 
 
 class _Int8Weight(NamedTuple):
@@ -159,15 +180,25 @@ class _Int8Weight(NamedTuple):
         return e.node("DequantizeLinear", self.data, scales, zeros, attrs={"axis": self.axis})
 
 
-def _round(layer: Layer, least_steps: Array | float) -> tuple[_Int8Weight, Array]:
+def _round(layer: Layer, inputs: Statistics, least_steps: Array) -> tuple[_Int8Weight, Array]:
     """Return the weight of `layer` in int8, and what its matrix loses by that."""
     matrix, shape = layer.matrix(), layer.tensor.shape
-    summed = matrix
-    if layer.kind == Kind.CONVOLUTION:  # integer kernels go through the channels at each position
-        summed = matrix.reshape(shape[1], -1, shape[0]).swapaxes(0, 1).reshape(matrix.shape)
-    steps = rounding.usable(np.maximum(int8_steps(summed), least_steps))
+    order = np.arange(len(matrix))  # in which integer kernels sum the rows
+    if layer.kind == Kind.CONVOLUTION:
+        order = order.reshape(shape[1], -1).T.ravel()  # through the channels at each position
+    steps = rounding.usable(np.maximum(int8_steps(matrix[order]), least_steps))
     levels = rounding.levels(matrix, steps, "int8")
+    if is_narrow(layer):
+        rows = inputs.centred_rows(len(matrix))
+        levels[order] = int8_levels(matrix[order], steps, rows[:, order])
     data = (levels if layer.channel else levels.T).astype(np.int8).reshape(shape)
-    return _Int8Weight(
-        ArrayTensor(data), ArrayTensor(steps), layer.channel
-    ), matrix - levels * steps
+    weight = _Int8Weight(ArrayTensor(data), ArrayTensor(steps), layer.channel)
+    return weight, matrix - levels * steps
+
+
+def is_narrow(layer: Layer) -> bool:
+    """Return whether `layer` is a convolution that is worth rounding with feedback.
+
+    The first ones see smooth images, on which their rounding errors add up instead of cancelling.
+    """
+    return layer.kind == Kind.CONVOLUTION and not layer.is_grouped and layer.depth <= _NARROW

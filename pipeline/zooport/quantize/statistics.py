@@ -16,7 +16,7 @@ from zooport_codecs.graph import Array
 
 
 class Watch(NamedTuple):
-    """A value to observe, with the axis of its channels. With no axis it is one channel."""
+    """A value to observe, with the axis of its channels. With none, only its range counts."""
 
     name: str
     axis: int | None = None
@@ -50,7 +50,8 @@ class Statistics:
     def of(cls, array: Array, axis: int | None) -> Statistics:
         """Return the statistics of one array, in which NaN and infinity count as 0."""
         if axis is None:
-            array, axis = array.reshape(1, -1), 0
+            channels = array.shape[1] if array.ndim > 1 else 1
+            return replace(cls.of(array.reshape(1, -1), 0), count=array.size // max(channels, 1))
         axis %= array.ndim
         before, channels = math.prod(array.shape[:axis]), array.shape[axis]
         cube = array.reshape(before, channels, math.prod(array.shape[axis + 1 :]))
@@ -103,7 +104,13 @@ class Statistics:
         """Return the rows that were kept, each of `width` numbers."""
         parts = [np.fromfile(file, np.float32) for file in self.files]
         rows = np.concatenate([np.empty(0, np.float32), *parts]).reshape(-1, width)
-        return np.asarray(rows * self.factor, np.float32)
+        by_channel = rows.reshape(len(rows), len(self.total), width // len(self.total))
+        scaled = by_channel * np.reshape(self.factor, (-1, 1))
+        return scaled.reshape(rows.shape).astype(np.float32)
+
+    def centred_rows(self, width: int) -> Array:
+        """Return the rows less their mean, whose share of an error the bias takes care of."""
+        return np.asarray(self.rows(width) - self.mean.repeat(width // len(self.total)))
 
 
 Calibration: TypeAlias = Mapping[Watch, Statistics]

@@ -33,7 +33,7 @@ def table_in(dtype: str, layer: Layer) -> list[Rewrite]:
     mean, spread = map(ArrayTensor, _column_moments(layer.tensor))
     normal = derived.elementwise(lambda w, m, s: (w - m) / s, "float32", layer.tensor, mean, spread)
     if dtype == "int4":
-        rounded = rounding.to_int4(normal, axis=1, scale_dtype="float16")
+        rounded = rounding.to_int4(normal, 1, "float16", fit=rounding.signed_block_scales)
     else:
         rounded = rounding.to_int8(normal, axis=0)
     narrow = Narrow.of(rounded, layer.tensor.shape).in_memory()

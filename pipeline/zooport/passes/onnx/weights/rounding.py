@@ -39,9 +39,10 @@ def as_carrier(integers: Array, dtype: str) -> Array:
 
 
 def usable(scale: Array, dtype: str = "float32") -> Array:
-    """Return scales that are positive, even for zeros, and normal, as accelerators flush others."""
+    """Return scales that are neither zero nor subnormal, which accelerators take for zero."""
     narrow = dtypes.to_numpy(dtype)
-    return np.asarray(np.maximum(scale, np.finfo(narrow).tiny), narrow)
+    size = np.maximum(np.abs(scale), np.finfo(narrow).tiny)
+    return np.asarray(np.where(scale < 0, -size, size), narrow)
 
 
 def in_blocks(weights: Array, axis: int) -> Array:
@@ -57,6 +58,13 @@ def block_scales(weights: Array, axis: int) -> Array:
     """Return the least scale that fits each block along `axis` into int4."""
     blocks, (lowest, highest) = in_blocks(weights, axis), LIMITS["int4"]
     return np.asarray(np.maximum(blocks.max(axis + 1) / highest, blocks.min(axis + 1) / lowest))
+
+
+def signed_block_scales(weights: Array, axis: int) -> Array:
+    """Return scales that put each block's largest number at -8, which makes steps a tenth finer."""
+    blocks = in_blocks(weights, axis)
+    high, low = blocks.max(axis + 1), blocks.min(axis + 1)
+    return np.asarray(np.where(high > -low, high, low) / LIMITS["int4"][0])
 
 
 def as_matrix(weight: Tensor, channel: int) -> tuple[Tensor, int]:
@@ -99,11 +107,16 @@ def to_int8(matrix: Tensor, axis: int) -> Rounded:
     return _to_integers(matrix, "int8", ArrayTensor(scale), steps)
 
 
-def to_int4(matrix: Tensor, axis: int, scale_dtype: str = "float32") -> Rounded:
+def to_int4(
+    matrix: Tensor,
+    axis: int,
+    scale_dtype: str = "float32",
+    fit: Callable[[Array, int], Array] = block_scales,
+) -> Rounded:
     """Round with one scale for each BLOCK elements along `axis`, and no zero point."""
 
     def scales(weights: Array) -> Array:
-        return usable(block_scales(weights, axis), scale_dtype)
+        return usable(fit(weights, axis), scale_dtype)
 
     def steps(weights: Array, first: int) -> Array:
         repeated = scales(weights).astype(np.float32, copy=False).repeat(BLOCK, axis)
