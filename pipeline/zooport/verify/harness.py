@@ -13,6 +13,7 @@ from zooport.isolation import CrashError, MemoryLimitError, TimeLimitError, isol
 from zooport.verify import Verdict, VerifyContext
 from zooport.verify.inputs.evidence import Evidence, Lookups
 from zooport.verify.inputs.guesses import by_port
+from zooport.verify.inputs.sizes import wanted_size
 from zooport.verify.reasons import Reason
 from zooport.verify.rounding import USUAL, Allowance, Grid
 from zooport_codecs.formats import get_format, write_net
@@ -94,15 +95,19 @@ class Harness(ABC):
         return self.lookups.evidence(value)
 
     def with_fixed_sizes(self, port: Port) -> Port:
-        """Return the input as `--dim batch=N` and `input_shapes` make it."""
+        """Return the input as `--dim` and `input_shapes` make it, fixed sizes included."""
         options = self.context.options
-        if (shape := by_port([port], options.input_shapes).get(port.name)) is not None:
-            return replace(port, shape=shape, bounds=())
-        if "batch" in options.dim and port.shape:
-            batch = options.dim["batch"]
-            bounds = ((batch, batch), *port.bounds[1:]) if port.bounds else ()
-            return replace(port, shape=(batch, *port.shape[1:]), bounds=bounds)
-        return port
+        if (given := by_port([port], options.input_shapes).get(port.name)) is not None:
+            return replace(port, shape=given, bounds=())
+        if not options.dim or not port.shape:
+            return port
+        shape, bounds = list(port.shape), list(port.bounds)
+        for axis in range(len(shape)):
+            if (size := wanted_size(port, axis, options.dim)) is not None:
+                shape[axis] = size
+                if bounds:
+                    bounds[axis] = size, size
+        return replace(port, shape=tuple(shape), bounds=tuple(bounds))
 
     def optimiser_refusal(self, program: Program) -> str:
         """Return why `program` does not load as users load it, where that is another way."""

@@ -132,6 +132,17 @@ def test_given_data_is_used(check, tmp_path):
     assert "none of the model's inputs" in check(ir, verify_data=str(tmp_path / "y.npz")).reason
 
 
+def test_the_source_is_resized_to_the_sizes_that_were_asked_for(check):
+    def resize(net):
+        for value in net.graph.values():
+            value.shape = (3, 4)
+
+    ir = Ir()
+    ir.output(ir.op("Tanh", ir.input("x", [1, 4])))
+    assert check(ir, resize, dim={"batch": 3}).outcome == "passed"
+    assert check(ir, resize).reason == "the interface changed"
+
+
 def first_feed(ir, tmp_path, layout=(), **options):
     path = ir.write(tmp_path)
     [port], [value] = runtime.describe(path)[0], read_net(path).graph.inputs

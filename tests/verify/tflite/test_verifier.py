@@ -146,6 +146,18 @@ def test_dynamic_sizes_differ_between_the_calls_unless_they_are_given(tmp_path, 
     assert [case.feed.make()["x"].shape for case in cases] == shapes
 
 
+@pytest.mark.parametrize("options", [{"dim": {"batch": 3}}, {"input_shapes": {"x": (3, 4)}}])
+def test_the_source_is_resized_to_the_sizes_that_were_asked_for(verify, tmp_path, options):
+    def resize(net):
+        for value in (*net.graph.inputs, *net.graph.outputs):
+            value.shape = (3, 4)
+
+    b = Builder()
+    path = b.save(tmp_path / "m.tflite", b.dense(b.input([1, 4], name="x"), [1, 4]))
+    assert verify(path, resize, **options).outcome == "passed"
+    assert verify(path, resize).reason == "the interface changed"
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("path", zoo_files("tflite/*.tflite"))
 def test_real_files(verify, path):

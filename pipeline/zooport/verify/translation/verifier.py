@@ -8,6 +8,7 @@ grow or hide, and a mismatch names its operator.
 from __future__ import annotations
 
 import shutil
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -70,14 +71,15 @@ class _Side:
     def __init__(self, harness: Harness, net: Net, path: Path, name: str | None) -> None:
         self.harness = harness
         self.net = net
+        self._folder = Path(tempfile.mkdtemp(dir=harness.context.scratch))
         entries = harness.entries(net, path)
         self.entry = next((entry for entry in entries if entry.name == name), entries[0])
 
     def probe(
         self, watched: Sequence[Value], fed: Mapping[Value, tuple[str, int]] | None = None
     ) -> Probe:
-        folder = self.harness.context.scratch / f"probe-{self.net.format}"
-        return probe(self.harness, self.net, self.entry, folder, watched, fed)
+        """Stage a copy with further ends. It lasts until the next is staged."""
+        return probe(self.harness, self.net, self.entry, self._folder, watched, fed)
 
 
 class _Comparison:
