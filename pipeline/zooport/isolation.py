@@ -61,12 +61,20 @@ class MemoryLimitError(CrashError):
     pass
 
 
-def _describe_exit(status: int) -> str:
-    if status == -getattr(signal, "SIGKILL", 9):
-        return "was killed (SIGKILL), as when the machine runs out of memory"
-    if status < 0:
-        return f"crashed ({signal.Signals(-status).name})"
-    return f"exited with status {status}"
+class KilledError(CrashError):
+    """Something else ended the process, so this says nothing about what it was doing."""
+
+
+def exit_error(status: int) -> CrashError:
+    """Return the error for a process that ended with this status."""
+    if status >= 0:
+        return CrashError(f"exited with status {status}")
+    name = signal.Signals(-status).name
+    if name == "SIGKILL":
+        return KilledError("was killed (SIGKILL), as when the machine runs out of memory")
+    if name in ("SIGTERM", "SIGINT", "SIGHUP", "SIGXCPU"):
+        return KilledError(f"was killed ({name})")
+    return CrashError(f"crashed ({name})")
 
 
 def _spawn(preload: Sequence[str]) -> subprocess.Popen[bytes]:
@@ -186,7 +194,7 @@ class Sandbox:
         finally:
             self.usage = Usage(*meter.take())
         if answer is None:
-            raise CrashError(_describe_exit(process.wait(timeout=30)))
+            raise exit_error(process.wait(timeout=30))
         if resident.own > min(_REUSE_BELOW_BYTES, (memory or sys.maxsize) // 2):
             self.close()
         return answer

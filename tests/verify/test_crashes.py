@@ -62,7 +62,7 @@ def test_a_crash_that_repeats_on_the_result_drops_the_rule(convert):
 
 
 @SIDES
-@pytest.mark.parametrize("fate", [TimeLimitError("took too long")], ids=str)
+@pytest.mark.parametrize("fate", [signal.SIGKILL, TimeLimitError("took too long")], ids=str)
 def test_a_kill_or_a_limit_is_never_a_mismatch_or_a_known_failure(convert, function, fate):
     result = convert(function, [fate] * 2)
     assert result.verdict.reason in TRANSIENT and not result.dropped_rules

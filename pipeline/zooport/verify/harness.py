@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from zooport.dialects.runtime import LoadError, Port, Program, RunError
-from zooport.isolation import CrashError, MemoryLimitError, TimeLimitError, isolated
+from zooport.isolation import CrashError, KilledError, MemoryLimitError, TimeLimitError, isolated
 from zooport.verify import Verdict, VerifyContext
 from zooport.verify.inputs.evidence import Evidence, Lookups
 from zooport.verify.inputs.guesses import by_port
@@ -56,7 +56,8 @@ class Harness(ABC):
 
     lookups: ClassVar[Lookups]
     has_state: ClassVar[bool] = True  # whether a run may change what the next one gives
-    trusts_shapes: ClassVar[bool] = True  # whether the shapes of inner values bind the runtime
+    # Whether the runtime goes by the declared types and shapes of inner values.
+    trusts_declarations: ClassVar[bool] = True
     # The sets of kernels to compare layers with, first the one nearest to the specification.
     layer_kernels: ClassVar[Sequence[str]] = ("default",)
     # Why a check is skipped when the source fails in each way.
@@ -126,6 +127,8 @@ class Harness(ABC):
         except (MemoryLimitError, TimeLimitError) as error:
             reason = self.skip_reasons[type(error)] if on_source else Reason.OVER_LIMIT
             raise StoppedError(reason, describe(error)) from None
+        except KilledError as error:
+            raise StoppedError(Reason.KILLED, describe(error)) from None
 
     # The rest serves the comparison of a translation, layer by layer.
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 import json
 import os
 import re
-import signal
 import subprocess
 import tempfile
 import time
@@ -22,7 +21,7 @@ import numpy as np
 import psutil
 
 from zooport.dialects.runtime import Port, RunError, brief
-from zooport.isolation import CrashError, MemoryLimitError, TimeLimitError
+from zooport.isolation import KilledError, MemoryLimitError, TimeLimitError, exit_error
 from zooport_codecs.formats.ndarray import npy_header
 from zooport_codecs.graph import Array, Value, dtypes
 
@@ -133,8 +132,8 @@ def _execute(executable: Path, folder: Path, timeout: float, memory: int) -> Non
         finally:
             process.kill()
             process.wait()
-        if status == -signal.SIGKILL:
-            raise CrashError("was killed")
+        if isinstance(ending := exit_error(status), KilledError):
+            raise ending
         if status:  # it aborts on such things as an overflow, which milder inputs may avoid
             log.seek(0)
             raise RunError(f"the reference model failed: {_complaint(log.read(_LOG_BYTES))}")

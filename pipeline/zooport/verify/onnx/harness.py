@@ -45,7 +45,7 @@ def optimised(program: Program) -> OnnxProgram:
 class OnnxHarness(Harness):
     lookups = evidence.LOOKUPS
     has_state = False
-    trusts_shapes = False
+    trusts_declarations = False
     skip_reasons: ClassVar[Mapping[type[Exception], Reason]] = {
         LoadError: Reason.SOURCE_DOES_NOT_LOAD,
         RunError: Reason.SOURCE_REFUSES_INPUTS,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Container
 from typing import NamedTuple
 
@@ -26,12 +27,9 @@ def inner_pairs(
 
     Without a list from the translator, values are paired by name.
     """
-    made = {
-        name: value
-        for node in result.nodes
-        for value in filter(None, node.outputs)
-        for name in theirs.names(value)
-    }
+    computed = [value for node in result.nodes for value in node.outputs if value]
+    uses = Counter(name for value in computed for name in theirs.names(value))
+    made = {name: value for value in computed for name in theirs.names(value) if uses[name] == 1}
     varying, pairs = _varying(source), {}
     for place, value in enumerate(source.values()):
         if value.producer is None or value not in varying or _is_only_quantised(ours, value):

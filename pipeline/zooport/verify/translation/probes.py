@@ -10,7 +10,7 @@ from typing import NamedTuple
 from zooport.dialects.runtime import Program
 from zooport.verify.harness import Entry, Harness
 from zooport.verify.runs import FED
-from zooport_codecs.graph import Graph, Net, Value
+from zooport_codecs.graph import Graph, Net, Shape, Value
 from zooport_codecs.graph.clone import clone
 
 
@@ -42,8 +42,11 @@ def probe(
     extra = [value for value in dict.fromkeys(watched) if value not in entry.output_values]
     stand_ins = []
     for number, (value, (dtype, rank)) in enumerate(fed.items()):
-        has_rank = value.shape is not None and len(value.shape) == rank
-        shape = value.shape if has_rank and harness.trusts_shapes else [None] * rank
+        shape: Shape = (None,) * rank
+        if harness.trusts_declarations:
+            dtype = value.dtype or dtype
+            if value.shape is not None and len(value.shape) == rank:
+                shape = value.shape
         stand_ins.append(Value(f"{number}{FED}", dtype, shape, quant=copy.copy(value.quant)))
         twins[value].redirect(stand_ins[-1])
     harness.add_ends(probed, graph, entry.name, stand_ins, [twins[value] for value in extra])
