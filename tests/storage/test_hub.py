@@ -112,3 +112,16 @@ def test_a_later_run_sees_a_push_and_redoes_only_what_it_changed(hub, zoo, store
     hub.requests.clear()
     assert night() == {"a.onnx": "unchanged", "labels.txt": "converted"}
     assert not [path for path, _ in hub.requests if path.endswith("a.onnx")]
+
+
+def test_a_push_during_a_run_is_left_to_the_next(hub, store, tmp_path):
+    hub.push({"labels.txt": b"cat"})
+
+    def push_at_each_read(path):
+        if "/resolve/" in path:
+            hub.push({"labels.txt": b"dog"})
+
+    hub.fault = push_at_each_read
+    assert zooport.convert(REPO, store, source_options=hub.options, files=["*.txt"]).ok
+    assert zooport.export(store, tmp_path / "out").ok
+    assert (tmp_path / "out" / "labels.txt").read_bytes() == b"cat"
