@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 DEMO := build/demo
 BENCH := build/bench-venv
 
-.PHONY: demo test test-fast lint format bench schema operators constraints
+.PHONY: demo test test-fast lint format bench sweep schema operators constraints
 
 demo: $(VENV)/.base
 	rm -rf $(DEMO)
@@ -34,6 +34,10 @@ bench: $(BENCH)/.ready
 	$(if $(ZOO),,$(error give a folder of ONNX models: make bench ZOO=path))
 	$(BENCH)/bin/python -m compileall -q codecs pipeline
 	$(BENCH)/bin/python -m benchmarks $(ZOO) $(ARGS)
+
+sweep: $(VENV)/.base
+	$(if $(DIR),,$(error give a folder of ONNX models: make sweep DIR=path))
+	nice $(BIN)/python -m benchmarks.sweep "$(DIR)" $(MODELS)
 
 schema: $(VENV)/.base
 	$(BIN)/python -m zooport.config.schema > configs/schema.json
