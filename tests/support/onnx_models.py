@@ -26,10 +26,11 @@ def to_model(net):
     return to_proto(net, large_bytes=float("inf")).model
 
 
-def run(model, feeds):
-    """The outputs of a proto or a file by name, from ONNX Runtime with its optimisations off."""
+def run(model, feeds, optimise=False):
+    """The outputs of a proto or a file by name, from ONNX Runtime, by default unoptimised."""
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not optimise:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
     options.intra_op_num_threads = 1
     data = model.SerializeToString() if isinstance(model, Message) else str(model)
@@ -57,7 +58,8 @@ def recorded_runs(path):
         for key in arrays:
             part, name = key.split(":", 1)
             parts.setdefault(part, {})[name] = arrays[key]
-    return [(parts.get(f"in{i}", {}), parts[f"out{i}"]) for i in (0, 1) if f"out{i}" in parts]
+    numbers = [part.removeprefix("out") for part in parts if part.startswith("out")]
+    return [(parts.get(f"in{i}", {}), parts[f"out{i}"]) for i in numbers]
 
 
 def with_raw_tensors(message):

@@ -184,8 +184,10 @@ class Builder:
         self.nodes, self.pool = outer
         return graph
 
-    def model(self):
+    def model(self, ends_empty=False):
         batch, length = self.pick((2, 3), (1, 2), (3, 1), ONE), self.pick((4, 5), (6, 4), fixed(4))
+        if ends_empty:
+            batch, length = self.pick(((2, 0), length), (batch, (4, 0)), (batch, (6, 0)))
         width, channels = fixed(self.pick(4, 8, 8, 128)), fixed(self.pick(2, 4))
         shapes = (batch, width), (batch, length, width), (batch, channels, length, fixed(4))
         self.pool = [self.input(self.pick(*shapes)) for _ in range(self.pick(1, 1, 2))]

@@ -350,7 +350,7 @@ STEPS = (
 )
 
 
-def random_model(seed):
-    """A model, and two sets of inputs for it."""
+def random_model(seed, ends_empty=False):
+    """A model, and two sets of inputs for it. With `ends_empty`, the second has an empty axis."""
     builder = Builder(seed, STEPS)
-    return builder.model(), builder.feeds
+    return builder.model(ends_empty), builder.feeds

@@ -51,3 +51,20 @@ def check(text, expected, *, opset=17, sizes=SIZES, **weights):
         feeds = random_feeds(source, chosen, seed)
         assert_same_outputs(run(result, feeds), run(source, feeds), 1e-5)
     return rules
+
+
+def check_strictly(source, sizes, tolerance=1e-4):
+    """Optimise a model, which must keep its outputs at both of the runtime's levels.
+
+    `sizes` holds the named sizes, or the inputs, of each run. The result must pass the checker.
+    """
+    onnx.checker.check_model(source, full_check=True)
+    result, rules = optimise(source)
+    onnx.checker.check_model(result, full_check=True)
+    for seed, chosen in enumerate(sizes):
+        are_inputs = any(isinstance(item, np.ndarray) for item in chosen.values())
+        feeds = chosen if are_inputs else random_feeds(source, chosen, seed)
+        expected = run(source, feeds)
+        for level in (False, True):
+            assert_same_outputs(run(result, feeds, optimise=level), expected, tolerance)
+    return result, rules

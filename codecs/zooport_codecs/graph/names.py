@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from zooport_codecs.graph.composite import COMPOSITE
 from zooport_codecs.graph.net import Graph
+
+_KNOWN_DOMAINS = ("", "ai.onnx", COMPOSITE)  # their operators bind a body by position
 
 
 class Namer:
@@ -24,14 +27,30 @@ class Namer:
         return name
 
 
+def is_foreign_body(graph: Graph) -> bool:
+    """Return whether `graph` is the body of an operator that we do not know, such as BeamSearch.
+
+    A runtime may look such a body's inputs and outputs up by name, and read their declared shapes.
+    """
+    return graph.parent is not None and graph.parent.domain not in _KNOWN_DOMAINS
+
+
 def make_names_unique(graph: Graph) -> None:
-    """Give every value and named node, at any depth, its own name. The interface keeps its own."""
+    """Give every value and named node, at any depth, its own name.
+
+    The interface of `graph` keeps its names. So does that of a foreign body, even where it shadows.
+    """
     graphs = list(graph.walk())
     values = [value for inner in graphs for value in inner.values()]
     pinned = [value for value in values if value.pinned]
+    bodies = [inner for inner in graphs if is_foreign_body(inner)]
+    bound = [value for body in bodies for value in (*body.inputs, *body.outputs) if value.name]
     namer = Namer(value.name for value in values)
-    for value in dict.fromkeys([*graph.inputs, *graph.outputs, *pinned, *values]):
-        value.name = namer.claim(value.name or "value")
+    kept = set(bound)
+    for value in dict.fromkeys([*graph.inputs, *graph.outputs, *pinned, *bound, *values]):
+        name = namer.claim(value.name or "value")
+        if value not in kept:
+            value.name = name
     nodes = [node for inner in graphs for node in inner.nodes if node.name]
     namer = Namer(node.name for node in nodes)
     for node in nodes:

@@ -52,9 +52,6 @@ FIRES = {
         ),
         (f"{AB}; t = Concat<axis=0>(v3, a, b, v4); y = Expand(x, t)", "Expand"),
     ],
-    "reshape_beside_batch": [
-        (f"{AB}; n = Mul(b, v2); t = Concat<axis=0>(a, n, v2); y = Reshape(x, t)", "Reshape")
-    ],
     "merge_shape_expressions": [
         (f"{AB}; u = Shape(z); c = Gather(u, v0); y = Concat<axis=0>(b, c)", "Shape Gather"),
         ("s = Shape(x); n = Gather(s, i1); y = Unsqueeze(n, v0)", "Shape Gather"),

@@ -1,8 +1,10 @@
 """Simplifying branches and loops, and inside them."""
 
+import numpy as np
 import pytest
 
-from tests.support.onnx_simplify import check
+from tests.support.onnx_models import assert_same_outputs, parse, run
+from tests.support.onnx_simplify import check, operators, optimise
 
 CONSTANTS = {"i0": 0, "i1": 1, "i2": 2, "i4": 4, "yes": True}
 
@@ -94,3 +96,41 @@ def test_a_carried_shape_is_not_taken_for_the_first():
     body = """s = Shape(in0)  n = Gather(s, i2)  k = Cast<to=1>(n)  m = Mul(in0, k)
         out0 = Concat<axis=2>(m, m)"""
     check_body(loop("i2", body), "Loop Identity Shape Gather Cast Mul Concat")
+
+
+def choice(results, condition, then, otherwise):
+    branches = []
+    for name, steps in (("then", then), ("else", otherwise)):
+        outputs = [f"{result}_{name}" for result in results.split(", ")]
+        body = " ".join(f"{output} = {step}" for output, step in zip(outputs, steps, strict=True))
+        branches.append(
+            f"{name}_branch = g () => (float[] {', float[] '.join(outputs)}) {{ {body} }}"
+        )
+    return f"{results} = If({condition}) <{', '.join(branches)}>"
+
+
+def both_ways(body):
+    text = f"g (float[2,a] x, bool p) => (float[] y, float[] z) {{ {body} }}"
+    source = parse(text, last=np.array([-1]), two=np.int64(2), three=np.int64(3), five=np.int64(5))
+    result, rules = optimise(source)
+    for truth in (True, False):
+        feeds = {"x": np.float32([[1, -2, 3], [4, 5, -6]]), "p": np.array(truth)}
+        assert_same_outputs(run(result, feeds, optimise=True), run(source, feeds))
+    return operators(result.graph), rules
+
+
+@pytest.mark.parametrize(("read", "left"), [("x", 1), ("y", 2), ("later", 2)])
+def test_ifs_on_one_condition_merge_unless_one_needs_the_other(read, left):
+    first = choice("y", "p", ["Relu(x)"], ["Neg(x)"])
+    second = choice("z", "p", ["Tanh(x)"], [f"Abs({read})"])
+    assert both_ways(f"{first}  later = Sin(y)  {second}")[0]["If"] == left
+
+
+@pytest.mark.parametrize(("rank", "fires"), [("two", 1), ("three", 1), ("five", 0)])
+def test_a_rank_that_an_if_chose_is_not_measured(rank, fires):
+    first = choice("u", "p", ["Unsqueeze(x, last)"], ["Neg(x)"])
+    second = choice("z", "test", ["Tanh(u)"], ["Abs(u)"])
+    test = f"s = Shape(u)  n = Size(s)  test = Equal(n, {rank})"
+    found, rules = both_ways(f"{first}  {test}  {second}  y = Relu(x)")
+    assert rules["reuse_condition_for_rank"] == fires
+    assert found["Shape"] == 1 - fires

@@ -212,6 +212,14 @@ def test_factor_near_misses(ir, reason, tmp_path):
     assert declined(ir, tmp_path) == [reason]
 
 
+@pytest.mark.parametrize(("number", "fault"), [(1e20, "not be finite"), (1e-25, "underflow")])
+def test_weights_are_not_scaled_out_of_range(number, fault, tmp_path):
+    ir = Ir()
+    y = ir.conv(ir.input("x", (1, 2, 4, 4)), ir.const(np.full((4, 2, 1, 1), number), np.float32))
+    ir.output(ir.op("Multiply", y, ir.const(number, np.float32)))
+    assert declined(ir, tmp_path) == [f"the new weights would {fault}"]
+
+
 def test_shared_weights_and_results_are_not_scaled(tmp_path):
     ir = Ir()
     x, w, two = ir.input("x", (1, 2, 4, 4)), ir.const(normal(4, 2, 1, 1)), ir.const(2, np.float32)

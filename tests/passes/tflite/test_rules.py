@@ -213,6 +213,24 @@ def test_only_constant_float_weights_are_scaled(b, optimise, change):
     assert optimise(b.op("MUL", [y, b.const(weights(4))], [4, 4])) == {}
 
 
+@pytest.mark.parametrize(
+    ("op", "weight", "bias", "constant"),
+    [
+        ("MUL", 1e20, 0, 1e20),
+        ("MUL", 1e-25, 0, 1e-25),
+        ("MUL", 1, 1e30, 1e30),
+        ("ADD", 1, 3e38, 3e38),
+    ],
+    ids=["large weights", "small weights", "scaled bias", "shifted bias"],
+)
+def test_nothing_is_folded_out_of_range(b, optimise, op, weight, bias, constant):
+    stored = [b.const(np.full(shape, x, np.float32)) for shape, x in (((4, 4), weight), (4, bias))]
+    y = b.op("FULLY_CONNECTED", [b.input([1, 4]), *stored], [1, 4], tfl.FullyConnectedOptionsT())
+    assert optimise(b.op(op, [y, b.const(np.float32([constant]))], [1, 4])) == {}
+    [(_, reason)] = optimise.journal.declined
+    assert reason.startswith("the new weights would")
+
+
 def test_scaling_leaves_a_buffer_that_another_subgraph_shares(b, optimise):
     y = b.op("MUL", [b.dense(b.input([4, 4]), [4, 4]), b.const(weights(4))], [4, 4])
     b.graph.outputs = [y]

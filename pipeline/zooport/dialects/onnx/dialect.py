@@ -7,10 +7,10 @@ from typing import TypeAlias
 
 from zooport.dialects.onnx import constants
 from zooport.dialects.onnx.exclusion import excluding, is_large_weight
-from zooport.dialects.onnx.shapes.annotations import is_stale
+from zooport.dialects.onnx.shapes.claims import Claims
 from zooport.dialects.onnx.shapes.facts import Call, Facts
 from zooport.dialects.onnx.shapes.inference import Inference
-from zooport.dialects.onnx.shapes.sizes import Sizes, symbols
+from zooport.dialects.onnx.shapes.sizes import Size, Sizes, Symbol, low
 from zooport.rewrite import Dialect, Match
 from zooport_codecs.formats.onnx.opsets import opset, standard
 from zooport_codecs.graph import COMPOSITE, Graph, Net, Node, Tensor, Value
@@ -30,6 +30,7 @@ class OnnxDialect(Dialect):
         # A function has its own opset, and attributes that are only known where it is called.
         self._functions = {graph for function in net.others for graph in function.walk()}
         self._is_all_understood = self.opset >= OLDEST_OPSET and not self._functions
+        self._read_outputs = {value for value in net.graph.outputs if value.uses}
         self.weights_exclude: Sequence[str] = ()
         self.inference = Inference(self.opset, self.domain, self.constant)
 
@@ -46,6 +47,10 @@ class OnnxDialect(Dialect):
         if node is not None and (node.op != "Constant" or self.domain(node)):
             return None
         return constants.constant(self.net, value)
+
+    def is_removable(self, node: Node) -> bool:
+        # A model without outputs would lose every node, and ONNX Runtime would then refuse it.
+        return bool(node.outputs and self.net.graph.outputs)
 
     def is_excluded(self, value: Value | None) -> bool:
         """Whether `value` is a weight that `--weights` must spare, and so must find by its name."""
@@ -66,6 +71,14 @@ class OnnxDialect(Dialect):
         """Each size is a number or an expression. Equal sizes are provably equal."""
         return self.facts(value).shape
 
+    def is_never_zero(self, size: Size) -> bool:
+        """Return whether `size` is positive in every run that does not fail anyway."""
+        return low(size) > 0 or size in self.inference.nonzero_sizes(self.net.graph)
+
+    def input_symbols(self) -> set[Symbol]:
+        """Return the sizes that the caller chooses."""
+        return self.inference.symbols_of(self.net.graph.inputs)
+
     def graphs(self) -> list[Graph]:
         """The main graph and the branches and loop bodies inside it, outer ones first."""
         graphs = [self.net.graph]
@@ -77,7 +90,7 @@ class OnnxDialect(Dialect):
 
     def finish(self) -> None:
         main = self.net.graph
-        self._drop_stale_shapes()
+        Claims(main, self.inference, self._read_outputs).settle()
         if self.defaults_are_fixed:
             # The encoder lists as inputs again those initializers that are left.
             main.inputs = [value for value in main.inputs if value.const is None]
@@ -88,15 +101,6 @@ class OnnxDialect(Dialect):
             make_names_unique(graph)
         for graph in self.net.walk():
             graph.extras.pop("value_info", None)
-
-    def _drop_stale_shapes(self) -> None:
-        """Runtimes believe annotations, and may now meet ones that the source kept from them."""
-        main = self.net.graph
-        free = {s for value in main.inputs for n in self.shape(value) or () for s in symbols(n)}
-        for value, facts in self.inference.known.items():
-            is_inner = value.producer and not (value.is_output and value.graph is main)
-            if is_inner and facts.shape is not None and is_stale(value, facts.shape, free):
-                value.shape = None
 
 
 OnnxMatch: TypeAlias = Match[OnnxDialect]

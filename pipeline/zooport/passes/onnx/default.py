@@ -12,6 +12,7 @@ from zooport.passes.onnx.simplify import (
     control,
     elementwise,
     noops,
+    quantised,
     reshapes,
     sequences,
     slices,
@@ -56,7 +57,7 @@ SIMPLIFY: _Rules = [
     *slices.RULES,
 ]
 # These would hide patterns from the fusions.
-LAST: _Rules = [*splits.RULES, *absorb.RULES]
+LAST: _Rules = [*splits.RULES, *absorb.RULES, *quantised.RULES]
 
 
 def _drive(rewriter: Rewriter[OnnxDialect]) -> None:

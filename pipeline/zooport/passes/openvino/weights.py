@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from zooport.dialects.openvino.dialect import FLOATS, OpenVinoMatch
+from zooport.passes.scaling import scaled
 from zooport.rewrite import const, op, rule
 from zooport_codecs.graph import Array, ArrayTensor, Node, Tensor, Value, derived
 
@@ -99,8 +100,9 @@ def fold_multiply_into_convolution(
     m.require(spatial > 0 and _broadcasts(m.root, per_channel, scale), "not a factor per channel")
     m.require(np.isfinite(scale.numpy()).all(), "the factor is not finite")
     factor = np.broadcast_to(scale.numpy(), per_channel).reshape(*channels, *[1] * (spatial + 1))
-    scaled = derived.elementwise(np.multiply, w.dtype, w, ArrayTensor(factor))
-    return _named_as_root(m, m.node(conv.op, x, m.const(scaled, weights.name), like=conv))
+    m.require(w.size, "the weights are empty")
+    folded = m.const(scaled(m, w, factor), weights.name)
+    return _named_as_root(m, m.node(conv.op, x, folded, like=conv))
 
 
 def _feeds_integer_matmul(weights: Value) -> bool:

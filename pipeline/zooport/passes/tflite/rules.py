@@ -6,8 +6,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from zooport.passes.scaling import narrowed, scaled
 from zooport.rewrite import Dialect, Match, Replacement, const, op, optional, rule
-from zooport_codecs.graph import Array, ArrayTensor, Dim, Node, Tensor, Value, derived
+from zooport_codecs.graph import Array, Dim, Node, Tensor, Value
 
 M: TypeAlias = Match[Dialect]
 
@@ -122,7 +123,7 @@ def _per_channel(m: M, layer: Node, w: Value, b: Value | None, c: Tensor) -> tup
         tensor = m.known(m.dialect.constant(b), "the bias is not constant")
         m.require(tensor.size == channels, "the bias is not per channel")
         bias = tensor.numpy().ravel()
-    return bias, np.broadcast_to(c.numpy().ravel(), channels)
+    return bias, np.broadcast_to(c.numpy().ravel().astype(np.float64), channels)
 
 
 @rule(op("MUL", _LAYER, const("c"), commutes=True))
@@ -131,10 +132,11 @@ def fold_scale(m: M, layer: Node, x: Value, w: Value, b: Value | None, c: Tensor
     bias, scale = _per_channel(m, layer, w, b, c)
     weights = m.known(m.dialect.constant(w), "the weights are not plain constants")
     m.require(len(w.uses) == 1 and not w.is_exposed, "the weights are shared")
-    if layer.op != "DEPTHWISE_CONV_2D":  # its channels come last, the others' first
-        scale = scale.reshape(-1, *[1] * (len(weights.shape) - 1))
-    scaled = derived.elementwise(np.multiply, "float32", weights, ArrayTensor(scale))
-    inputs = [x, m.const(scaled, w.name), b and m.const(bias * scale.ravel(), b.name)]
+    layout = [1] * len(weights.shape)
+    layout[-1 if layer.op == "DEPTHWISE_CONV_2D" else 0] = len(scale)
+    m.require(weights.size, "the weights are empty")
+    inputs: list[Value | None] = [x, m.const(scaled(m, weights, scale.reshape(layout)), w.name)]
+    inputs.append(b and m.const(narrowed(m, bias * scale, "float32"), b.name))
     return _activated(m, layer, m.root.attrs.get(ACTIVATION), *inputs[: len(layer.inputs)])
 
 
@@ -142,7 +144,7 @@ def fold_scale(m: M, layer: Node, x: Value, w: Value, b: Value | None, c: Tensor
 def fold_bias(m: M, layer: Node, x: Value, w: Value, b: Value | None, c: Tensor) -> Replacement:
     """Fold the addition of a constant into the bias of the layer before it."""
     bias, shift = _per_channel(m, layer, w, b, c)
-    total = m.const(bias + shift, b.name if b else f"{w.name}_bias")
+    total = m.const(narrowed(m, bias + shift, "float32"), b.name if b else f"{w.name}_bias")
     return _activated(m, layer, m.root.attrs.get(ACTIVATION), x, w, total)
 
 

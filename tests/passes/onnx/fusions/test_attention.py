@@ -134,7 +134,7 @@ def on_heads(target, perm="[0, 2, 1, 3]"):
     split = "{0}1 = Reshape({0}0, #[0, 0, 2, 4]) {0} = Transpose<perm = [0, 2, 1, 3]>({0}1)"
     body = f"""{" ".join(map(split.format, "qkv"))} {SCORES} p = Softmax(s) o = MatMul(p, v)
         j = Transpose<perm = {perm}>(o) y = Reshape(j, #{target})"""
-    return optimised("float[n, 3, 8] q0, float[n, t, 8] k0, float[n, t, 8] v0", body, 23)
+    return optimised("float[n, t, 8] q0, float[n, t, 8] k0, float[n, t, 8] v0", body, 23)
 
 
 def test_attention_splits_and_merges_its_heads():

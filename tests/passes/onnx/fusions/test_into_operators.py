@@ -84,7 +84,6 @@ NORMS = [
     [
         (X, [-1], (8,), 17, "LayerNormalization"),
         (X, [1, 2], (3, 8), 17, "LayerNormalization"),
-        ("float[n, 3, t] x", [2], (3, 1), 17, "InstanceNormalization"),
         ("float[n, 3, 4, 4] x", [2, 3], (1, 3, 1, 1), 11, "InstanceNormalization"),
     ],
 )

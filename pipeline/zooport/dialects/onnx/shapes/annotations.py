@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from typing import Any
 
 from zooport.dialects.onnx.shapes import sizes
-from zooport.dialects.onnx.shapes.sizes import Size, Sizes, Symbol
-from zooport_codecs.graph import Dim, Value
+from zooport.dialects.onnx.shapes.sizes import Size, Sizes
+from zooport_codecs.graph import Dim, Shape, Value
 
 _PLACEHOLDERS = frozenset({"none", "null", "unk", "unknown", "dynamic", "dyn", "any"})
 
@@ -24,14 +24,26 @@ def _size(dim: Dim) -> Size:
     return sizes.unknown()
 
 
-def is_stale(value: Value, shape: Sizes, free: Collection[Symbol]) -> bool:
-    """Whether the annotation of `value` contradicts `shape`, for some choice of `free` sizes."""
-    if value.shape is None or value.shape == shape:
-        return False
-    return len(value.shape) != len(shape) or any(
-        isinstance(dim, int)
-        and dim >= 0
-        and dim != size
-        and all(s in free for s in sizes.symbols(size))
-        for dim, size in zip(value.shape, shape, strict=True)
-    )
+def set_shape(value: Value, shape: Shape | None) -> None:
+    """Declare `shape` for `value`, and keep the rest of its type, such as denotations."""
+    value.shape = shape
+    if "tensor_type" in value.extras.get("type", {}):
+        value.extras["type"] = with_shape(value.extras["type"], shape)
+
+
+def with_shape(type_: dict[str, Any], shape: Shape | None) -> dict[str, Any]:
+    """Return a copy of a tensor's TypeProto, as plain data, with another shape."""
+    tensor = dict(type_["tensor_type"])
+    old = tensor.pop("shape", {}).get("dim", ())
+    if shape is not None:
+        old = old if len(old) == len(shape) else [{}] * len(shape)
+        tensor["shape"] = {"dim": list(map(with_size, old, shape))} if shape else {}
+    return {**type_, "tensor_type": tensor}
+
+
+def with_size(dimension: dict[str, Any], size: Dim) -> dict[str, Any]:
+    """Return a copy of a Dimension, as plain data, with another size."""
+    rest = {key: x for key, x in dimension.items() if key not in ("dim_param", "dim_value")}
+    if size is None:
+        return rest
+    return {"dim_value" if isinstance(size, int) else "dim_param": size, **rest}

@@ -7,7 +7,7 @@ the meaning of every value, so facts stay true while the graph is edited.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -27,6 +27,7 @@ class Inference:
         self._opset, self._domain, self._constant = opset, domain, constant
         self.known: dict[Value, Facts] = {}
         self.is_behind = False  # whether an edit has made more knowable than is known
+        self._nonzero: set[sizes.Size] | None = None
         self._folder = ConstantFolder()
 
     def facts(self, value: Value) -> Facts:
@@ -52,8 +53,26 @@ class Inference:
                 known.setdefault(last, Facts(last.dtype))
         return known[value]
 
+    def symbols_of(self, values: Iterable[Value]) -> set[sizes.Symbol]:
+        """Return the symbols in the shapes of `values`."""
+        shapes = [self.facts(value).shape or () for value in values]
+        return {symbol for shape in shapes for size in shape for symbol in sizes.symbols(size)}
+
+    def nonzero_sizes(self, main: Graph) -> set[sizes.Size]:
+        """Return sizes that make a run fail if they are 0. A rule may add those that it makes so.
+
+        ONNX Runtime refuses a convolution whose result would have an empty spatial axis.
+        """
+        if self._nonzero is None:
+            ops = ("Conv", "ConvInteger", "ConvTranspose", "QLinearConv")
+            layers = [node for node in main.nodes if node.op in ops and not self._domain(node)]
+            shapes = [self.facts(node.output).shape or () for node in layers]
+            self._nonzero = {size for shape in shapes for size in shape[2:]}
+        return self._nonzero
+
     def forget(self) -> None:
         self.known.clear()
+        self._nonzero = None
         self.is_behind = False
 
     def call(self, node: Node) -> Call:

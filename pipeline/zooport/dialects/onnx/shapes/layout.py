@@ -51,21 +51,8 @@ def _size(c: Call) -> Sizes:
 
 @for_ops(LAYOUT, "Reshape")
 def _reshape(c: Call) -> Sizes:
-    source, copies = c.input(0).shape, not c.attrs.get("allowzero")
-    shape: list[Size | None] = []
-    for axis, size in enumerate(c.items(1)):
-        if size == 0 and copies:
-            shape.append(sizes.unknown() if source is None else source[axis])
-        elif source is not None and source[axis : axis + 1] == (size,):
-            shape.append(source[axis])
-        elif isinstance(size, int):
-            shape.append(None if size == -1 else as_length(size))
-        elif not sizes.is_length(size) or c.input(0).static_shape is not None:
-            shape.append(None)  # it may be -1, or it follows from the others
-        elif copies and source is not None and _may_copy(size, source, axis):
-            shape.append(None)
-        else:
-            shape.append(as_length(size))
+    source = c.input(0).shape
+    shape = [_reshaped_size(c, axis) for axis in range(len(c.items(1)))]
     given = [size for size in shape if size is not None]
     if source is None or len(given) < len(shape) - 1:
         return tuple(sizes.unknown() if size is None else size for size in shape)
@@ -76,11 +63,53 @@ def _reshape(c: Call) -> Sizes:
     return result
 
 
-def _may_copy(size: Size, source: Sizes, axis: int) -> bool:
-    """Whether a computed `size` may be 0, and so copy an axis, while there are data to reshape."""
-    if low(size) > 0 or axis >= len(source):
-        return False
-    return size not in source and sizes.divide_exactly(product(source), size) is None
+def _reshaped_size(c: Call, axis: int) -> Size | None:
+    """Return one size of a Reshape's result, or None if it must be worked out from the others.
+
+    Unless `allowzero` is set, a size of 0 in the target copies the source's size on that axis,
+    even if it is only computed to be 0.
+    """
+    source, target, copies = c.input(0).shape, c.items(1), not c.attrs.get("allowzero")
+    size = target[axis]
+    if size == 0 and copies:
+        return None if source is None else source[axis]
+    if source is not None and source[axis : axis + 1] == (size,):
+        return source[axis]
+    if isinstance(size, int):
+        return None if size == -1 else as_length(size)
+    if not sizes.is_length(size) or c.input(0).static_shape is not None:
+        return None  # it may be -1, or it follows from the others
+    if not copies or low(size) > 0:
+        return as_length(size)
+    if source is None:
+        return None
+    if axis >= len(source):  # there is nothing to copy, so a 0 is an error
+        return as_length(size)
+    if size not in source and sizes.divide_exactly(product(source), size) is None:
+        return None  # it may be 0 while there are data to reshape
+    if _runs_with_a_copy(source, target, axis):
+        return sizes.opaque("copied", (size, source[axis]))
+    return as_length(size)
+
+
+def _runs_with_a_copy(source: Sizes, target: Sizes, axis: int) -> bool:
+    """Return whether an empty source can be reshaped while the target's 0 copies a positive size.
+
+    Another size of the result must then be 0. Sizes with unrelated causes are taken not to be 0 in
+    the same run.
+    """
+    for factor in sizes.zero_factors(target[axis]):
+        if sizes.is_zero_with(source[axis], factor):
+            continue
+        for other, size in enumerate(target):
+            if other == axis:
+                continue
+            if low(size) < 0:
+                return True
+            pair = (size, source[other]) if other < len(source) else ()
+            if pair and all(sizes.may_be_zero_with(item, factor) for item in pair):
+                return True
+    return False
 
 
 def _remainder(source: Sizes, given: Sequence[Size]) -> Size:
@@ -140,12 +169,27 @@ def _concat(c: Call) -> Sizes:
     shapes = [facts.shape for facts in c.inputs if facts and facts.shape is not None]
     [axis] = normalise([c.attrs["axis"]], len(shapes[0]))
     columns = list(zip(*shapes, strict=True))
-    total = sum(columns[axis]) if len(shapes) == len(c.inputs) else sizes.unknown()
-    return replaced(tuple(map(_best_known, columns)), axis, total)
+    is_complete = len(shapes) == len(c.inputs)
+    total = sum(columns[axis]) if is_complete else sizes.unknown()
+    shared = tuple(_shared_size(column, columns[axis], is_complete) for column in columns)
+    return replaced(shared, axis, total)
 
 
-def _best_known(equal: Sizes) -> Size:
-    return next((size for size in equal if isinstance(size, int) and size), equal[0])
+def _shared_size(choices: Sizes, lengths: Sizes, is_complete: bool) -> Size:
+    """Return a Concat's size on another axis than its own, on which the operands have `lengths`.
+
+    The operands should agree, but ONNX Runtime ignores the shape of an empty one, such as the past
+    in a decoder's first step.
+    """
+    for size in choices:
+        if isinstance(size, int) and size:
+            return size
+    if is_complete and (len(set(choices)) == 1 or len(set(lengths)) == 1):
+        return choices[0]
+    for size, length in zip(choices, lengths, strict=True):
+        if low(length) > 0:
+            return size
+    return sizes.opaque("joined", (*choices, *lengths)) if is_complete else sizes.unknown()
 
 
 def split_lengths(c: Call) -> Sizes:

@@ -23,7 +23,7 @@ REDUCTIONS = """ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceM
 _SAME_SHAPE = """BatchNormalization CastLike CumSum DequantizeLinear Dropout GroupNormalization
     Hardmax InstanceNormalization LRN LayerNormalization LogSoftmax LpNormalization PRelu
     QuantizeLinear RMSNormalization RandomNormalLike RandomUniformLike RotaryEmbedding
-    ScatterElements ScatterND Softmax Trilu"""
+    MeanVarianceNormalization Scatter ScatterElements ScatterND Softmax Trilu"""
 
 SHAPES: dict[str, ShapeRule] = dict(LAYOUT)
 
@@ -34,7 +34,10 @@ _FIXED_TYPES = {
     **dict.fromkeys(("ConvInteger", "MatMulInteger"), ("int32",)),
     "DynamicQuantizeLinear": ("uint8", "float32", "uint8"),
 }
-_TYPE_OF_INPUT = dict.fromkeys(("CastLike", "DequantizeLinear", "RMSNormalization", "Where"), 1)
+_TYPE_OF_INPUT = {
+    **dict.fromkeys(("CastLike", "DequantizeLinear", "RMSNormalization", "Where"), 1),
+    **dict.fromkeys(("QLinearConv", "QLinearMatMul"), 7),
+}
 _TYPE_ATTRIBUTES = {
     "Cast": "to",
     **dict.fromkeys(("DequantizeLinear", "QuantizeLinear"), "output_dtype"),
@@ -97,9 +100,14 @@ def _top_k(c: Call) -> Sizes:
     return replaced(c.shape(), c.axis(-1), as_length(count))
 
 
-@for_ops(SHAPES, "MatMul MatMulInteger")
+def _second_factor(c: Call) -> Sizes:
+    """Return the shape of the weights or the right matrix, past any scale and zero point."""
+    return c.shape(3 if c.node.op.startswith("QLinear") else 1)
+
+
+@for_ops(SHAPES, "MatMul MatMulInteger QLinearMatMul")
 def _matmul(c: Call) -> Sizes:
-    a, b = c.shape(0), c.shape(1)
+    a, b = c.shape(0), _second_factor(c)
     return (*broadcast([a[:-2], b[:-2]]), *a[-2:-1], *(b[-1:] if len(b) > 1 else ()))
 
 
@@ -109,6 +117,34 @@ def _gemm(c: Call) -> Sizes:
     b = c.input(1).shape or unknown_shape(2)
     rows = (*a[:-2], a[-1]) if c.attrs.get("transA") and len(a) > 1 else a[:-1]
     return (*rows, b[0 if c.attrs.get("transB") else 1])
+
+
+@for_ops(SHAPES, "Einsum")
+def _einsum(c: Call) -> Sizes:
+    """Axes with one label broadcast, as do those under the dots. ONNX's inference overlooks it."""
+    left, arrow, result = c.attrs["equation"].replace(" ", "").replace("...", ".").partition("->")
+    found: dict[str, list[Sizes]] = {}
+    for term, index in zip(left.split(","), range(len(c.inputs)), strict=True):
+        shape = c.shape(index)
+        for label in term:
+            count = len(c.shape(index)) - len(term) + 1 if label == "." else 1
+            found.setdefault(label, []).append(shape[:count])
+            shape = shape[count:]
+    if not arrow:
+        once = [label for label in found if label == "." or left.count(label) == 1]
+        if not ("".join(once).islower() or "".join(once).isupper()):
+            raise Unknown  # runtimes order the two cases differently
+        result = "".join(sorted(once))
+    return tuple(size for label in result for size in broadcast(found[label]))
+
+
+@for_ops(SHAPES, "Attention")
+def _attention(c: Call) -> list[Sizes]:
+    """ONNX's inference takes a width that it does not know for 0."""
+    query, width = c.shape(0), c.shape(2)[-1]
+    if len(query) == 3:
+        width = sizes.floor_divide(width, c.attrs["kv_num_heads"]) * c.attrs["q_num_heads"]
+    return [(*query[:-1], width)]
 
 
 def _windows(c: Call, kernel: Sizes) -> list[tuple[Size, int, Size]]:
@@ -154,9 +190,9 @@ def _rounded_up(c: Call, axis: int, length: Size, room: Size, stride: int, is_sa
     return count if (count - 1) * stride < length + before else sizes.unknown()
 
 
-@for_ops(SHAPES, "Conv ConvInteger")
+@for_ops(SHAPES, "Conv ConvInteger QLinearConv")
 def _conv(c: Call) -> Sizes:
-    weight = c.shape(1)
+    weight = _second_factor(c)
     x = c.input(0).shape or unknown_shape(len(weight))
     return (x[0], weight[0], *_slid(c, x[2:], weight[2:]))
 
@@ -237,6 +273,18 @@ def _range(c: Call) -> Sizes:
         if count == math.ceil((last - first) / delta):
             return (max(count, 0),)
     return unknown_shape(1)
+
+
+@for_ops(SHAPES, "DFT")
+def _dft(c: Call) -> Sizes:
+    """ONNX's inference overlooks a length that is not constant."""
+    shape = c.shape()
+    [axis] = normalise(c.ints(2) or [c.attrs.get("axis", 1 if c.opset < 20 else -2)], len(shape))
+    [length] = c.items(1) or [shape[axis]]
+    if c.attrs.get("onesided") and c.attrs.get("inverse"):
+        return (*replaced(shape, axis, sizes.unknown())[:-1], 1)
+    bins = sizes.floor_divide(length, 2) + 1 if c.attrs.get("onesided") else length
+    return (*replaced(shape, axis, as_length(bins))[:-1], 2)
 
 
 @for_ops(SHAPES, "STFT")

@@ -133,6 +133,32 @@ def symbols(size: Size) -> list[Symbol]:
     return [symbol for monomial in _terms(size) for symbol, _ in monomial]
 
 
+def origins(size: Size) -> set[Symbol]:
+    """Return the symbols that `size` depends on and that are not made of others."""
+    found = set()
+    for symbol in symbols(size):
+        found |= set().union(*map(origins, symbol.operands)) if symbol.operands else {symbol}
+    return found
+
+
+def zero_factors(size: Size) -> list[Size]:
+    """Return the factors of `size` that may be 0. A sum counts as one factor."""
+    factors: list[Size] = [size]
+    if len(_terms(size)) == 1:
+        factors = [_of(symbol) for symbol in symbols(size)]
+    return [factor for factor in factors if low(size) <= 0 and low(factor) <= 0]
+
+
+def is_zero_with(size: Size, other: Size) -> bool:
+    """Return whether `size` is 0 for certain whenever `other` is."""
+    return all(divide_exactly(size, factor) is not None for factor in zero_factors(other))
+
+
+def may_be_zero_with(size: Size, other: Size) -> bool:
+    """Return whether what makes `other` 0 could make `size` 0 too."""
+    return size == 0 or (low(size) <= 0 and not origins(size).isdisjoint(origins(other)))
+
+
 def as_length(size: Size) -> Size:
     """`size`, now that it is the length of an axis and so cannot be negative."""
     if isinstance(size, Expr):

@@ -1,4 +1,8 @@
-"""ONNX's own inference, one node at a time, for the rarer operators."""
+"""ONNX's own inference, one node at a time, for the rarer operators.
+
+Runtimes take their types from it, so those are right. Its shapes are not always what a runtime
+computes, so they are used only for the operators that the tests compare with ONNX Runtime.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +14,13 @@ from onnx import TensorProto, TypeProto, defs, helper, shape_inference
 from zooport.dialects.onnx.shapes import sizes
 from zooport.dialects.onnx.shapes.facts import MAX_ITEMS, Call, Facts, Unknown
 from zooport_codecs.formats.onnx.tensors import CODES, DTYPES, write_embedded
+
+TRUSTED_SHAPES = frozenset(
+    {"AffineGrid", "Bernoulli", "BlackmanWindow", "CenterCropPad", "Compress", "Det"}
+    | {"EyeLike", "GridSample", "HammingWindow", "HannWindow"}
+    | {"MelWeightMatrix", "Multinomial", "NonMaxSuppression", "OneHot", "RandomNormal"}
+    | {"RandomUniform", "ReverseSequence", "RoiAlign", "SpaceToDepth", "TensorScatter", "Unique"}
+)
 
 
 def infer(c: Call) -> list[Facts]:
@@ -40,7 +51,8 @@ def infer(c: Call) -> list[Facts]:
     except (onnx.checker.ValidationError, shape_inference.InferenceError, RuntimeError) as error:
         raise Unknown from error
     symbols = {name: size for size, name in names.items()}
-    return [_facts(found.get(name, TypeProto()), symbols) for name in outputs]
+    results = [_facts(found.get(name, TypeProto()), symbols) for name in outputs]
+    return results if node.op in TRUSTED_SHAPES else [Facts(facts.dtype) for facts in results]
 
 
 def _type(facts: Facts, names: dict[sizes.Size, str]) -> TypeProto:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import filterfalse
 from typing import Any
 
 from zooport.dialects.onnx.dialect import OnnxDialect
+from zooport.dialects.onnx.shapes.annotations import set_shape, with_shape, with_size
 from zooport.options import ModelOptions
 from zooport.passes import PassSet
 from zooport.passes.onnx.dims.expressions import names_in, substitute
 from zooport.rewrite import Journal, Rewriter, sweep
 from zooport_codecs.errors import ModelError, did_you_mean
-from zooport_codecs.graph import Dim, Net, Shape, Value
+from zooport_codecs.graph import Dim, Graph, Net, Shape, Value
+from zooport_codecs.graph.names import is_foreign_body
 
 
 class _Fixing(OnnxDialect):
@@ -21,8 +24,15 @@ class _Fixing(OnnxDialect):
     journal: Journal
 
 
+def _is_in_foreign_body(graph: Graph | None) -> bool:
+    """Return whether an unknown operator feeds `graph`, as BeamSearch does with a larger batch."""
+    if graph is None or graph.parent is None:
+        return False
+    return is_foreign_body(graph) or _is_in_foreign_body(graph.parent.graph)
+
+
 def _map_named_dims(net: Net, change: Callable[[str], Dim]) -> None:
-    for graph in net.walk():
+    for graph in filterfalse(_is_in_foreign_body, net.walk()):
         for value in graph.values():
             if value.shape is not None:
                 value.shape = tuple(change(d) if isinstance(d, str) else d for d in value.shape)
@@ -40,28 +50,8 @@ def _mapped(data: Any, change: Callable[[str], Dim]) -> Any:
     if not isinstance(data, dict):
         return data
     if isinstance(data.get("dim_param"), str):
-        return _with_size(data, change(data["dim_param"]))
+        return with_size(data, change(data["dim_param"]))
     return {key: _mapped(item, change) for key, item in data.items()}
-
-
-def _with_size(dimension: dict[str, Any], size: Dim) -> dict[str, Any]:
-    rest = {key: x for key, x in dimension.items() if key not in ("dim_param", "dim_value")}
-    if size is None:
-        return rest
-    return {"dim_value" if isinstance(size, int) else "dim_param": size, **rest}
-
-
-def _with_shape(type_: dict[str, Any], shape: Shape) -> dict[str, Any]:
-    tensor = type_["tensor_type"]
-    old = tensor.get("shape", {}).get("dim") or [{}] * len(shape)
-    dims = {"dim": list(map(_with_size, old, shape))} if shape else {}
-    return {**type_, "tensor_type": {**tensor, "shape": dims}}
-
-
-def _set_shape(value: Value, shape: Shape) -> None:
-    value.shape = shape
-    if "tensor_type" in value.extras.get("type", {}):
-        value.extras["type"] = _with_shape(value.extras["type"], shape)
 
 
 def _is_fixed(dim: Dim) -> bool:
@@ -123,7 +113,7 @@ def fix_input_shapes(onnx: _Fixing) -> int:
                 f"its shape is {list(value.shape or ())}"
             )
         elif value.shape != tuple(shape):
-            _set_shape(value, tuple(shape))
+            set_shape(value, tuple(shape))
             _check_default(value)
             fixed[name] = list(shape)
     if fixed:
@@ -135,19 +125,19 @@ def fix_input_shapes(onnx: _Fixing) -> int:
 def declare_known_sizes(onnx: _Fixing) -> int:
     """Declare the sizes that follow from those fixed, on outputs and wherever a shape is given."""
     main, changed = onnx.net.graph, 0
-    outputs = set(main.outputs)
-    for value in (value for graph in onnx.graphs() for value in graph.values()):
+    outputs, graphs = set(main.outputs), filterfalse(_is_in_foreign_body, onnx.graphs())
+    for value in (value for graph in graphs for value in graph.values()):
         if value.producer and value.dtype and (value.shape is not None or value in outputs):
             shape = _sharpened(onnx, value, value.shape)
             if shape is not None and shape != value.shape:
-                _set_shape(value, shape)
+                set_shape(value, shape)
                 changed += 1
     for index, info in main.extras.get("output", {}).items():  # an input too, or listed twice
         dims = info.get("type", {}).get("tensor_type", {}).get("shape", {}).get("dim", ())
         declared = tuple(dim.get("dim_value", dim.get("dim_param")) for dim in dims)
         shape = _sharpened(onnx, main.outputs[index], declared)
         if declared and shape is not None and shape != declared:
-            info["type"] = _with_shape(info["type"], shape)
+            info["type"] = with_shape(info["type"], shape)
             changed += 1
     return changed
 

@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
 import numpy as np
 
 from zooport.dialects.onnx.dialect import OnnxMatch
 from zooport.passes.onnx.fusions.layers import Layer, affine_of, arithmetic
 from zooport.passes.onnx.fusions.patterns import add, fits_into
-from zooport.passes.onnx.fusions.weights import narrowed, wide
+from zooport.passes.onnx.fusions.weights import FLOATS, constant_of, wide
 from zooport.passes.onnx.simplify.opset_forms import maker, shape_of
+from zooport.passes.scaling import narrowed
 from zooport.rewrite import Replacement, const, op, rule
 from zooport_codecs.graph import Array, Node, Tensor, Value
 
 # (x + c) * w becomes x * w + c * w, whose terms may cancel. Under this bound on the sum of
-# |c * w|, the rounding error that float32 adds stays near 1e-5.
+# |c * w|, times any gain that follows, the rounding error that float32 adds stays near 1e-5.
 MAX_SHIFT_RESPONSE = 100.0
+# However small the weights are, a larger shift costs digits that a later layer may amplify.
+# This one allows for the mean of 8-bit pixels.
+MAX_SHIFT = 256.0
+MAX_GAIN_STEPS = 32  # the values after a layer that are searched for gains
 
 _LAYERS = "Conv|ConvTranspose|Gemm|MatMul"
 _LAYER = op(_LAYERS, ..., name="layer")
+_SCALING = frozenset(
+    {*_LAYERS.split("|"), "Mul", "PRelu", "BatchNormalization", "GroupNormalization"}
+    | {"InstanceNormalization", "LayerNormalization", "RMSNormalization"}
+)
 _STATISTICS = [const(name) for name in ("gamma", "beta", "mean", "variance")]
 
 
@@ -114,9 +125,41 @@ def _bias_for_shift(m: OnnxMatch, target: Layer, shift: Array) -> Value:
     m.require(not pads, "the padding would be shifted too")
     with np.errstate(all="ignore"):
         response, magnitude = target.response(shift)
-    accurate = dtype != "float16" and magnitude.max() <= MAX_SHIFT_RESPONSE
-    m.require(accurate, "cancellation would cost precision")
+    reason = "cancellation would cost precision"
+    m.require(dtype != "float16" and np.abs(shift).max() <= MAX_SHIFT, reason)
+    m.require(magnitude.max() * _gain_after(m, layer.output) <= MAX_SHIFT_RESPONSE, reason)
     return m.const(narrowed(m, target.bias() + response, dtype))
+
+
+def _gain_after(m: OnnxMatch, value: Value) -> float:
+    """Return the most by which the constants on a path from `value` enlarge an error in it."""
+    gains, pending = {value: 1.0}, [value]
+    for source in islice(pending, MAX_GAIN_STEPS):  # grows as it goes
+        for node in source.consumers[:MAX_GAIN_STEPS]:
+            gain = gains[source] * _gain_of(m, node)
+            for result in filter(None, node.outputs):
+                if gain > gains.get(result, 0):
+                    gains[result] = gain
+                    pending.append(result)
+    return max(gains.values())
+
+
+def _gain_of(m: OnnxMatch, node: Node) -> float:
+    """Return the largest constant factor that `node` applies, or 1 if that is larger."""
+    constants = [constant_of(m, value) for value in node.inputs]
+    weight = next((tensor for tensor in constants[:2] if tensor and tensor.dtype in FLOATS), None)
+    if weight is None or not weight.size:
+        return 1.0
+    with np.errstate(all="ignore"):
+        if node.op == "Div":
+            gain = 1 / np.abs(wide(weight)).min()
+        elif node.op in _SCALING:
+            gain = max(np.abs(block).max() for block in weight.blocks())
+        else:
+            return 1.0
+        if node.op == "BatchNormalization" and len(constants) == 5 and constants[4]:
+            gain /= np.sqrt(wide(constants[4]).min() + node.attrs.get("epsilon", 1e-5))
+    return max(1.0, float(gain))
 
 
 RULES = [fold_batch_norm, fold_after_layer, _fold_after_bias, _fold_after_view, fold_before_layer]

@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from zooport.dialects.onnx.dialect import OnnxMatch
-from zooport.dialects.onnx.shapes.sizes import Sizes
+from zooport.dialects.onnx.shapes.sizes import Size, Sizes, at_most, origins
 from zooport.passes.onnx.fusions.patterns import (
     exactly,
     fits_into,
@@ -63,6 +63,9 @@ def fuse_attention(
     m.require(q[:1] == k[:1] and k[:-2] == v[:-2], "the batches may differ")
     m.require(fits_into(k[:-2], q[:-2]), "the heads may differ")
     m.require(0 not in (*q, *k, *v), "ONNX Runtime refuses empty operands")
+    # ONNX's inference, which runtimes believe, would give the result a width of 0.
+    m.require(rank == 4 or isinstance(v[-1], int), "the width of V is not fixed")
+    _check_lengths(m, q[-2], k[-1])
     for operand in found.operands:
         _check_term(m, operand, (*q[:-1], k[-1]))
     key = _transposed(m, flipped)
@@ -74,11 +77,19 @@ def fuse_attention(
         inputs.append(_in_full(m, mask, found.operands, query, value))
     heads = {"q_num_heads": 1, "kv_num_heads": 1} if rank == 3 else {}
     result = m.node("Attention", *inputs, attrs={"scale": found.scale, **heads})
+    m.dialect.inference.nonzero_sizes(m.dialect.net.graph).add(q[-2])
     if spreads_nan or not guard:
         return result
     # Where the scores were NaN, the guard left zeros to be multiplied by V.
     zeros = m.node("ReduceSum", m.node("Mul", value, np.float32(0)), int64([-2]))
     return m.node("Where", m.node("IsNaN", result), zeros, result)
+
+
+def _check_lengths(m: OnnxMatch, queries: Size, keys: Size) -> None:
+    """Decline if there may be no queries or no keys although the caller gives tokens to process."""
+    m.require(at_most(queries, keys) or m.dialect.is_never_zero(keys), "there may be no keys")
+    is_given = origins(queries) <= m.dialect.input_symbols()
+    m.require(is_given or m.dialect.is_never_zero(queries), "there may be no queries")
 
 
 def _share_their_input(m: OnnxMatch, *operands: Value) -> bool:

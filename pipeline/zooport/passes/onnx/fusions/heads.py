@@ -73,6 +73,7 @@ def merge_attention_heads(
     perms = [node.attrs.get("perm") for node in m.nodes if node.op == "Transpose"]
     m.require(all(perm == _SWAP_HEADS_AND_TOKENS for perm in perms), "other axes are swapped")
     m.require(not any(attention.outputs[1:]), "the Attention has further results")
+    m.require(isinstance(shape_of(m, v, 3)[2], int), "the width of V is not fixed")
     operands = (q, q_cut, q_rotary), (k, k_cut, k_rotary), (v, v_cut, v_rotary)
     (query, q_heads), (key, kv_heads), (value, _) = (_uncut(m, *operand) for operand in operands)
     attrs = {**attention.attrs, "q_num_heads": q_heads, "kv_num_heads": kv_heads}

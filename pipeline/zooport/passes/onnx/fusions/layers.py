@@ -7,15 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from zooport.dialects.onnx.dialect import OnnxMatch
-from zooport.passes.onnx.fusions.weights import (
-    FLOATS,
-    constant_of,
-    narrowed,
-    own_weight,
-    row_blocks,
-    scaled,
-    wide,
-)
+from zooport.passes.onnx.fusions.weights import FLOATS, constant_of, own_weight, wide
+from zooport.passes.scaling import narrowed, row_blocks, scaled
 from zooport.rewrite import Pattern, const, either, op
 from zooport_codecs.graph import Array, Node, Tensor, Value
 

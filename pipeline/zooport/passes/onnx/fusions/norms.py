@@ -24,8 +24,9 @@ from zooport.passes.onnx.fusions.patterns import (
     scalar,
     setting,
 )
-from zooport.passes.onnx.fusions.weights import FLOATS, narrowed, own_weight, wide
+from zooport.passes.onnx.fusions.weights import FLOATS, own_weight, wide
 from zooport.passes.onnx.simplify.opset_forms import shape_of
+from zooport.passes.scaling import narrowed
 from zooport.rewrite import Pattern, Replacement, const, either, op, optional, rule
 from zooport_codecs.graph import Node, Tensor, Value
 
@@ -88,6 +89,8 @@ def _standardised(m: OnnxMatch, x: Value, epsilon: Tensor, *means: Node) -> Valu
     # Over the last axis alone, runtimes find the layer norm themselves, with its scale and shift.
     m.require(len(shape) > 3 or not isinstance(shape[2], int), "LayerNormalization needs opset 17")
     scale = m.known(_ones(m, x, shape[1:2]), "the number of channels is not fixed")
+    is_filled = all(map(m.dialect.is_never_zero, shape[2:]))
+    m.require(is_filled, "ONNX Runtime's InstanceNormalization crashes on an empty axis")
     zeros = np.zeros(cast(int, shape[1]), scale.dtype)
     return m.node("InstanceNormalization", x, scale, zeros, attrs=attrs)
 

@@ -30,6 +30,10 @@ def fold_pad(m: OnnxMatch, x: Value, pad: Node) -> Replacement:
     attrs["pads"] = [a + b for a, b in zip(own, added, strict=True)]
     if m.root.op != "Conv":
         _check_pool(m, attrs)
+        lengths = shape_of(m, x)[2:]
+        pairs = zip(lengths * 2, added, strict=False)
+        is_filled = all(m.dialect.is_never_zero(length) for length, margin in pairs if margin)
+        m.require(is_filled, "ONNX Runtime cannot pool an axis that may be empty")
     if m.root.op == "AveragePool":
         counts = attrs.get("count_include_pad") or not any(own)
         m.require(counts, "the pool does not count its own padding")

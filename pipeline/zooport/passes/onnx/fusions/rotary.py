@@ -14,8 +14,8 @@ from zooport.passes.onnx.fusions.patterns import (
     setting,
     size_of,
 )
-from zooport.passes.onnx.fusions.weights import row_blocks
 from zooport.passes.onnx.simplify.opset_forms import int64, maker, shape_of
+from zooport.passes.scaling import row_blocks
 from zooport.rewrite import Pattern, Replacement, either, op, rule
 from zooport_codecs.graph import Node, Tensor, Value, derived
 

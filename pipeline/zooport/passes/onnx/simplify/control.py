@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+from itertools import islice
+
 import numpy as np
 
 from zooport.dialects.onnx.dialect import OnnxDialect, OnnxMatch
-from zooport.passes.onnx.simplify.opset_forms import with_axes
-from zooport.rewrite import Replacement, op, rule, sweep
-from zooport_codecs.graph import Graph, Node, Value
+from zooport.passes.onnx.simplify.opset_forms import maker, shape_of, with_axes
+from zooport.rewrite import Replacement, const, op, rule, sweep
+from zooport_codecs.graph import Graph, Node, Tensor, Value
+from zooport_codecs.graph.clone import clone_graph
+
+MAX_SIBLING_IFS = 16  # the readers of a condition that one match looks at
+MAX_SEARCHED_NODES = 1000  # after an If, for another that depends on it
 
 _BRANCHES = ("then_branch", "else_branch")
 
@@ -40,6 +46,83 @@ def swap_negated_if(m: OnnxMatch, condition: Value) -> Replacement:
     m.require(len(m.root.graphs) == 2, "a branch is missing")
     attrs = dict(zip(_BRANCHES, (m.root.attrs[name] for name in _BRANCHES[::-1]), strict=True))
     return m.multi("If", condition, outputs=len(m.root.outputs), attrs=attrs, like=m.root)
+
+
+_RANK = op("Size", op("Shape", "x", name="measure", shared=True), shared=True)
+
+
+@rule(op("If", op("Equal", _RANK, const("rank"), commutes=True, shared=True)))
+def reuse_condition_for_rank(m: OnnxMatch, x: Value, measure: Node, rank: Tensor) -> Replacement:
+    """Test the condition of the If that chose a tensor's rank, instead of measuring that rank."""
+    m.require(not measure.attrs and rank.size == 1, "it is not a test of the rank")
+    chooser = m.known(maker(m, x, "If"), "no If chose the rank")
+    m.require(len(chooser.graphs) == len(m.root.graphs) == 2, "a branch is missing")
+    index, wanted = chooser.outputs.index(x), rank.numpy().item()
+    results = [chooser.attrs[name].outputs[index] for name in _BRANCHES]
+    has_rank = [len(shape_of(m, result)) == wanted for result in results]
+    m.require(has_rank[0] != has_rank[1], "the test does not tell the branches apart")
+    names = _BRANCHES if has_rank[0] else _BRANCHES[::-1]
+    attrs = dict(zip(_BRANCHES, (m.root.attrs[name] for name in names), strict=True))
+    return m.multi("If", chooser.input(0), outputs=len(m.root.outputs), attrs=attrs, like=m.root)
+
+
+@rule(op("If", "condition"))
+def merge_ifs(m: OnnxMatch, condition: Value) -> Replacement:
+    """Make one If of two that test the same condition and do not depend on each other."""
+    root = m.root
+    readers = [node for node, _ in islice(condition.uses, MAX_SIBLING_IFS)]
+    others = [node for node in readers if node is not root and node.graph is root.graph]
+    if not others or not _is_plain_if(m, root):
+        return None
+    for other in others:
+        if _is_plain_if(m, other) and not _may_feed(root, other) and not _may_feed(other, root):
+            break
+    else:
+        m.decline("the Ifs depend on each other")
+    attrs = {name: _side_by_side(root.attrs[name], other.attrs[name]) for name in _BRANCHES}
+    count = len(root.outputs)
+    results = m.multi("If", condition, outputs=count + len(other.outputs), attrs=attrs, like=root)
+    for old, new in zip(other.outputs, results[count:], strict=True):
+        if old is not None:
+            m.replace(old, new)
+    return results[:count]
+
+
+def _is_plain_if(m: OnnxMatch, node: Node) -> bool:
+    """Return whether `node` is an If whose branches hold nothing that merging would lose."""
+    if node.op != "If" or m.dialect.domain(node) or set(node.attrs) != set(_BRANCHES):
+        return False
+    return len(node.graphs) == 2 and all(
+        len(graph.outputs) == len(node.outputs) and graph.extras.keys() <= {"value_info"}
+        for graph in node.graphs
+    )
+
+
+def _may_feed(source: Node, target: Node) -> bool:
+    """Return whether `target`, in the same graph, may depend on `source`. A long search says so."""
+    pending, seen = [source], {source}
+    while pending and len(seen) <= MAX_SEARCHED_NODES:
+        for value in filter(None, pending.pop().outputs):
+            for reader in value.consumers:
+                while reader.graph is not source.graph and reader.graph and reader.graph.parent:
+                    reader = reader.graph.parent
+                if reader not in seen:
+                    seen.add(reader)
+                    pending.append(reader)
+    return bool(pending) or target in seen
+
+
+def _side_by_side(first: Graph, second: Graph) -> Graph:
+    """Return a graph that yields the results of `first` and then those of `second`."""
+    merged, rest = clone_graph(first), clone_graph(second)
+    outputs, rest.outputs = rest.outputs, ()
+    for value in rest.declared:
+        merged.declare(value)
+    for node in rest.nodes:
+        rest.detach(node)
+        merged.add(node)
+    merged.outputs = [*merged.outputs, *outputs]
+    return merged
 
 
 @rule(op("Loop", "trips", ...))
@@ -133,4 +216,10 @@ def _prune_loop(node: Node) -> bool:
     return True
 
 
-RULES = [inline_decided_if, swap_negated_if, inline_single_trip]
+RULES = [
+    inline_decided_if,
+    swap_negated_if,
+    reuse_condition_for_rank,
+    merge_ifs,
+    inline_single_trip,
+]

@@ -11,6 +11,7 @@ from zooport.dialects.onnx.shapes.kernels import RESHAPES
 from zooport.rewrite import sweep
 from zooport_codecs.graph import COMPOSITE, Graph, Node, Tensor, Value
 from zooport_codecs.graph.dtypes import STRING
+from zooport_codecs.graph.names import is_foreign_body
 
 SMALL_BYTES = 1024  # constants up to this size are in memory, and are compared as they are
 SAMPLE_ELEMENTS = 64
@@ -24,14 +25,27 @@ _COMMUTATIVE = frozenset({"Add", "And", "Equal", "Mul", "Or", "Xor"})
 
 
 def in_scope(graph: Graph, seen: dict[Any, Any]) -> Iterator[Node]:
-    """Every node in order. What is added to `seen` inside a nested graph is dropped after it."""
+    """Yield every node in order. What is added to `seen` in a nested graph is dropped after it.
+
+    A foreign body starts with nothing seen, so that it comes to read no further outer values.
+    """
     for node in graph.nodes:
-        for inner in node.graphs if node.domain != COMPOSITE else ():
-            size = len(seen)
-            yield from in_scope(inner, seen)
-            while len(seen) > size:
-                seen.popitem()
+        if node.domain != COMPOSITE:
+            for inner in node.graphs:
+                yield from _in_nested_scope(inner, seen)
         yield node
+
+
+def _in_nested_scope(graph: Graph, seen: dict[Any, Any]) -> Iterator[Node]:
+    hidden = {}
+    if is_foreign_body(graph):
+        hidden = dict(seen)
+        seen.clear()
+    size = len(seen)
+    yield from in_scope(graph, seen)
+    while len(seen) > size:
+        seen.popitem()
+    seen.update(hidden)
 
 
 def substitute(onnx: OnnxDialect, node: Node, results: list[Value | None]) -> bool:
@@ -122,8 +136,10 @@ def _sample(tensor: Tensor) -> Hashable:
 
 def _merge(onnx: OnnxDialect, key: Callable[[Tensor], Hashable]) -> int:
     count = 0
-    seen: dict[Hashable, Value] = {}
-    for graph in onnx.graphs():
+    scopes: dict[Graph | None, dict[Hashable, Value]] = {}
+    for graph in onnx.graphs():  # outer ones first
+        is_apart = graph.parent is None or is_foreign_body(graph)
+        seen = scopes[graph] = {} if is_apart else scopes[graph.parent and graph.parent.graph]
         for value in graph.declared:
             if not value.uses or value.is_exposed or (tensor := onnx.constant(value)) is None:
                 continue

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection
 
 from zooport.dialects.onnx.dialect import OnnxDialect, OnnxMatch
+from zooport.dialects.onnx.shapes import sizes
 from zooport.dialects.onnx.shapes.facts import NOT_INFERRED
 from zooport.dialects.onnx.shapes.kernels import RESHAPES
 from zooport.dialects.onnx.shapes.layout import permutation
@@ -19,6 +21,7 @@ RESHAPE = "Flatten|Reshape|Squeeze|Unsqueeze"
 # These also only reshape, when they add, drop or move nothing but axes of length 1.
 _AT_TIMES = ("Expand", "Gather", "Transpose", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum")
 _ANY_VIEW = "|".join([RESHAPE, *_AT_TIMES])
+_BATCH = re.compile(r"batch[ _]?(size|dim)?", re.IGNORECASE)
 
 
 def constant_target(
@@ -58,9 +61,10 @@ def constant_shape_targets(onnx: OnnxDialect) -> int:
 
 @sweep
 def reshape_beside_batch(onnx: OnnxDialect) -> int:
-    """Let -1 stand for a computed size beside the batch size, which then cannot be 0."""
-    inputs = (value for value in onnx.net.graph.inputs if value.const is None)
-    return _fix_targets(onnx, next((onnx.shape(value) or () for value in inputs), ())[:1])
+    """Let -1 stand for a computed size beside one named `batch`, which then cannot be 0."""
+    dims = {dim for value in onnx.net.graph.inputs for dim in value.shape or ()}
+    names = [dim for dim in dims if isinstance(dim, str) and _BATCH.fullmatch(dim)]
+    return _fix_targets(onnx, tuple(map(sizes.named, names))) if names else 0
 
 
 def _fix_targets(onnx: OnnxDialect, filled: Sizes) -> int:
@@ -167,16 +171,19 @@ def merge_reshapes(m: OnnxMatch, x: Value) -> Replacement:
 
 
 def _same_target(m: OnnxMatch, x: Value, source: Value, filled: Collection[Size]) -> Value:
-    """The root, reading `source`. Wherever its target may be 0, that must mean what it did."""
+    """Return the root, reading `source`. A 0 in its target must mean what it did."""
     target, shape = read(m, m.root, lambda c: c.items(1)), shape_of(m, m.root.output)
-    old, new = m.dialect.shape(x) or (), m.dialect.shape(source) or ()
     attrs = dict(m.root.attrs)
-    for axis, size in enumerate(() if attrs.get("allowzero") else target):
+    if attrs.get("allowzero"):
+        return m.node("Reshape", source, m.root.inputs[1], like=m.root)
+    old, new = m.dialect.shape(x) or (), m.dialect.shape(source) or ()
+    for axis, size in enumerate(target):
         had, has = old[axis : axis + 1], new[axis : axis + 1]
         if size == -1 or low(size) > 0 or (had and had == has) or size in filled:
             continue
         m.require(size != 0 and size == shape[axis], "a 0 in the target would copy another size")
-        if had == (size,) or not old:  # so an empty axis stayed empty
+        stayed_empty = had and sizes.may_be_zero_with(had[0], size)  # otherwise the root failed
+        if stayed_empty and not (has and sizes.is_zero_with(has[0], size)):
             is_literal = all(entry != 0 and low(entry) >= 0 for entry in target)
             m.require(is_literal and m.dialect.opset >= 14, "an empty axis would be lost")
             attrs["allowzero"] = 1
