@@ -28,7 +28,6 @@ def in_process(monkeypatch):
 @pytest.fixture
 def no_waiting(monkeypatch):
     monkeypatch.setattr("zooport_codecs.storage.folder.BACKOFF_SECONDS", (0, 0))
-    monkeypatch.setattr("zooport_codecs.store.leases.GRACE_SECONDS", 0)
 
 
 @pytest.fixture

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import hashlib
 import os
+import platform
+import re
 from functools import cache
 from pathlib import Path
 
 
 @cache
-def _machine() -> str:
-    """Names one boot of one kernel and one namespace of process ids; "" if that is unknown."""
+def _process_table() -> str:
+    """Return a name for this boot of the kernel and this namespace of process ids, or ""."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text()
         return hashlib.sha256((boot + os.readlink("/proc/self/ns/pid")).encode()).hexdigest()[:16]
@@ -18,11 +20,28 @@ def _machine() -> str:
         return ""
 
 
+@cache
+def _machine() -> str:
+    # The host's name is for people, and tells apart clones of a running virtual machine.
+    host = re.sub(r"[^A-Za-z0-9]", "_", platform.node())[:40]
+    return f"{host}_{_process_table()}"
+
+
 def this_process() -> str:
+    """Return a name for this process that fits in a file's name and has no dash."""
     return f"{_machine()}.{os.getpid()}"
 
 
 def has_ended(process: str) -> bool:
-    """True only for certain, which takes a process of this machine."""
+    """Return True only if the process is certainly gone, which takes a process of this machine."""
     machine, _, pid = process.partition(".")
-    return bool(machine) and machine == _machine() and not os.path.exists(f"/proc/{pid}")
+    if not _process_table() or machine != _machine():
+        return False
+    try:
+        # Signal 0 is not delivered. Unlike /proc under `hidepid`, it finds other users' processes.
+        os.kill(int(pid), 0)
+    except ProcessLookupError:
+        return True
+    except (OSError, ValueError, OverflowError):
+        return False
+    return False

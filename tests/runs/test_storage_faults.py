@@ -238,26 +238,29 @@ def test_the_lease_of_a_process_that_has_ended_holds_nobody_up(zoo, store):
     assert convert(zoo, store).ok
 
 
-@pytest.mark.parametrize("moment", ["before its arrays are marked", "before", "while"])
+@pytest.mark.parametrize("moment", ["before its arrays are marked", "before it publishes"])
 def test_a_worker_whose_run_has_lapsed_publishes_nothing(moment, zoo, store, monkeypatch):
     def collect():
         expire_leases(store)
         cli("gc", store)
 
-    if moment == "while":  # between the look at the lease and the write
-        real = local.LocalFolder._write
-        monkeypatch.setattr(
-            local.LocalFolder,
-            "_write",
-            lambda f, key, data: (key.startswith("models/") and collect(), real(f, key, data)),
-        )
-    else:
-        target = (Store, "publish") if moment == "before" else (leases, "require")
-        meanwhile(monkeypatch, *target, collect)
+    target = (Store, "publish") if moment == "before it publishes" else (leases, "require")
+    meanwhile(monkeypatch, *target, collect)
     with pytest.raises(zooport.ZooportError, match="lapsed"):
         convert(zoo / A, store)
     assert numbers(store) == {}
     assert not list(store.glob("weights.zarr/*/zarr.json"))
+
+
+def test_a_version_is_taken_back_if_the_first_release_broke_its_lease(zoo, store, monkeypatch):
+    def break_blindly():
+        (heartbeat,) = store.glob("leases/write-*")
+        heartbeat.unlink()
+
+    meanwhile(monkeypatch, Store, "publish", break_blindly)
+    with pytest.raises(zooport.ZooportError, match="lapsed"):
+        convert(zoo / A, store)
+    assert numbers(store) == {}
 
 
 def test_leases_expire_by_the_storages_clock_not_ours(zoo, store, monkeypatch):
@@ -272,8 +275,8 @@ def test_a_lease_is_renewed_but_never_brought_back(zoo, store, monkeypatch):
     monkeypatch.setattr(leases, "RENEWAL_SECONDS", 0.05)
     with Lease(opened(store).folder, "write") as lease:
         path = store / lease.key
-        first = path.read_text()
-        wait_for(lambda: path.read_text() != first)
+        first = path.stat().st_mtime_ns
+        wait_for(lambda: path.stat().st_mtime_ns != first)
         # In the renewing thread, since from this one it could fall between its look and its write.
         meanwhile(monkeypatch, leases, "require", path.unlink)
         lease._heart.join(60)

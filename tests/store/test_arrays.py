@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from zooport.catalog import Weight
 from zooport_codecs.errors import DamageError, ZooportError
+from zooport_codecs.formats.output import write_file
 from zooport_codecs.formats.source import SourceFile
 from zooport_codecs.graph import ArrayTensor, derived, dtypes
 from zooport_codecs.storage import Location
@@ -132,3 +133,77 @@ def test_a_bad_chunk_is_an_error_and_never_zeros(damage, folder, store):
     for read in (lambda: weight[-1], lambda: weight.zarr()[...]):
         with pytest.raises((DamageError, ValueError)):
             read()
+
+
+def swap_chunks(store, array, first=1, second=2):
+    a, b = (store / array.chunk_key(index) for index in (first, second))
+    data = a.read_bytes()
+    a.write_bytes(b.read_bytes())
+    b.write_bytes(data)
+
+
+WHOLE_READS = {
+    "numpy": lambda array, path: Weight(array).numpy(),
+    "ellipsis": lambda array, path: Weight(array)[...],
+    "slices": lambda array, path: Weight(array)[:, :],
+    "zarr": lambda array, path: Weight(array).zarr()[...],
+    "dask": lambda array, path: Weight(array).dask().compute(),
+    "blocks": lambda array, path: list(array.blocks()),
+    "backwards": lambda array, path: [array.read(*s).sum() for s in [*array.spans()][::-1]],
+    "uneven runs": lambda array, path: [array.read(n, n + 300) for n in range(0, 2400, 300)],
+    "threads": lambda array, path: write_file(path, [array], threads=4),
+    "transposed": lambda array, path: write_file(path, [derived.transposed(array, [1, 0])]),
+    "another store": lambda array, path: stored(Location.of(path).open(), array),
+}
+
+
+@pytest.mark.parametrize("how", WHOLE_READS)
+@pytest.mark.parametrize("was_read_before", [False, True])
+def test_swapped_chunks_fail_every_whole_read(how, was_read_before, folder, store, tmp_path):
+    array = stored(folder, random_tensor("int32", (80, 30)))
+    if was_read_before:
+        WHOLE_READS[how](array, tmp_path / "before")
+    swap_chunks(store, array)
+    for again in ("first", "second"):
+        with pytest.raises(DamageError, match="does not hold what its address says"):
+            WHOLE_READS[how](array, tmp_path / again)
+
+
+@pytest.mark.parametrize("how", ["numpy", "blocks", "threads"])
+def test_checking_reads_no_chunk_twice(how, folder, tmp_path, monkeypatch):
+    array = stored(folder, random_tensor("int32", (80, 30)))
+    keys, read = [], folder.read
+
+    def counting(key):
+        keys.append(key)
+        return read(key)
+
+    monkeypatch.setattr(folder, "read", counting)
+    WHOLE_READS[how](array, tmp_path / "out")
+    assert len(keys) == array.grid.count == 20
+
+
+def test_a_mark_without_its_chunks_is_not_trusted(folder, store):
+    tensor = random_tensor("float32", (500,))
+    (store / stored(folder, tensor).chunk_key(2)).unlink()
+    stored(folder, tensor).verify()
+
+
+@pytest.mark.parametrize("other_writer_won", [True, False])
+def test_a_file_that_another_writer_has_written_is_done(other_writer_won, no_waiting, monkeypatch):
+    """GCS answers 429 to a second write to one name within a second."""
+    folder = Location.of(f"memory://throttled-{other_writer_won}").open()
+    write = folder._write
+
+    def throttled(key, data):
+        write(key, data if other_writer_won else b"damaged")
+        raise OSError("429: the object exceeded the rate limit for mutations")
+
+    monkeypatch.setattr(folder, "_write", throttled)
+    tensor = random_tensor("float32", (500,))
+    if other_writer_won:
+        layout.create(folder)
+        assert stored(folder, tensor).tobytes() == tensor.tobytes()
+    else:
+        with pytest.raises(ZooportError, match="429"):
+            stored(folder, tensor)

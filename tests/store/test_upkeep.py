@@ -211,9 +211,9 @@ def test_exporting_a_damaged_model_fails_it_alone_and_leaves_no_part(zoo, store,
 def test_a_newer_store_is_refused_by_name(zoo, store):
     convert(zoo, store)
     marker = store / "store.yaml"
-    marker.write_text(marker.read_text().replace("zooport_store: 1", "zooport_store: 2"))
+    marker.write_text(marker.read_text().replace("zooport_store: 1", "zooport_store: 99"))
     for command in (["ls", store], ["convert", zoo, store], ["gc", store]):
-        assert "has store format 2" in cli(*command, status=1).stderr
+        assert "has store format 99" in cli(*command, status=1).stderr
 
 
 @pytest.mark.parametrize("options", [{"force": True}, {"skip_rule": "fuse_gelu"}])

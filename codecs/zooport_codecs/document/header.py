@@ -14,7 +14,7 @@ from typing import Any
 from zooport_codecs.document.emit import block
 from zooport_codecs.document.parse import parse
 
-FORMAT_VERSION = 1
+DOCUMENT_VERSION = 1  # of a document's own syntax; the store has a version of its own
 BODY_START = b"\nnet:\n"
 _PREAMBLE = re.compile(rb'zooport: (\d+)\nchecksum: "([0-9a-f]{64})"\n')
 
@@ -74,7 +74,7 @@ def write_header(header: Header) -> tuple[bytes, str]:
     data = {key: value for key, value in vars(header).items() if value or value == 0}
     text = block(data).encode()
     checksum = sha256(text)
-    return f'zooport: {FORMAT_VERSION}\nchecksum: "{checksum}"\n'.encode() + text, checksum
+    return f'zooport: {DOCUMENT_VERSION}\nchecksum: "{checksum}"\n'.encode() + text, checksum
 
 
 def read_header(data: bytes) -> tuple[Header, str, int]:
@@ -82,8 +82,8 @@ def read_header(data: bytes) -> tuple[Header, str, int]:
     preamble, end = _PREAMBLE.match(data), data.find(BODY_START) + 1
     if preamble is None or not end:
         raise ValueError("it is truncated, or is not a graph document")
-    if int(preamble[1]) != FORMAT_VERSION:
-        raise ValueError(f"it has format version {int(preamble[1])}, not {FORMAT_VERSION}")
+    if int(preamble[1]) not in range(1, DOCUMENT_VERSION + 1):
+        raise ValueError(f"it has format version {int(preamble[1])}, not {DOCUMENT_VERSION}")
     text, checksum = data[preamble.end() : end], preamble[2].decode()
     if sha256(text) != checksum:
         raise ValueError("its header does not match its checksum")

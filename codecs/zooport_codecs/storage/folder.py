@@ -6,6 +6,7 @@ import errno
 import random
 import time
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -37,6 +38,8 @@ class Folder(ABC):
     def __init__(self, url: str, scrub: Callable[[str], str]) -> None:
         self.url = url  # without credentials
         self._scrub = scrub
+        # By key, the writes and deletions that were not refused outright, and so may still land.
+        self.unanswered: Counter[str] = Counter()
 
     def url_of(self, key: str) -> str:
         return f"{self.url.removesuffix('/')}/{key}" if key else self.url
@@ -139,7 +142,10 @@ class Folder(ABC):
                     raise FileNotFoundError(
                         errno.ENOENT, "no such file", self.url_of(key)
                     ) from None
-                pause = None if failures.is_lasting(error) else next(pauses, None)
+                is_lasting = failures.is_lasting(error)
+                if verb in ("write", "delete") and not is_lasting:
+                    self.unanswered[key] += 1
+                pause = None if is_lasting else next(pauses, None)
                 if pause is None:
                     # The original error can quote credentials, so it is not chained.
                     raise self._failure(verb, key, error) from None

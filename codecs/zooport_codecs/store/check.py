@@ -41,7 +41,7 @@ def check(store: Store, read_data: bool = False) -> CheckResult:
     recorded = recorded_versions(store)
     history = store.history()
     versions = [version for versions in history.values() for version in versions]
-    result.problems += missing_graphs(history, tagged, recorded)
+    result.problems += missing_graphs(store, history, tagged, recorded)
 
     arrays: dict[str, StoredTensor] = {}
     users = defaultdict(list)
@@ -54,16 +54,17 @@ def check(store: Store, read_data: bool = False) -> CheckResult:
         except NotFoundError:  # removed since the listing
             pass
         else:
-            for address, array in found.items():
-                arrays.setdefault(address, array)
-                users[address].append(version)
+            for name, array in found.items():
+                arrays.setdefault(name, array)
+                users[name].append(version)
 
     store.folder.map_small_io(read_graph, versions)
     files = store.folder.list(WEIGHTS)
     faults = store.folder.map_io(lambda array: _fault(array, files, read_data), arrays.values())
-    for address, fault in zip(arrays, faults, strict=True):
-        affected = sorted(v for v in users[address] if fault and store.folder.stat(v.key))
-        if fault and affected:
+    for name, fault in zip(arrays, faults, strict=True):
+        if fault is None:
+            continue
+        if affected := sorted(v for v in users[name] if store.folder.stat(v.key)):
             result.problems.append(Problem(fault, list(map(str, affected))))
     result.problems.sort(key=lambda problem: (problem.models, problem.message))
     result.versions, result.arrays = len(versions), len(arrays)
@@ -73,8 +74,8 @@ def check(store: Store, read_data: bool = False) -> CheckResult:
 def _fault(array: StoredTensor, files: dict[str, Entry], read_data: bool) -> str | None:
     declared = array.stored_bytes()
     if declared is None:
-        return f"{array.folder.url_of(array_key(array.address))} is missing or damaged"
-    keys = [array_key(array.address, array.grid.key(index)) for index in range(array.grid.count)]
+        return f"{array.folder.url_of(array_key(array.name))} is missing or damaged"
+    keys = [array.chunk_key(index) for index in range(array.grid.count)]
     # Another build of Blosc may have written a chunk, so an odd size is only a reason to look.
     if read_data or declared != sum(files[key].size for key in keys if key in files):
         try:
@@ -95,30 +96,44 @@ def _tagged(store: Store, problems: list[Problem]) -> dict[Version, str]:
 
 
 def recorded_versions(store: Store) -> list[Version]:
-    """The version of each model that recent runs last saw; nothing else tells of a lost one."""
+    """Return each model's version as recent runs last saw it. Nothing else tells of a lost one."""
     last: dict[str, str | None] = {}
     for run in records.run_ids(store.folder)[-_RECENT_RUNS:]:
         command = records.command_of(run)
+        if command not in ("convert", "migrate", "rollback", "rm"):
+            continue
         try:
             models = records.read_run(store.folder, run).get("models", [])
         except (DamageError, NotFoundError):
             continue
-        for model in models if command in ("convert", "migrate", "rollback", "rm") else ():
+        for model in models:
             last[model["name"]] = None if command == "rm" else model.get("version")
     return [Version(name, id) for name, id in last.items() if id]
 
 
 def missing_graphs(
-    history: dict[str, list[Version]], tagged: Mapping[Version, str], recorded: list[Version]
+    store: Store,
+    history: dict[str, list[Version]],
+    tagged: Mapping[Version, str],
+    recorded: list[Version],
 ) -> Iterator[Problem]:
+    """Yield a problem for each version that a tag or a record names, and that has been lost."""
     for version, tag in tagged.items():
         if version not in history.get(version.model, ()):
             yield Problem(
                 f"the graph {version.key} is missing, so move or delete its tag {tag}",
                 [str(version)],
             )
+    missing = []
     for version in recorded:
         # A model whose last version was lost starts again from 1, and a new record says so.
         newest = max(history.get(version.model, ()), default=None)
         if version not in tagged and (newest is None or newest < version):
+            missing.append(version)
+    if not missing:
+        return
+    # A run can record a version while `rm` removes it, so the order of their records says nothing.
+    removed = records.was_removed(store.folder, [version.key for version in missing])
+    for version in missing:
+        if version.key not in removed:
             yield Problem(f"the graph {version.key} is missing", [str(version)])

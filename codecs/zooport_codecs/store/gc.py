@@ -4,23 +4,28 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 
 from zooport_codecs.errors import DamageError, NotFoundError
 from zooport_codecs.storage import Entry
 from zooport_codecs.storage.local import TEMPORARY_PREFIX
+from zooport_codecs.store import intents, records
+from zooport_codecs.store.arrays import ARRAY_NAME, array_folder, array_names
 from zooport_codecs.store.check import missing_graphs, recorded_versions
-from zooport_codecs.store.layout import CACHE, LEASES, MODELS, RUNS, WEIGHTS, ZARR_JSON
+from zooport_codecs.store.deleting import delete_files
+from zooport_codecs.store.intents import Traces
+from zooport_codecs.store.layout import CACHE, LEASES, MODELS, RUNS, WEIGHTS
 from zooport_codecs.store.leases import Lease
 from zooport_codecs.store.store import Store
+from zooport_codecs.store.tag_index import INDEX
 from zooport_codecs.store.versions import Version
 
 _DAY = 86400
 _CACHE_DAYS = 60  # a source in a dated folder leaves a new cache every night
-_ADDRESS = re.compile(rb'array: "([0-9a-f]{64})"')
-_ARRAY_FILE = re.compile(rf"{re.escape(WEIGHTS)}/([0-9a-f]{{64}})/")
+_ARRAY_FILE = re.compile(rf"{re.escape(WEIGHTS)}/({ARRAY_NAME.pattern})/[^/]+")
 
 
 @dataclass(frozen=True)
@@ -38,79 +43,114 @@ class Retention:
 
 @dataclass
 class Garbage:
-    versions: list[Version] = field(default_factory=list)
-    arrays: int = 0
+    versions: list[Version]
+    array_files: list[str]
+    leftovers: list[str]  # that nothing can ever need again
     files: dict[str, int] = field(default_factory=dict)  # all of it, with sizes
+    traces: list[str] = field(default_factory=list)  # the processes whose intents stand
+
+    @property
+    def arrays(self) -> int:
+        return len(set(map(intents.subject_of, self.array_files)))
 
 
-def collect(store: Store, retention: Retention, dry_run: bool = False) -> Garbage:
+def collect(
+    store: Store, retention: Retention, dry_run: bool = False, forget: Collection[str] = ()
+) -> Garbage:
+    """Remove the garbage and return it. First clear the traces of the processes in `forget`."""
     if dry_run:
         return _find(store, retention, time.time())
-    with Lease(store.folder, "gc") as lease:
+    folder = store.folder
+    with Lease(folder, "gc") as lease:
+        intents.tidy(folder, forget)
         garbage = _find(store, retention, lease.storage_time)
-
-        def delete(key: str) -> None:
-            lease.require()
-            store.folder.delete(key)
-
-        # In this order, whatever is still visible is still whole, wherever we are stopped.
-        graphs = {version.key for version in garbage.versions}
-        marks = {key for key in garbage.files if key.endswith(f"/{ZARR_JSON}")}
-        for keys in (graphs, marks, garbage.files.keys() - graphs - marks):
-            store.folder.map_io(delete, sorted(keys))
-            store.folder.flush(keys)
+        # Arrays are condemned only once their versions are gone, so what is visible stays whole.
+        delete_files(folder, lease, [version.key for version in garbage.versions])
+        delete_files(folder, lease, garbage.array_files)
+        folder.map_io(folder.delete, garbage.leftovers)
         lease.require()
-        store.folder.prune(f"{WEIGHTS}/")
-        store.folder.prune(f"{MODELS}/")
+        folder.prune(f"{WEIGHTS}/")
+        folder.prune(f"{MODELS}/")
+        store.tags.update_index()
     return garbage
 
 
 def _find(store: Store, retention: Retention, now: float) -> Garbage:
+    traces = Traces.read(store.folder)
     files = store.folder.list()
     history = Version.grouped(files)
     try:
-        tagged = {version: tags[0] for version, tags in store.tags.by_version().items()}
-        for problem in missing_graphs(history, tagged, recorded_versions(store)):
+        tagged = store.tags.protected()
+        for problem in missing_graphs(store, history, tagged, recorded_versions(store)):
             raise NotFoundError(problem.message)
-        versions = [version for versions in history.values() for version in versions]
-        addresses = store.folder.map_small_io(lambda version: _addresses(store, version), versions)
+        doomed = [
+            version
+            for versions in history.values()
+            for version in _expired(versions, files, retention, now, traces)
+            if version not in tagged and not traces.keeper(version.key)
+        ]
+        needed = _needed_arrays(store, history, set(doomed), traces)
     except (DamageError, NotFoundError) as error:
         raise DamageError(f"nothing was removed, because {error}") from None
 
-    garbage = Garbage()
-    for *old, current in history.values():
-        for index, (version, successor) in enumerate(pairwise([*old, current])):
-            # Not its own age: a version that served for a year must outlast tonight's change.
-            age = now - files[successor.key].modified
-            if version not in tagged and not retention.keeps(len(old) - index, age):
-                garbage.versions.append(version)
-    doomed = set(garbage.versions)
-    needed = set[bytes]().union(
-        *(a for v, a in zip(versions, addresses, strict=True) if v not in doomed)
-    )
-    matches = filter(None, map(_ARRAY_FILE.match, files))
-    unused = {match.string: match[1] for match in matches if match[1].encode() not in needed}
-    garbage.arrays = len(set(unused.values()))
-    keys = [*(version.key for version in garbage.versions), *unused]
-    garbage.files = {key: files[key].size for key in [*keys, *_leftovers(files, retention, now)]}
-    return garbage
+    unused = [
+        match.string
+        for match in map(_ARRAY_FILE.fullmatch, files)
+        if match and match[1] not in needed and not traces.keeper(array_folder(match[1]))
+    ]
+    leftovers = sorted(set(_leftovers(files, retention, now)) - set(unused))
+    sizes = {key: files[key].size for key in [*(v.key for v in doomed), *unused, *leftovers]}
+    return Garbage(doomed, unused, leftovers, sizes, traces.holders())
 
 
-def _addresses(store: Store, version: Version) -> set[bytes]:
-    """The text has passed its checksum, and searching it is far quicker than parsing it."""
-    return set(_ADDRESS.findall(store.document(version)[1]))
+def _expired(
+    versions: Sequence[Version],
+    files: Mapping[str, Entry],
+    retention: Retention,
+    now: float,
+    traces: Traces,
+) -> Iterable[Version]:
+    """Yield the versions of one model that `retention` does not keep."""
+    versions = list(versions)
+    # If a late request deletes the current version, the one before it becomes current.
+    while versions and traces.deleter(versions[-1].key):
+        versions.pop()
+    for index, (version, successor) in enumerate(pairwise(versions)):
+        # Not its own age: a version that served for a year must outlast tonight's change.
+        age = now - files[successor.key].modified
+        if not retention.keeps(len(versions) - 1 - index, age):
+            yield version
+
+
+def _needed_arrays(
+    store: Store, history: dict[str, list[Version]], doomed: set[Version], traces: Traces
+) -> set[str]:
+    """Return the arrays of the versions that stay. Every document must be readable."""
+    needed: set[str] = set()
+
+    def read(version: Version) -> None:
+        may_vanish = [NotFoundError] if traces.deleter(version.key) else []
+        with suppress(*may_vanish):
+            body = store.document(version)[1]
+            if version not in doomed:
+                needed.update(array_names(body))
+
+    store.folder.map_small_io(read, [v for versions in history.values() for v in versions])
+    return needed
 
 
 def _leftovers(files: dict[str, Entry], retention: Retention, now: float) -> Iterable[str]:
-    latest_run = max((key for key in files if key.startswith(f"{RUNS}/")), default="")
+    lasting = records.lasting_files(key for key in files if key.startswith(f"{RUNS}/"))
     for key, entry in files.items():
         top, days = key.partition("/")[0], (now - entry.modified) / _DAY
         if key.rpartition("/")[2].startswith(TEMPORARY_PREFIX):
             # Leases, records and caches are written without a lease, perhaps at this moment.
             stale = top in (MODELS, WEIGHTS) or days > 1
         elif top == RUNS:
-            stale = retention.days is not None and days > retention.days and key != latest_run
+            stale = retention.days is not None and days > retention.days and key not in lasting
+        elif top == LEASES:
+            stale = days > _CACHE_DAYS and not intents.is_trace(key, files)
         else:
-            stale = top in (CACHE, LEASES) and days > _CACHE_DAYS
+            stale = top == CACHE and days > _CACHE_DAYS and key != INDEX
         if stale:
             yield key

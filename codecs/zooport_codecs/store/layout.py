@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
 from typing import Any
 
 from zooport_codecs.document.emit import block
-from zooport_codecs.document.header import FORMAT_VERSION
+from zooport_codecs.document.header import sha256
 from zooport_codecs.document.parse import parse
-from zooport_codecs.errors import DamageError, NotFoundError, ZooportError
+from zooport_codecs.errors import DamageError, ErrorKind, NotFoundError, StorageError, ZooportError
 from zooport_codecs.storage import Folder
+from zooport_codecs.storage.folder import Parts
 from zooport_codecs.storage.local import TEMPORARY_PREFIX
 
 MARKER = "store.yaml"
@@ -21,31 +25,91 @@ CHUNK_BYTES = 4 << 20
 # Blosc's own choice of block size would halve the saving on float32 weights.
 BLOSC: dict[str, Any] = {"cname": "zstd", "clevel": 1, "shuffle": "shuffle", "blocksize": 1 << 20}
 
-_DESCRIPTION = {
-    "zooport_store": FORMAT_VERSION,
-    "chunks": {"rule": "even runs along leading axes", "max_bytes": CHUNK_BYTES},
-    "codecs": ["bytes", {"blosc": BLOSC}, "crc32c"],
-}
+
+class Feature(IntEnum):
+    """What a store may hold, with the format version that brought it.
+
+    A store keeps the lowest version that covers what it has held, so that older releases can use it
+    for as long as that is safe, and refuse it by name from then on.
+    """
+
+    BASICS = 1
+    ARRAY_COPIES = 2
 
 
-def is_store(folder: Folder) -> bool:
-    """Whether there is a store in `folder`. One that this release cannot use is an error."""
+NEWEST_FORMAT = int(max(Feature))
+
+
+def short_digest(key: str) -> str:
+    """Return a stand-in for `key` that fits in a file's name."""
+    return sha256(key.encode(errors="surrogatepass"))[:32]
+
+
+def _description(version: int) -> dict[str, Any]:
+    return {
+        "zooport_store": version,
+        "chunks": {"rule": "even runs along leading axes", "max_bytes": CHUNK_BYTES},
+        "codecs": ["bytes", {"blosc": BLOSC}, "crc32c"],
+    }
+
+
+def format_version(folder: Folder) -> int | None:
+    """Return the version of the store in `folder`, if any. One that we cannot use is an error."""
     text = folder.read_if_present(MARKER)
     if text is None or b"zooport_store" not in text:
-        return False
+        return None
     try:
         description = parse(text)
         version = int(description["zooport_store"])
     except (ValueError, LookupError, TypeError):
         raise DamageError(f"{folder.url_of(MARKER)} is damaged") from None
-    if version > FORMAT_VERSION:
+    if version > NEWEST_FORMAT:
         raise ZooportError(
             f"{folder.url} has store format {version}, and this zooport reads only up to "
-            f"{FORMAT_VERSION}; upgrade zooport"
+            f"{NEWEST_FORMAT}; upgrade zooport",
+            kind=ErrorKind.UNKNOWN_VERSION,
         )
-    if description != _DESCRIPTION:  # two chunk grids under one address would give wrong values
+    # Two chunk grids under one address would give wrong values.
+    if version < Feature.BASICS or description != _description(version):
         raise DamageError(f"{folder.url_of(MARKER)} has been edited or damaged")
-    return True
+    return version
+
+
+def is_store(folder: Folder) -> bool:
+    return format_version(folder) is not None
+
+
+def enable(folder: Folder, feature: Feature) -> None:
+    """Raise the store's version to that of `feature`. Call it before each use of the feature."""
+    if (format_version(folder) or 0) < feature:
+        write_shared(folder, MARKER, block(_description(int(feature))).encode())
+        folder.flush([MARKER])
+
+
+def write_shared(folder: Folder, key: str, data: bytes) -> None:
+    """Write a file that other processes may be writing too, with the same content."""
+    with unless_written(folder, key, [data]):
+        folder.write(key, data)
+
+
+@contextmanager
+def unless_written(folder: Folder, key: str, parts: Parts) -> Iterator[None]:
+    """Let a write of `parts` fail if another process has made the same one.
+
+    GCS allows one write a second to a name, so of many writers some run out of tries.
+    """
+    try:
+        yield
+    except StorageError as error:
+        if error.kind != ErrorKind.STORAGE or not _holds(folder, key, b"".join(parts)):
+            raise
+
+
+def _holds(folder: Folder, key: str, data: bytes) -> bool:
+    try:
+        return folder.read_if_present(key) == data
+    except StorageError:  # the write's error is the one to show
+        return False
 
 
 def require_store(folder: Folder) -> None:
@@ -54,7 +118,7 @@ def require_store(folder: Folder) -> None:
 
 
 def require_store_or_room(folder: Folder) -> bool:
-    """Whether the store exists; a folder that holds something else is an error."""
+    """Return whether the store exists; a folder that holds something else is an error."""
     if is_store(folder):
         return True
     others = {name for name in folder.children() if not name.startswith(TEMPORARY_PREFIX)}
@@ -73,7 +137,7 @@ def require_store_or_room(folder: Folder) -> bool:
 def create(folder: Folder) -> None:
     group = f"{WEIGHTS}/{ZARR_JSON}"
     if not require_store_or_room(folder):
-        folder.write(MARKER, block(_DESCRIPTION).encode())
+        write_shared(folder, MARKER, block(_description(int(Feature.BASICS))).encode())
     if folder.read_if_present(group) is None:
-        folder.write(group, json.dumps({"zarr_format": 3, "node_type": "group"}).encode())
+        write_shared(folder, group, json.dumps({"zarr_format": 3, "node_type": "group"}).encode())
         folder.flush([group])

@@ -15,7 +15,8 @@ from zooport_codecs.graph import Net
 from zooport_codecs.storage import Location
 from zooport_codecs.storage.folder import join
 from zooport_codecs.store import layout, leases
-from zooport_codecs.store.arrays import StoredTensor
+from zooport_codecs.store.arrays import StoredTensor, array_folder, array_names
+from zooport_codecs.store.intents import Intent
 from zooport_codecs.store.tags import Tags
 from zooport_codecs.store.versions import Kind, Version
 
@@ -25,7 +26,7 @@ _USUAL_HEADER_BYTES = 16 << 10
 class Loaded(NamedTuple):
     header: Header
     net: Net
-    arrays: dict[str, StoredTensor]
+    arrays: dict[str, StoredTensor]  # by name
 
 
 class Store:
@@ -132,44 +133,41 @@ class Store:
             return Loaded(header, read_body(body, partial(self._array, arrays)), arrays)
 
     def _array(
-        self, arrays: dict[str, StoredTensor], address: str, dtype: str, shape: list[int]
+        self, arrays: dict[str, StoredTensor], name: str, dtype: str, shape: list[int]
     ) -> StoredTensor:
-        if address not in arrays:
-            if not address.isalnum():
-                raise ValueError(f"{address!r} is not an address")
-            arrays[address] = StoredTensor(self.folder, address, dtype, shape)
-        return arrays[address]
+        if name not in arrays:
+            arrays[name] = StoredTensor(self.folder, name, dtype, shape)
+        return arrays[name]
 
     def publish(
         self, name: str, parent: Version | None, kind: Kind, header: Header, body: bytes, lease: str
     ) -> Version:
-        """Make a version visible. Its arrays must be complete."""
+        """Make a version visible. Its arrays were written, or found, under the same `lease`."""
         header = replace(header, parent=parent.id if parent else None, graph_digest=sha256(body))
         head, checksum = write_header(header)
         version = Version.after(name, parent, kind, checksum)
-        leases.require(self.folder, lease)
-        self.folder.write(version.key, head + body)
-        try:
-            # A collector removes a lease before it looks for versions, so if ours is still there
-            # now, no collector can have missed this version.
-            leases.require(self.folder, lease)
-        except leases.LeaseLapsedError:
-            self.folder.delete(version.key)
-            raise
-        self.folder.flush([version.key])
+        self._write_document(version, head, body, lease)
         return version
 
-    def restore(self, version: Version, header: Header, body: bytes) -> None:
+    def restore(self, version: Version, header: Header, body: bytes, lease: str) -> None:
         """Write a document again, as it was before its graph was damaged."""
-        self.folder.write(version.key, write_header(header)[0] + body)
+        self._write_document(version, write_header(header)[0], body, lease)
+
+    def _write_document(self, version: Version, head: bytes, body: bytes, lease: str) -> None:
+        with Intent(self.folder, lease, "keep", map(array_folder, array_names(body))) as intent:
+            intent.write(version.key, head + body)
+        if leases.was_broken_blindly(self.folder, lease):
+            self.folder.delete(version.key)  # that collector may have missed it
+            raise leases.LeaseLapsedError
         self.folder.flush([version.key])
 
-    def set_aside(self, version: Version) -> None:
+    def set_aside(self, version: Version, lease: str) -> None:
         """Keep a damaged document for whoever wants to look, but not as a version."""
         data = self.folder.read_if_present(version.key)
         if data is not None:
             self.folder.write(f"{version.key}.damaged", data)
-            self.folder.delete(version.key)
+            with Intent(self.folder, lease, "delete", [version.key]) as intent:
+                intent.delete(version.key)
 
     @contextmanager
     def _reading(self, version: Version) -> Iterator[None]:

@@ -12,29 +12,32 @@ from zarr.abc.store import ByteRequest
 from zarr.abc.store import Store as ZarrStore
 
 from zooport_codecs.errors import DamageError
-from zooport_codecs.storage import Folder
 from zooport_codecs.store.arrays import StoredTensor, array_key
 
 
 def open_array(tensor: StoredTensor) -> zarr.Array[Any]:
-    return zarr.open_array(_OneArray(tensor.folder, tensor.address), mode="r", zarr_format=3)
+    return zarr.open_array(_OneArray(tensor), mode="r", zarr_format=3)
 
 
 class _OneArray(ZarrStore):
     supports_writes = supports_deletes = supports_listing = False
 
-    def __init__(self, folder: Folder, address: str) -> None:
+    def __init__(self, tensor: StoredTensor) -> None:
         super().__init__(read_only=True)
-        self._folder, self._address = folder, address
+        self._tensor, self._folder = tensor, tensor.folder
+        self._indices = {tensor.grid.key(index): index for index in range(tensor.grid.count)}
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _OneArray) and other._address == self._address
+        return isinstance(other, _OneArray) and other._tensor.address == self._tensor.address
 
     async def get(
         self, key: str, prototype: BufferPrototype, byte_range: ByteRequest | None = None
     ) -> Buffer:
         assert byte_range is None, "only sharded arrays are read in parts"
-        key = array_key(self._address, key)
+        if key in self._indices:
+            chunk = await asyncio.to_thread(self._tensor.encoded_chunk, self._indices[key])
+            return prototype.buffer.from_bytes(chunk)
+        key = array_key(self._tensor.name, key)
         data = await asyncio.to_thread(self._folder.read_if_present, key)
         if data is None:
             raise DamageError(f"{self._folder.url_of(key)} is missing")
@@ -46,7 +49,8 @@ class _OneArray(ZarrStore):
         return [await self.get(key, prototype, part) for key, part in key_ranges]
 
     async def exists(self, key: str) -> bool:
-        return await asyncio.to_thread(self._folder.stat, array_key(self._address, key)) is not None
+        key = array_key(self._tensor.name, key)
+        return await asyncio.to_thread(self._folder.stat, key) is not None
 
     async def set(self, key: str, value: Buffer) -> None:
         self._refuse()

@@ -13,6 +13,8 @@ from zooport.catalog.overview import interface, operator_counts
 from zooport_codecs.document.emit import flow
 from zooport_codecs.graph import Array, Net, StringTensor, Tensor, dtypes
 from zooport_codecs.store import Store, Version
+from zooport_codecs.store.arrays import with_addresses
+from zooport_codecs.store.store import Loaded
 
 
 def diff(store: Store, old: Version, new: Version) -> dict[str, Any]:
@@ -26,7 +28,8 @@ def diff(store: Store, old: Version, new: Version) -> dict[str, Any]:
     return {
         "old": str(old),
         "new": str(new),
-        "identical": a.header.graph_digest == b.header.graph_digest,
+        "identical": a.header.graph_digest == b.header.graph_digest
+        or _differ_only_in_copies(store, {old: a, new: b}),
         "settings": _changes(*settings),
         "inputs": _changes(*(_by_name(end["inputs"]) for end in ends)),
         "outputs": _changes(*(_by_name(end["outputs"]) for end in ends)),
@@ -34,6 +37,14 @@ def diff(store: Store, old: Version, new: Version) -> dict[str, Any]:
         "attributes": _changes(*_common(_attributes(a.net), _attributes(b.net))),
         "weights": _weights(store, named_tensors(a.net), named_tensors(b.net)),
     }
+
+
+def _differ_only_in_copies(store: Store, sides: dict[Version, Loaded]) -> bool:
+    """Return whether the documents are equal but for which copy of an array each refers to."""
+    arrays = [array for side in sides.values() for array in side.arrays.values()]
+    if all(array.name == array.address for array in arrays):
+        return False
+    return len({with_addresses(store.document(version)[1]) for version in sides}) == 1
 
 
 def _changes(old: Mapping[str, Any], new: Mapping[str, Any], absent: Any = None) -> list[Any]:

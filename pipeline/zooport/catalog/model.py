@@ -6,8 +6,8 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -66,9 +66,19 @@ def _tensors_in(data: Any, path: str) -> Iterator[tuple[str, Tensor]]:
 class Model:
     """Its graph is in memory, and its weights are read when they are asked for."""
 
-    def __init__(self, info: ModelInfo, net: Net) -> None:
-        self.info = info
+    def __init__(
+        self, info: ModelInfo, net: Net, find_tags: Callable[[], list[str]] | None = None
+    ) -> None:
+        self._info = info
         self._net = net
+        self._find_tags = find_tags
+
+    @cached_property
+    def info(self) -> ModelInfo:
+        """The version's name, header and tags. The tags are looked up on first use."""
+        if self._find_tags is None:
+            return self._info
+        return replace(self._info, tags=self._find_tags())
 
     @property
     def graph(self) -> Graph:
@@ -99,13 +109,13 @@ class Model:
     def session(self, *args: Any, **options: Any) -> Any:
         """An `onnxruntime.InferenceSession`, which gets any further arguments."""
         if self._net.format != "onnx":
-            raise UsageError(f"{self.info.name} is a {self._net.format} model, not an ONNX one")
+            raise UsageError(f"{self._info.name} is a {self._net.format} model, not an ONNX one")
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
 
         folder = tempfile.mkdtemp(prefix="zooport_")
         try:
-            path = Path(folder, PurePosixPath(self.info.name).stem + ".onnx")
+            path = Path(folder, PurePosixPath(self._info.name).stem + ".onnx")
             self.save(path, external_data=True)
             session = onnxruntime.InferenceSession(path, *args, **options)
         except BaseException:
@@ -115,4 +125,4 @@ class Model:
         return session
 
     def __repr__(self) -> str:
-        return f"<Model {self.info.name}@{self.info.number}>"
+        return f"<Model {self._info.name}@{self._info.number}>"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from zooport.catalog.model import Model, ModelInfo
@@ -41,14 +42,11 @@ class ModelStore:
         """`MODEL`, `MODEL@VERSION` or `MODEL@TAG`."""
         version = self._store.resolve(model)
         header, net, _ = self._store.load(version)
-        return Model(
-            ModelInfo.of(version, header, self._store.tags.by_version(strict=False).get(version)),
-            net,
-        )
+        return Model(ModelInfo.of(version, header), net, partial(self._store.tags.of, version))
 
     def _infos(self, versions: list[Version]) -> list[ModelInfo]:
         headers = self._store.folder.map_small_io(self._store.header, versions)
-        tags = self._store.tags.by_version(strict=False)
+        tags = self._store.tags.by_version({version.model for version in versions})
         return [ModelInfo.of(v, h, tags.get(v)) for v, h in zip(versions, headers, strict=True)]
 
     def __repr__(self) -> str:

@@ -47,7 +47,8 @@ class Weight:
         return np.asarray(self.numpy(), dtype)
 
     def __getitem__(self, index: Any) -> Array:
-        if not isinstance(self._tensor, StoredTensor):
+        is_whole = index is Ellipsis or (isinstance(index, slice) and index == slice(None))
+        if is_whole or not isinstance(self._tensor, StoredTensor):
             return np.asarray(self.numpy()[index])
         return np.asarray(self._zarr[index]).view(self.dtype)
 

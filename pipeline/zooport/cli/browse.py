@@ -36,10 +36,11 @@ _model = click.argument("model", shell_complete=complete_model)
 
 
 def _readable(store: Store, versions: list[Version]) -> list[ModelInfo]:
-    """One damaged graph must not hide the other models."""
+    """Describe the versions. A damaged graph gives a warning, and does not hide the others."""
     from zooport.catalog import ModelInfo
 
-    tags, infos = store.tags.by_version(strict=False), []
+    tags = store.tags.by_version({version.model for version in versions})
+    infos = []
     for version, header in zip(versions, store.headers(versions), strict=True):
         if isinstance(header, Exception):
             click.echo(f"warning: {safe(header)}", err=True)
@@ -102,10 +103,11 @@ def show(store: Store, model: str, as_json: bool) -> None:
 
     version = store.resolve(model)
     header, net, _ = store.load(version)
-    data = overview(
-        ModelInfo.of(version, header, store.tags.by_version(strict=False).get(version)), net
-    )
-    print_json(data) if as_json else print_lines(listings.overview(data))
+    data = overview(ModelInfo.of(version, header, store.tags.of(version)), net)
+    if as_json:
+        print_json(data)
+    else:
+        print_lines(listings.overview(data))
 
 
 @click.command(epilog=example("zooport log store resnet50.onnx", "zooport log store"))
@@ -122,7 +124,10 @@ def log(store: Store, model: str | None, last: int, as_json: bool) -> None:
     if model is not None:
         infos = _readable(store, store.versions(store.resolve(model).model)[::-1])
         data = {"versions": [info.to_json() for info in infos]}
-        print_json(data) if as_json else print_lines(listings.versions(infos))
+        if as_json:
+            print_json(data)
+        else:
+            print_lines(listings.versions(infos))
         return
     runs = []
     for run in records.run_ids(store.folder)[::-1][:last]:
@@ -130,7 +135,10 @@ def log(store: Store, model: str | None, last: int, as_json: bool) -> None:
             runs.append(listings.brief(records.read_run(store.folder, run)))
         except (DamageError, NotFoundError) as error:
             click.echo(f"warning: {safe(error)}", err=True)
-    print_json({"runs": runs}) if as_json else print_lines(listings.runs(runs))
+    if as_json:
+        print_json({"runs": runs})
+    else:
+        print_lines(listings.runs(runs))
 
 
 @click.command(epilog=example("zooport diff store a.onnx", "zooport diff store a.onnx@prod a.onnx"))
@@ -156,7 +164,10 @@ def diff(store: Store, old: str, new: str | None, as_json: bool) -> None:
             )
         first = earlier[-1]
     data = diff(store, first, second)
-    print_json(data) if as_json else print_lines(listings.differences(data))
+    if as_json:
+        print_json(data)
+    else:
+        print_lines(listings.differences(data))
 
 
 @click.command(epilog=example("zooport report store last-night.html"))
@@ -169,7 +180,10 @@ def report(store: Store, page: str, run: str | None, as_json: bool) -> None:
     from zooport.report import write_report
 
     run = write_report(store, page, run)
-    print_json({"run": run, "page": page}) if as_json else click.echo(f"Wrote {safe(page)}")
+    if as_json:
+        print_json({"run": run, "page": page})
+    else:
+        click.echo(f"Wrote {safe(page)}")
 
 
 @click.command(epilog=example("zooport view store resnet50.onnx"))

@@ -60,12 +60,18 @@ def tag(
     if name is None:
         rows = [{"name": tag, "models": len(store.tags.read(tag))} for tag in store.tags.names()]
         lines = table(["tag", ">models"], [list(row.values()) for row in rows])
-        print_json({"tags": rows}) if as_json else print_lines(lines)
+        if as_json:
+            print_json({"tags": rows})
+        else:
+            print_lines(lines)
         return
     record = (upkeep.untag if delete else upkeep.tag)(store, name, models, prefix)
     count = counted(len(record["removed" if delete else "models"]), "model")
     line = f"Took {count} out of {name}" if delete else f"Tagged {count} as {name}"
-    print_json(record) if as_json else click.echo(line)
+    if as_json:
+        print_json(record)
+    else:
+        click.echo(line)
 
 
 @click.command(
@@ -94,7 +100,10 @@ def rollback(
     lines += [f"left alone: {safe(row['name'])}: {row['reason']}" for row in record["skipped"]]
     whose = f" of the run {safe(record['undoes'])}" if run else ""
     lines.append(f"Rolled back {counted(len(record['models']), 'model')}{whose}")
-    print_json(record) if as_json else print_lines(lines)
+    if as_json:
+        print_json(record)
+    else:
+        print_lines(lines)
 
 
 @click.command(epilog=example("zooport rm store old/model.onnx"))
@@ -107,7 +116,10 @@ def rm(store: Store, models: tuple[str, ...], force: bool, as_json: bool) -> Non
     from zooport.catalog import upkeep
 
     record = upkeep.remove(store, models, force)
-    print_json(record) if as_json else print_lines(f"Removed {_named(r)}" for r in record["models"])
+    if as_json:
+        print_json(record)
+    else:
+        print_lines(f"Removed {_named(r)}" for r in record["models"])
 
 
 @click.command(epilog=example("zooport check store --read-data"))
@@ -130,7 +142,10 @@ def check(store: Store, read_data: bool, as_json: bool) -> None:
     )
     checked = f"{counted(result.versions, 'version')} and {counted(result.arrays, 'array')}"
     lines.append(f"Checked {checked}: {'no damage' if result.ok else verdict}")
-    print_json({"ok": result.ok, **asdict(result)}) if as_json else print_lines(lines)
+    if as_json:
+        print_json({"ok": result.ok, **asdict(result)})
+    else:
+        print_lines(lines)
     if not result.ok:
         sys.exit(1)
 
@@ -147,9 +162,20 @@ def check(store: Store, read_data: bool, as_json: bool) -> None:
     help="Keep what was current in these days.",
 )
 @click.option("--dry-run", is_flag=True, help="Say what would be removed.")
+@click.option(
+    "--forget",
+    multiple=True,
+    metavar="PROCESS",
+    help="Clear the trace of a process that is gone for good.",
+)
 @json_flag
 def gc(
-    store: Store, keep_last: int | None, keep_days: float | None, dry_run: bool, as_json: bool
+    store: Store,
+    keep_last: int | None,
+    keep_days: float | None,
+    dry_run: bool,
+    forget: tuple[str, ...],
+    as_json: bool,
 ) -> None:
     """Remove old versions, and the weights that no version uses.
 
@@ -158,12 +184,20 @@ def gc(
     """
     from zooport.catalog import upkeep
     from zooport_codecs.store.gc import Retention
+    from zooport_codecs.store.intents import advice
 
-    record = upkeep.collect_garbage(store, Retention(keep_last, keep_days), dry_run)
+    if forget and dry_run:
+        raise click.UsageError("give either --forget or --dry-run")
+    record = upkeep.collect_garbage(store, Retention(keep_last, keep_days), dry_run, forget)
     lines = [f"would remove {_named(row)}" for row in record["models"] if dry_run]
+    for holder in map(safe, record["traces"]):
+        lines.append(f"requests of the process {holder} may still land; {advice(holder)}")
     what = f"{counted(len(record['models']), 'version')} and {counted(record['arrays'], 'array')}"
     lines.append(f"{'Would remove' if dry_run else 'Removed'} {what}, {size(record['bytes'])}")
-    print_json(record) if as_json else print_lines(lines)
+    if as_json:
+        print_json(record)
+    else:
+        print_lines(lines)
 
 
 COMMANDS = [tag, rollback, rm, check, gc]

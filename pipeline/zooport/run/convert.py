@@ -25,6 +25,8 @@ def convert(session: Session, sources: Sequence[SourceSpec]) -> None:
     result.sources, result.variants = list(map(repr, locations)), list(session.options.variants)
     result.source = ", ".join(result.sources)
     has_store = layout.require_store_or_room(store.folder)
+    if has_store:
+        session.follow_earlier_runs()
     stored = store.current()
     names, plans = Names(stored), list[SourcePlan]()
     try:

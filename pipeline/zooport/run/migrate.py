@@ -22,6 +22,7 @@ from zooport_codecs.store import Version
 def migrate(session: Session) -> None:
     options, results = session.options, session.result.models
     versions, unreadable = select(session.store, session.settings)
+    session.follow_earlier_runs()
     results += unreadable
     given = {version.model: session.settings.for_model(version.model) for version in versions}
     if not any(settings.target for settings in given.values()):

@@ -50,6 +50,7 @@ class Session:
         self._started = time.perf_counter()
         self._cleanup = ExitStack()
         self._lease: Lease | None = None
+        self._has_store = False
 
     def __enter__(self) -> Self:
         return self
@@ -69,6 +70,12 @@ class Session:
         result.error = str(error) if expected else f"stopped by {type(error).__name__}"
         with suppress(StorageError):  # the first error is the one to show
             self._record()
+
+    def follow_earlier_runs(self) -> None:
+        """Give the run an id that sorts after the store's others. Call it if the store exists."""
+        self._has_store = True
+        if self._writes:
+            self.result.id = records.new_run_id(self.result.command, self.store.folder)
 
     def warn(self, message: str) -> None:
         """Show and record a warning once, however often it comes up."""
@@ -93,6 +100,7 @@ class Session:
             layout.create(self.store.folder)
             self._lease = self._cleanup.enter_context(Lease(self.store.folder, "write"))
             self._cleanup.callback(executor.close)  # no task may outlive the lease
+            records.mark_start(self.store.folder, self.result.id)
         run = self._context()
 
         def deliver(task: Task, outcome: Outcome) -> None:
@@ -163,11 +171,10 @@ class Session:
 
     def _record(self) -> None:
         try:
-            if self._writes and (self._lease or (self.result.error is None and self._has_store())):
+            if self._writes and (self._lease or (self.result.error is None and self._has_store)):
                 records.write_run(self.store.folder, self.result.to_json())
+            if self._lease:
+                records.unmark_start(self.store.folder, self.result.id)
         finally:
             if self.options.metrics and not self.options.dry_run:
                 metrics.write(Location.of(self.options.metrics), self.result)
-
-    def _has_store(self) -> bool:
-        return self.result.command == "migrate" or layout.is_store(self.store.folder)

@@ -26,7 +26,7 @@ def publish(
     header, body = document
     previous = current.header if current else None
     if current and previous and current.is_damaged and previous.graph_digest == header.graph_digest:
-        store.restore(current.version, previous, body)
+        store.restore(current.version, previous, body, run.lease)
         current = Current(current.version, previous)
     if not needs_new_version(current, header):
         assert previous is not None
@@ -36,7 +36,7 @@ def publish(
 
     version = store.publish(name, parent, "convert", header, body, run.lease)
     if current and current.is_damaged:
-        store.set_aside(current.version)
+        store.set_aside(current.version, run.lease)
     report.describe(header)
     report.status, report.version, report.published = "converted", version.id, True
     report.warnings = list(header.warnings)
