@@ -1,4 +1,7 @@
-"""`format-1/` was written by the first release. Every release must open it whole; never edit it."""
+"""Every release must open the frozen stores whole. Never edit one that has been released.
+
+`format-1/` was written by the first release, and `format-2/` by `freeze.py`.
+"""
 
 import base64
 import hashlib
@@ -12,6 +15,7 @@ import zarr
 from blake3 import blake3
 
 import zooport
+from tests.store.simulation import weights_file
 from tests.support.zoos import assert_computes, assert_sound, cli, cli_json, numbers, opened
 from zooport_codecs.formats import read_net
 
@@ -53,6 +57,28 @@ def test_it_can_still_be_written_to(frozen, zoo):
     cli("gc", frozen, "--keep-last=1")
     assert numbers(frozen)[NET] == [1, 5]
     assert_sound(frozen)
+    assert (frozen / "store.yaml").read_bytes() == (FROZEN / "store.yaml").read_bytes()
+
+
+def test_a_store_with_a_copy_of_an_array_and_a_trace(tmp_path, in_process):
+    store = shutil.copytree(FROZEN.with_name("format-2"), tmp_path / "store")
+    name = "a.safetensors"
+    assert (store / "store.yaml").read_text().startswith("zooport_store: 2\n")
+    assert_sound(store)
+    (copy,) = store.glob("weights.zarr/*-1")
+    assert zarr.open_array(copy, mode="r")[...].tobytes() in weights_file(["old"])
+
+    record = cli_json("gc", store, "--keep-last=1")
+    assert (record["arrays"], record["traces"]) == (1, ["machine4.1"])
+    assert zooport.export(store, tmp_path / "out", f"{name}@prod").ok
+    assert (tmp_path / "out" / name).read_bytes() == weights_file(["shared", "old"])
+
+    # Without the trace, the same model goes back to the array at its address.
+    cli("gc", store, "--forget=machine4.1")
+    assert zooport.convert(tmp_path / "out", store, prefix="again").ok
+    assert copy.with_name(copy.name.removesuffix("-1")).is_dir()
+    assert cli_json("diff", store, name, f"again/{name}")["identical"]
+    assert_sound(store)
 
 
 def sha256(data):

@@ -33,7 +33,7 @@ class TagIndex:
             if lines.pop() != b"null":
                 raise ValueError("it is cut short")
             wanted = {json.dumps(model).encode() for model in models or ()}
-            masks = {}
+            masks: dict[Version, int] = {}
             for line in lines:
                 model, _, rest = line.partition(b"\t")
                 if models is None or model in wanted:
