@@ -56,7 +56,22 @@ class Header:
     restores: str | None = None
 
     details: dict[str, Any] = field(default_factory=dict)
+    members: dict[str, dict[str, Any]] = field(default_factory=dict)  # a bundle's, by path
     graph_digest: str = ""
+
+    @classmethod
+    def of(cls, data: dict[str, Any]) -> Header:
+        """Return the header with these fields. Those that a later release has added are ignored."""
+        known = {item.name for item in fields(cls)}
+        return cls(**{key: value for key, value in data.items() if key in known})
+
+    def member(self, path: str) -> Header:
+        """Return the header of one member of this bundle."""
+        return Header.of(self.members[path])
+
+    def as_member(self) -> dict[str, Any]:
+        """Return the fields that a bundle keeps of this member."""
+        return {key: value for key, value in vars(self).items() if value}
 
     @property
     def is_unverified(self) -> bool:
@@ -87,6 +102,4 @@ def read_header(data: bytes) -> tuple[Header, str, int]:
     text, checksum = data[preamble.end() : end], preamble[2].decode()
     if sha256(text) != checksum:
         raise ValueError("its header does not match its checksum")
-    known = {item.name for item in fields(Header)}  # a later release may add fields
-    header = Header(**{key: value for key, value in parse(text).items() if key in known})
-    return header, checksum, end
+    return Header.of(parse(text)), checksum, end

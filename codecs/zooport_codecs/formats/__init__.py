@@ -9,6 +9,7 @@ from pathlib import Path
 
 from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats.base import HEAD_BYTES, EncodeOptions, Files, Format, Piece
+from zooport_codecs.formats.bundle import Bundle
 from zooport_codecs.formats.file import PLAIN_FILE
 from zooport_codecs.formats.output import write_file
 from zooport_codecs.formats.source import Source, SourceFile
@@ -42,8 +43,12 @@ def all_formats() -> dict[str, Format]:
 
 
 def get_format(name: str) -> Format:
+    if name == PLAIN_FILE.name:
+        return PLAIN_FILE
+    if name == Bundle.name:
+        return Bundle(get_format)
     try:
-        return PLAIN_FILE if name == PLAIN_FILE.name else all_formats()[name]
+        return all_formats()[name]
     except KeyError:
         raise ModelError(
             f"no codec for the format {name!r} is installed", kind=ErrorKind.MISSING_EXTRA

@@ -132,6 +132,10 @@ class Store:
         with self._reading(version):
             return Loaded(header, read_body(body, partial(self._array, arrays)), arrays)
 
+    def net_in(self, body: bytes) -> Net:
+        """Return the net of a body that is not published, but whose arrays are in this store."""
+        return read_body(body, partial(self._array, {}))
+
     def _array(
         self, arrays: dict[str, StoredTensor], name: str, dtype: str, shape: list[int]
     ) -> StoredTensor:

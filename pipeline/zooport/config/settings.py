@@ -77,6 +77,11 @@ class Settings:
         variants = list(self.options.variants) or [""]
         return [Settings(self._config, self._flags, variant, source) for variant in variants]
 
+    @property
+    def is_of_a_job(self) -> bool:
+        """Whether the run's prefix is shared among variants or sources."""
+        return bool(self.variant) or len(self.options.sources) > 1
+
     def matches(self, globs: Collection[str], name: str) -> bool:
         return bool(globs) and any(matches(globs, name, prefix) for prefix in self._prefixes)
 

@@ -61,9 +61,11 @@ def _select(
     names: Names,
 ) -> list[SourcePlan]:
     """List one source, and return its plan for each variant."""
-    listing = list_source(location.pinned(), session.store.location)
+    variants = session.settings.for_source(source)
+    has_bundles = any(settings.bundle_globs for settings in variants)
+    listing = list_source(location.pinned(), session.store.location, hidden=has_bundles)
     plans = []
-    for settings in session.settings.for_source(source):
+    for settings in variants:
         plan = SourcePlan(listing, settings, session.store, stored, session.inspect, session.warn)
         plan.select(names)
         plans.append(plan)
@@ -117,7 +119,7 @@ def _report_the_rest(session: Session, plans: Sequence[SourcePlan], names: Names
         for warning in plan.superseded(names):
             session.warn(warning)
     for first, *others in by_source.values():
-        stored_by_others = {candidate.key for plan in others for candidate in plan.candidates}
+        stored_by_others = {key for plan in others for key in plan.stored_keys()}
         for key, reason in first.passed_over().items():
             if key not in stored_by_others:
                 result.passed_over_files[first.settings.name_without_variant(key)] = reason

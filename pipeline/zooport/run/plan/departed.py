@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import posixpath
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from zooport.run.plan.cache import CacheEntry
+from zooport.run.plan.listing import SourceListing
 from zooport.run.plan.names import Names
 from zooport.run.plan.source_plan import SourcePlan
 
@@ -13,7 +15,7 @@ from zooport.run.plan.source_plan import SourcePlan
 def departed(plan: SourcePlan, names: Names) -> list[str]:
     """Return the models that came from the plan's source, and that it no longer has."""
     cache, listing = plan.cache, plan.listing
-    for key in cache.entries.keys() - listing.entries.keys() - {c.key for c in plan.candidates}:
+    for key in cache.entries.keys() - listing.entries.keys() - plan.stored_keys():
         if listing.covers(key) and plan.index.name(key) not in plan.stored:
             del cache[key]
 
@@ -37,8 +39,15 @@ def departed(plan: SourcePlan, names: Names) -> list[str]:
     return [
         plan.index.name(key)
         for key, origin in zip(absent, origins, strict=True)
-        if origin and listing.covers(origin) and origin not in listing.entries
+        if origin and listing.covers(origin) and not _has(listing, origin)
     ]
+
+
+def _has(listing: SourceListing, key: str) -> bool:
+    """Return whether the source has a file, or a folder that was a bundle, at `key`."""
+    following = bisect_left(listing.sorted_keys, f"{key}/")
+    first = listing.sorted_keys[following : following + 1]
+    return key in listing.entries or any(other.startswith(f"{key}/") for other in first)
 
 
 def absent_keys(plan: SourcePlan, names: Names) -> Iterator[str]:

@@ -78,7 +78,7 @@ class SourceIndex:
     def size(self, key: str) -> int:
         entry = self.cache[key]
         if entry.format is None:
-            return self.listing.entries[key].size
+            return (self.listing.entries.get(key) or self.listing.scan.files[key]).size
         return entry.size or self.listing.likely_size(key, entry.side_files or entry.members)
 
     def other_files(self) -> list[str]:

@@ -159,6 +159,7 @@ def _folder(source: Location, hidden: bool) -> SourceListing | None:
     others = _not_part_of_the_zoo(scan.files)
     if others:
         scan.files = {k: entry for k, entry in scan.files.items() if not k.startswith(others)}
+        scan.empty_folders = {key for key in scan.empty_folders if not key.startswith(others)}
     entries = {key: entry for key, entry in scan.files.items() if not (hidden and is_hidden(key))}
     is_empty = not (scan.files or scan.unreadable)
     return None if is_empty else SourceListing(source, folder, entries, scan=scan)

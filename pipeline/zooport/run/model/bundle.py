@@ -1,0 +1,193 @@
+"""Converting a folder as one entry: a task for each changed member, and one to publish."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from zooport.run.model.convert import ConvertTask, Prepared, convert_model
+from zooport.run.model.source import ModelSource
+from zooport.run.model.write import Document
+from zooport.run.plan.decide import Current
+from zooport.run.task import Observed, Outcome, RunContext
+from zooport.stages.stage import Resources
+from zooport_codecs.document.header import Header, sha256
+from zooport_codecs.errors import ErrorKind, ModelError
+from zooport_codecs.formats import EncodeOptions, get_format, output
+from zooport_codecs.formats.bundle import BUNDLE, Contents, compose, contents_of
+from zooport_codecs.formats.source import SourceChangedError
+from zooport_codecs.graph import Net
+from zooport_codecs.graph.clone import clone
+from zooport_codecs.store import Store
+
+_MOST_FAILURES = 3  # named in a bundle's error
+
+
+@dataclass(frozen=True, kw_only=True)
+class MemberTask(ConvertTask):
+    """Converts one member. Its value is the member's document, or None if that is unchanged."""
+
+    previous: Header | None  # as the bundle's current version has it
+
+    def current(self, store: Store) -> Current | None:
+        return Current(self.parent, self.previous) if self.parent and self.previous else None
+
+    def deliver(
+        self, document: Document, prepared: Prepared, store: Store, run: RunContext
+    ) -> Outcome:
+        return Outcome(replace(prepared.report, status="converted"), value=document)
+
+
+class Layout(NamedTuple):
+    """A bundle's folder, as the plan saw it."""
+
+    members: list[str]  # these three are paths in the bundle
+    executables: list[str]
+    empty_folders: list[str]
+    fingerprints: dict[str, str | None]  # of every file, by key
+
+
+@dataclass(frozen=True, kw_only=True)
+class BundleTask(ConvertTask):
+    """Publishes the members as one version. Its value is each member task's outcome, by name."""
+
+    stage = "publish"
+
+    layout: Layout
+
+    def run(self, run: RunContext, resources: Resources, needed: Sequence[Outcome]) -> Outcome:
+        outcome = self._publish(run, resources, needed)
+        result = outcome.result
+        for member in needed:
+            result.add_usage(member.result.cpu_seconds, member.result.peak_memory_bytes)
+            result.bytes_written += member.result.bytes_written
+            for stage, seconds in member.result.seconds.items():
+                result.seconds[stage] = round(result.seconds.get(stage, 0.0) + seconds, 4)
+        outcome.value = {member.result.name: replace(member, value=None) for member in needed}
+        return outcome
+
+    def _publish(self, run: RunContext, resources: Resources, needed: Sequence[Outcome]) -> Outcome:
+        if failed := [member for member in needed if member.has_failed]:
+            errors = sorted(str(member.result.error) for member in failed)
+            causes = [error.removeprefix(f"{self.name}/") for error in errors[:_MOST_FAILURES]]
+            if len(errors) > _MOST_FAILURES:
+                causes.append(f"and {len(errors) - _MOST_FAILURES} more members failed")
+            repeats = all(member.repeats for member in failed)
+            return self.failure("; ".join(causes), ErrorKind.MEMBER_FAILED, repeats)
+        redone = [member.result for member in needed if member.result.status == "converted"]
+        if run.dry_run and redone:
+            path = redone[0].name.removeprefix(f"{self.name}/")
+            reason = self.reason or f"{path}: {redone[0].reason}"
+            return Outcome(replace(self.result("converted"), reason=reason))
+        documents = {
+            member.result.name.removeprefix(f"{self.name}/"): member.value
+            for member in needed
+            if member.value is not None
+        }
+        try:
+            source = _BundleSource(self, documents, Store(run.store))
+            return convert_model(self, source, run, resources)
+        except Exception as error:
+            return self.failure_from(error, run)
+
+
+class _BundleSource(ModelSource):
+    """The new documents of some members, and the others as the current version has them."""
+
+    def __init__(self, task: BundleTask, documents: Mapping[str, Document], store: Store) -> None:
+        self._task = task
+        self._folder = task.source.location.open()
+        self.url = self._folder.url_of(task.source.key)
+        self._headers = {path: document.header for path, document in documents.items()}
+        self._nets = {path: store.net_in(document.body) for path, document in documents.items()}
+        if unchanged := [path for path in task.layout.members if path not in documents]:
+            assert task.parent is not None
+            loaded = store.load(task.parent)
+            old_nets = contents_of(loaded.net).members
+            for path in unchanged:
+                self._headers[path], self._nets[path] = loaded.header.member(path), old_nets[path]
+        self._headers = dict(sorted(self._headers.items()))
+
+    def net(self) -> Net:
+        _check_shared_files(self._nets, self._headers)
+        layout = self._task.layout
+        return compose(Contents(self._nets, layout.executables, layout.empty_folders))
+
+    def path(self) -> Path:
+        raise NotImplementedError("the members are verified, and the bundle itself never is")
+
+    def initial_header(self, net: Net) -> Header:
+        return bundle_header(self._headers)
+
+    def looked_at(self) -> Observed:
+        return Observed({})  # the plan has the fingerprints
+
+    def digests(self) -> dict[str, str]:
+        files = [header.source_files for header in self._headers.values()]
+        return {url: digest for digests in files for url, digest in digests.items()}
+
+    def observed(self) -> Observed:
+        # Unlike a model's side files, a bundle's files have names that matter.
+        layout = self._task.layout
+        members = {path: header.source_digest for path, header in self._headers.items()}
+        state = json.dumps([members, layout.executables, layout.empty_folders])
+        return replace(super().observed(), digest=sha256(state.encode()))
+
+    def check_unchanged(self) -> None:
+        """Raise if a file has changed since the listing: members are read at different times."""
+        planned = self._task.layout.fingerprints
+        for key, entry in zip(
+            planned, self._folder.map_small_io(self._folder.stat, planned), strict=True
+        ):
+            if entry is None or entry.fingerprint != planned[key]:
+                raise SourceChangedError(key)
+
+
+def bundle_header(members: Mapping[str, Header]) -> Header:
+    """Return the header that sums up a bundle's members, and keeps theirs."""
+    headers = members.values()
+    return Header(
+        format=BUNDLE,
+        nodes_before=sum(header.nodes_before for header in headers),
+        source_bytes=sum(header.source_bytes for header in headers),
+        dims=sorted({dim for header in headers for dim in header.dims}),
+        rules=dict(sum((Counter(header.rules) for header in headers), Counter[str]())),
+        dropped_rules={rule: why for h in headers for rule, why in h.dropped_rules.items()},
+        steps=[f"{path}: {step}" for path, header in members.items() for step in header.steps],
+        warnings=[f"{path}: {text}" for path, h in members.items() for text in h.warnings],
+        verification=_weakest_verification(members),
+        members={path: header.as_member() for path, header in members.items()},
+    )
+
+
+def _weakest_verification(members: Mapping[str, Header]) -> dict[str, Any]:
+    for path, header in members.items():
+        if header.is_unverified:
+            return {**header.verification, "member": path}
+    verdicts = [header.verification for header in members.values()]
+    errors = [v.get("max_error", 0.0) for v in verdicts if v["outcome"] == "passed"]
+    return {"outcome": "passed", "max_error": max(errors)} if errors else {"outcome": "off"}
+
+
+def _check_shared_files(nets: Mapping[str, Net], headers: Mapping[str, Header]) -> None:
+    """Raise if two members would be exported with different content at one path."""
+
+    def digest(member: str, file: str) -> str:
+        folder, name = posixpath.split(member)
+        net = nets[member]
+        files = get_format(net.format).encode(clone(net), name, EncodeOptions())
+        return output.sha256(files[posixpath.relpath(file, folder or ".")])
+
+    owners: dict[str, str] = {}
+    for member, header in headers.items():
+        beside = (posixpath.join(posixpath.dirname(member), name) for name in header.side_files)
+        for file in (member, *beside):
+            other = owners.setdefault(file, member)
+            if other != member and digest(other, file) != digest(member, file):
+                message = f"{other} and {member} need different files at {file}; exclude one"
+                raise ModelError(message, kind=ErrorKind.NAME_TAKEN)

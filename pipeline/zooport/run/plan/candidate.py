@@ -1,0 +1,25 @@
+"""What a run has selected, before it is known whether there is anything to do."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from zooport.run.plan.bundles import BundleFolder
+from zooport.run.plan.settings import ResolvedSettings
+
+
+@dataclass(slots=True)
+class Candidate:
+    """A model, a plain file or a bundle."""
+
+    key: str  # in the source and in the cache
+    name: str  # in the store
+    source_format: str
+    settings: ResolvedSettings
+    bundle: BundleFolder | None = None
+    members: Sequence[Candidate] = ()
+
+    @property
+    def is_translation(self) -> bool:
+        return self.source_format != self.settings.format
