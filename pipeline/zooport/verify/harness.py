@@ -16,6 +16,7 @@ from zooport.verify.inputs.guesses import by_port
 from zooport.verify.inputs.sizes import wanted_size
 from zooport.verify.reasons import Reason
 from zooport.verify.rounding import USUAL, Allowance, Grid
+from zooport.verify.runs import check_loads
 from zooport_codecs.formats import get_format, write_net
 from zooport_codecs.graph import Graph, Net, Node, Value
 
@@ -110,8 +111,16 @@ class Harness(ABC):
                     bounds[axis] = size, size
         return replace(port, shape=tuple(shape), bounds=tuple(bounds))
 
-    def optimiser_refusal(self, program: Program) -> str:
-        """Return why `program` does not load as users load it, where that is another way."""
+    def optimised(self, program: Program) -> Program | None:
+        """Return the program as users load it, if they have optimisations on that we have off."""
+        return None
+
+    def load_error(self, program: Program, entries: Sequence[str | None] = (None,)) -> str:
+        """Return why the runtime does not load `program`, or "" if it does."""
+        try:
+            self.call(check_loads, program, entries)
+        except FAILURES as error:
+            return describe(error)
         return ""
 
     def call(self, function: Callable[..., T], *args: Any, on_source: bool = False) -> T:

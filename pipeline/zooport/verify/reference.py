@@ -13,7 +13,7 @@ from zooport.verify.data import SamplesError, batchings, load_arrays
 from zooport.verify.harness import Entry, Harness, SkipError, StoppedError, describe
 from zooport.verify.inputs.guesses import Inputs, by_port
 from zooport.verify.inputs.recipes import Feed, NoInputError
-from zooport.verify.reasons import Reason
+from zooport.verify.reasons import TRANSIENT, Reason
 from zooport.verify.runs import Case, NotFiniteError
 from zooport_codecs.graph import Array
 
@@ -41,11 +41,11 @@ def run_source(
         blank = Baseline(kernels, program)
         try:
             for sets in _plans(harness, entries):
-                attempts.append(_attempt(harness, entries, blank, sets))
-                if len(attempts[-1].cases) == len(sets):
-                    return attempts[-1]
-        except StoppedError:
-            raise
+                attempt = _attempt(harness, entries, blank, sets)
+                was_stopped = attempt.skip is not None and attempt.skip.reason in TRANSIENT
+                if len(attempt.cases) == len(sets) or was_stopped:
+                    return attempt
+                attempts.append(attempt)
         except SkipError as error:
             return replace(blank, skip=error.verdict)
         if any(attempt.cases for attempt in attempts):

@@ -110,22 +110,19 @@ class RuntimeVerifier(Verifier):
 
     def check_loading(self, program: Program) -> Verdict | None:
         """Return a mismatch if the source loads and the result, which cannot be run, does not."""
-        error = self._load_error(program)
-        if error and not self._load_error(self.baseline.program):
+        names = [entry.name for entry in self.entries]
+        error = self.harness.load_error(program, names)
+        if error and not self.harness.load_error(self.baseline.program, names):
             return Verdict("mismatch", self.load_failure, error)
         return None
-
-    def _load_error(self, program: Program) -> str:
-        try:
-            self.harness.call(runs.check_loads, program, [entry.name for entry in self.entries])
-        except FAILURES as error:
-            return describe(error)
-        return ""
 
     @cached_property
     def _source_is_repeatable(self) -> bool:
         baseline = self.baseline
-        findings = self.harness.call(runs.judge, baseline.program, baseline.cases, {}, True)
+        try:
+            findings = self.harness.call(runs.judge, baseline.program, baseline.cases, {}, True)
+        except FAILURES:
+            return False
         return not findings[-1].faults
 
     def interface_change(self, before: Sequence[Entry], after: Sequence[Entry]) -> str:

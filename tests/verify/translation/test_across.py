@@ -64,6 +64,14 @@ def test_a_result_that_does_not_load_or_run(across, difference, tmp_path):
     assert across(difference, frozen).reason == Reason.RESULT_DOES_NOT_RUN
 
 
+def test_a_result_that_the_optimiser_gets_wrong(across, difference, tmp_path):
+    # It trusts the declared size of `d`, and folds its Shape into a constant.
+    text = """g (float[N,8] a, float[N,8] b) => (float[N,8] y) <float[1,8] d> {
+        d = Sub(a, b) s = Shape <end = 1> (d) t = Shape <end = 1> (a) n = Sub(t, s)
+        zero = Cast <to = 1> (n) y = Add(d, zero) }"""
+    assert across(difference, onnx_net(tmp_path, text)).reason == Reason.OPTIMISED_RESULT_DIFFERS
+
+
 def test_a_limit_is_no_mismatch(across, difference, tmp_path):
     body = (
         "d = Expand(a, big) e = Sin(d) f = ReduceMax <axes = [0], keepdims = 0> (e) y = Sub(f, b)"

@@ -12,10 +12,10 @@ import numpy as np
 from zooport.dialects.onnx import staging
 from zooport.dialects.onnx.constants import stored_tensor
 from zooport.dialects.onnx.ports import input_ports, open_inputs, port
-from zooport.dialects.onnx.runtime import OnnxProgram, load_error
+from zooport.dialects.onnx.runtime import OnnxProgram
 from zooport.dialects.runtime import LoadError, Port, Program, RunError
 from zooport.isolation import CrashError, MemoryLimitError, TimeLimitError
-from zooport.verify.harness import Entry, Harness, describe
+from zooport.verify.harness import Entry, Harness
 from zooport.verify.inputs.evidence import Evidence
 from zooport.verify.onnx import evidence, seeding
 from zooport.verify.reasons import Reason
@@ -35,11 +35,6 @@ _ALLOWANCES = {
     # These round their input to 8 bits where it cannot be watched.
     **dict.fromkeys(("DynamicQuantizeMatMul", "DynamicQuantizeLSTM"), UNSEEN_ROUNDING),
 }
-
-
-def optimised(program: Program) -> OnnxProgram:
-    assert isinstance(program, OnnxProgram)
-    return replace(program, optimised=True)
 
 
 class OnnxHarness(Harness):
@@ -78,11 +73,9 @@ class OnnxHarness(Harness):
         """Return the input as it is: its sizes have names, by which `Inputs` fixes them."""
         return port
 
-    def optimiser_refusal(self, program: Program) -> str:
-        try:
-            return self.call(load_error, optimised(program))
-        except CrashError as error:
-            return describe(error)
+    def optimised(self, program: Program) -> Program:
+        assert isinstance(program, OnnxProgram)
+        return replace(program, optimised=True)
 
     def grid(self, value: Value) -> Grid | None:
         node = value.producer

@@ -11,9 +11,9 @@ from functools import cached_property
 from zooport.dialects.runtime import LoadError, Program, RunError
 from zooport.isolation import CrashError
 from zooport.verify import Verdict, runs
-from zooport.verify.harness import FAILURES, Harness, describe
+from zooport.verify.harness import FAILURES, describe
 from zooport.verify.onnx import sensitivity
-from zooport.verify.onnx.harness import optimised
+from zooport.verify.onnx.harness import OnnxHarness
 from zooport.verify.onnx.source import Source
 from zooport.verify.reasons import Reason
 from zooport.verify.reference import Baseline
@@ -26,13 +26,13 @@ _MARGIN = 4
 class Optimised:
     """Each check returns a mismatch, or None."""
 
-    def __init__(self, source: Source, harness: Harness, baseline: Baseline) -> None:
+    def __init__(self, source: Source, harness: OnnxHarness, baseline: Baseline) -> None:
         self._source = source
         self._harness = harness
         self._baseline = baseline
 
     def check_loading(self, program: Program) -> Verdict | None:
-        return self._unless_source_is_refused(self._harness.optimiser_refusal(program))
+        return self._unless_source_is_refused(self._load_error(program))
 
     def check(self, program: Program) -> Verdict | None:
         """Compare the optimised result with what the source gave without optimisations."""
@@ -75,8 +75,8 @@ class Optimised:
     def _run(
         self, program: Program, cases: list[Case], until_fault: bool = False
     ) -> list[Findings]:
-        precisions = self._source.precisions
-        return self._harness.call(runs.judge, optimised(program), cases, precisions, until_fault)
+        program, precisions = self._harness.optimised(program), self._source.precisions
+        return self._harness.call(runs.judge, program, cases, precisions, until_fault)
 
     def _run_source(self, cases: list[Case]) -> list[Findings] | None:
         """Return how the optimised source compares with itself, or None if it does not run."""
@@ -90,6 +90,9 @@ class Optimised:
         inputs = sensitivity.float_inputs(self._source.net)
         return bool(sensitivity.shake(self._source, case, inputs, [1], beyond=error / _MARGIN))
 
+    def _load_error(self, program: Program) -> str:
+        return self._harness.load_error(self._harness.optimised(program))
+
     def _unless_source_is_refused(self, error: str) -> Verdict | None:
         if error and not self._source_refusal:
             return Verdict("mismatch", Reason.OPTIMISED_RESULT_DOES_NOT_LOAD, error)
@@ -97,4 +100,4 @@ class Optimised:
 
     @cached_property
     def _source_refusal(self) -> str:
-        return self._harness.optimiser_refusal(self._baseline.program)
+        return self._load_error(self._baseline.program)

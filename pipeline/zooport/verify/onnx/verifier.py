@@ -23,6 +23,7 @@ _LOOSEST_BUDGET = 0.1  # of those that apply when the user gives none
 
 class OnnxVerifier(RuntimeVerifier):
     harness_type = OnnxHarness
+    harness: OnnxHarness
     load_failure = Reason.RESULT_DOES_NOT_LOAD
 
     @cached_property

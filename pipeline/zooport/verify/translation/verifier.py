@@ -23,7 +23,7 @@ from zooport.verify.inputs.guesses import fed_type
 from zooport.verify.reasons import Reason
 from zooport.verify.reference import run_source
 from zooport.verify.rounding import USUAL, Allowance
-from zooport.verify.runs import Case, check_loads, record
+from zooport.verify.runs import Case, record
 from zooport.verify.translation import interface, layers, runs
 from zooport.verify.translation.layers import Pair
 from zooport.verify.translation.probes import Probe, graph_of, probe
@@ -34,6 +34,7 @@ from zooport_codecs.graph.clone import clone
 from zooport_codecs.plugins import plugins
 
 _STATEFUL_CALLS = 4
+_OPTIMISED = Allowance(relative=0.01)  # no source shows how far an optimiser may move an output
 
 
 def compare_across(source: VerifyContext, net: Net, correspondence: Correspondence) -> Verdict:
@@ -92,7 +93,8 @@ class _Comparison:
             self._source = _Side(ours, original, context.path(), correspondence.signature)
         except FAILURES as error:
             raise SkipError(ours.skip_reasons[type(error)], describe(error)) from None
-        path, self._programs = theirs.stage(clone(net), context.scratch / "result")
+        path, programs = theirs.stage(clone(net), context.scratch / "result")
+        self._program = programs["default"]
         self._result = _Side(theirs, net, path, None)
         # The ports that correspond by position.
         frozen = interface.frozen_defaults(self._source.entry, self._result.entry)
@@ -108,30 +110,59 @@ class _Comparison:
         change = interface.state_fault(self._result.entry, self._correspondence.state)
         if change := change or interface.change(self._before, self._after):
             return Verdict("mismatch", Reason.INTERFACE_CHANGED, change)
-        program = self._programs["default"]
-        if refusal := theirs.optimiser_refusal(program):
-            theirs.call(check_loads, program, [self._after.name])
-            return Verdict("mismatch", Reason.OPTIMISED_RESULT_DOES_NOT_LOAD, refusal)
         baseline = run_source(ours, [self._before], ours.source_programs(self._source.net))
         if baseline.skip is not None:
-            theirs.call(check_loads, program, [self._after.name])
-            return baseline.skip
+            return self._check_loading() or baseline.skip
         cases = self._with_further_calls(baseline.program, baseline.cases)
 
         ends = self._output_layers({}, self._names(self._before), self._names(self._after))
-        report = theirs.call(runs.judge, program, self._wiring, cases, ends, compare.ACROSS)
+        report = theirs.call(runs.judge, self._program, self._wiring, cases, ends, compare.ACROSS)
         is_quantised = layers.is_quantised(ours, graph_of(self._before))
-        if not is_quantised and not report.fault and len(report.telling) == len(ends):
-            return _verdict(report, {"compared": "outputs", "runs": len(cases)})
+        # The outputs that would show a fault of the optimiser, as they agree without it.
+        telling = [end for end in ends if end.source in report.telling]
+        if is_quantised or report.fault:
+            telling = []
+        if mismatch := self._check_optimised(cases, telling):
+            return mismatch
+
+        by_outputs = _verdict(report, {"compared": "outputs", "runs": len(cases)})
+        if len(telling) == len(ends):
+            return by_outputs
         try:
             return self._layer_by_layer(cases)
-        except SkipError as error:
+        except StoppedError as error:
             if is_quantised or not report.fault:
                 raise
-            if not isinstance(error, StoppedError):
-                return _verdict(report, {})
             message = f"{report.fault}; a closer look failed: {error.verdict.detail}"
             raise ZooportError(message, kind=ErrorKind.UNVERIFIED) from None
+        except (SkipError, *FAILURES) as error:  # one side does not run when it is taken apart
+            why = error.verdict.detail if isinstance(error, SkipError) else describe(error)
+            if report.fault:
+                return replace(by_outputs, detail=f"{report.fault}; a closer look failed: {why}")
+            return by_outputs if report.telling else Verdict("skipped", Reason.BLANK_OUTPUTS, why)
+
+    def _check_loading(self) -> Verdict | None:
+        harness, entries = self._result.harness, [self._after.name]
+        if error := harness.load_error(self._program, entries):
+            return Verdict("mismatch", Reason.RESULT_DOES_NOT_LOAD, error)
+        optimised = harness.optimised(self._program)
+        if optimised and (error := harness.load_error(optimised, entries)):
+            return Verdict("mismatch", Reason.OPTIMISED_RESULT_DOES_NOT_LOAD, error)
+        return None
+
+    def _check_optimised(self, cases: Sequence[Case], ends: Sequence[Layer]) -> Verdict | None:
+        """Return a mismatch if the result fails with optimisations on, or moves one of `ends`."""
+        harness = self._result.harness
+        if (program := harness.optimised(self._program)) is None:
+            return None
+        ends = [replace(end, allowance=_OPTIMISED) for end in ends]
+        try:
+            report = harness.call(runs.judge, program, self._wiring, cases, ends, compare.ACROSS)
+        except LoadError as error:
+            return Verdict("mismatch", Reason.OPTIMISED_RESULT_DOES_NOT_LOAD, str(error))
+        if report.fault:
+            return Verdict("mismatch", Reason.OPTIMISED_RESULT_DIFFERS, report.fault)
+        return None
 
     @staticmethod
     def _names(entry: Entry) -> dict[Value, str]:
