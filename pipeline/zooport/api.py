@@ -22,6 +22,8 @@ from zooport_codecs.store import Store, layout
 if TYPE_CHECKING:
     from distributed import Client
 
+    from zooport_codecs.store.check import CheckResult
+
 Where: TypeAlias = str | os.PathLike[str]
 
 
@@ -85,6 +87,22 @@ def export(
         exporter = Exporter(Location.of(dest, session.options.dest_options), session)
         exporter.run([models] if isinstance(models, str) else models)
     return session.result
+
+
+def check(
+    store: Where,
+    *,
+    read_data: bool = False,
+    config: Where | None = None,
+    client: Client | None = None,
+    **options: Any,
+) -> CheckResult:
+    """Find what is missing or damaged in `store`. With `read_data`, also re-hash every array."""
+    from zooport.run.check import check as run_check
+
+    with _session("check", store, Settings.load(config, options), client, False) as session:
+        layout.require_store(session.store.folder)
+        return run_check(session, read_data)
 
 
 def _session(

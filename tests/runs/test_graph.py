@@ -105,7 +105,9 @@ def test_each_command_hands_dask_one_graph(zoo, store, tmp_path, graphs):
     zooport.convert(zoo, store, verify="off")
     zooport.migrate(store, target={"onnx": 21}, verify="off")
     zooport.export(store, tmp_path / "out")
-    stages = ("convert", "migrate", "export")
+    cli("check", store)
+    cli("check", store, "--read-data")
+    stages = ("convert", "migrate", "export", "check")
     assert graphs == [[(stage, "a.onnx"), (stage, "vision/b.onnx")] for stage in stages]
 
 

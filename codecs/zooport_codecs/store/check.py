@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 from zooport_codecs.errors import DamageError, NotFoundError
-from zooport_codecs.storage import Entry
+from zooport_codecs.storage import Entry, Folder
 from zooport_codecs.store import records
 from zooport_codecs.store.arrays import StoredTensor, array_key
 from zooport_codecs.store.layout import WEIGHTS
@@ -34,7 +35,12 @@ class CheckResult:
         return not self.problems
 
 
-def check(store: Store, read_data: bool = False) -> CheckResult:
+# Takes arrays, each under one model that has it, and gives the faults that `read_back` finds.
+Reader: TypeAlias = Callable[[Mapping[str, Sequence[StoredTensor]]], Mapping[str, str]]
+
+
+def check(store: Store, read_data: bool = False, reader: Reader | None = None) -> CheckResult:
+    """Check every graph, tag and array. With `read_data`, `reader` or else we read all weights."""
     # What refers is read before what it refers to, so that a run that is under way causes no alarm.
     result = CheckResult()
     tagged = _tagged(store, result.problems)
@@ -60,10 +66,21 @@ def check(store: Store, read_data: bool = False) -> CheckResult:
 
     store.folder.map_small_io(read_graph, versions)
     files = store.folder.list(WEIGHTS)
-    faults = store.folder.map_io(lambda array: _fault(array, files, read_data), arrays.values())
-    for name, fault in zip(arrays, faults, strict=True):
-        if fault is None:
-            continue
+    declared = store.folder.map_io(StoredTensor.stored_bytes, arrays.values())
+    faults, to_read = {}, defaultdict(list)
+    for array, size in zip(arrays.values(), declared, strict=True):
+        if size is None:
+            faults[array.name] = (
+                f"{store.folder.url_of(array_key(array.name))} is missing or damaged"
+            )
+        # Another build of Blosc may have written a chunk, so an odd size is only a reason to look.
+        elif read_data or size != _listed_bytes(array, files):
+            to_read[min(users[array.name]).model].append(array)
+    if read_data and reader is not None:
+        faults.update(reader(to_read))
+    else:
+        faults.update(read_back(store.folder, [a for some in to_read.values() for a in some]))
+    for name, fault in faults.items():
         if affected := sorted(v for v in users[name] if store.folder.stat(v.key)):
             result.problems.append(Problem(fault, list(map(str, affected))))
     result.problems.sort(key=lambda problem: (problem.models, problem.message))
@@ -71,18 +88,23 @@ def check(store: Store, read_data: bool = False) -> CheckResult:
     return result
 
 
-def _fault(array: StoredTensor, files: dict[str, Entry], read_data: bool) -> str | None:
-    declared = array.stored_bytes()
-    if declared is None:
-        return f"{array.folder.url_of(array_key(array.name))} is missing or damaged"
-    keys = [array.chunk_key(index) for index in range(array.grid.count)]
-    # Another build of Blosc may have written a chunk, so an odd size is only a reason to look.
-    if read_data or declared != sum(files[key].size for key in keys if key in files):
+def read_back(folder: Folder, arrays: Sequence[StoredTensor]) -> dict[str, str]:
+    """Read and hash `arrays`, and return the fault of each damaged one, by its name."""
+
+    def fault(array: StoredTensor) -> str | None:
         try:
             array.verify()
         except DamageError as error:
             return str(error)
-    return None
+        return None
+
+    found = zip(arrays, folder.map_io(fault, arrays), strict=True)
+    return {array.name: message for array, message in found if message is not None}
+
+
+def _listed_bytes(array: StoredTensor, files: Mapping[str, Entry]) -> int:
+    keys = map(array.chunk_key, range(array.grid.count))
+    return sum(files[key].size for key in keys if key in files)
 
 
 def _tagged(store: Store, problems: list[Problem]) -> dict[Version, str]:

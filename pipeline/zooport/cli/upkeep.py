@@ -12,6 +12,8 @@ from zooport.cli.flags import (
     Decorator,
     complete_model,
     example,
+    flags,
+    given,
     json_flag,
     on_store,
     prefix_flag,
@@ -123,14 +125,15 @@ def rm(store: Store, models: tuple[str, ...], force: bool, as_json: bool) -> Non
 
 
 @click.command(epilog=example("zooport check store --read-data"))
-@on_store
+@click.argument("store", type=click.Path(readable=False))
 @click.option("--read-data", is_flag=True, help="Also read and re-hash every array.")
+@flags("workers scheduler timeout memory store_options")
 @json_flag
-def check(store: Store, read_data: bool, as_json: bool) -> None:
+def check(store: str, read_data: bool, as_json: bool, config: str | None, **options: Any) -> None:
     """Find missing or damaged graphs, arrays and chunks; exit 1 if there are any."""
-    from zooport_codecs.store.check import check
+    from zooport import api
 
-    result = check(store, read_data)
+    result = api.check(store, read_data=read_data, config=config, **given(options))
     lines = []
     for problem in result.problems:
         lines += [

@@ -176,5 +176,6 @@ class Session:
             if self._lease:
                 records.unmark_start(self.store.folder, self.result.id)
         finally:
-            if self.options.metrics and not self.options.dry_run:
+            has_totals = self.result.command != "check" and not self.options.dry_run
+            if self.options.metrics and has_totals:
                 metrics.write(Location.of(self.options.metrics), self.result)

@@ -19,6 +19,8 @@ from zooport_codecs.storage.secrets import scrub
 from zooport_codecs.store import Version
 from zooport_codecs.store.leases import LeaseLapsedError
 
+PART_BYTES = 512 << 20  # the weights of one task, where a model is spread over several
+
 
 @dataclass(frozen=True)
 class RunContext:

@@ -15,7 +15,7 @@ from typing import Any
 from zooport.run.model.convert import ConvertTask, Prepared, finish, prepare
 from zooport.run.model.source import ModelSource
 from zooport.run.model.write import Weights, write_weights
-from zooport.run.task import Job, Outcome, RunContext, Task
+from zooport.run.task import PART_BYTES, Job, Outcome, RunContext, Task
 from zooport.stages.run import repeat_stages
 from zooport.stages.stage import Resources
 from zooport.stages.stopwatch import Stopwatch
@@ -27,7 +27,6 @@ from zooport_codecs.storage import Location
 from zooport_codecs.store import Store
 
 LARGE_BYTES = 1 << 30
-PART_BYTES = 512 << 20
 MOST_PARTS = 64
 MOST_PARTS_WITH_STAGES = 8  # each of them runs the stages again
 
