@@ -2,6 +2,7 @@
 
 import errno
 import os
+import pickle
 import sys
 import tracemalloc
 from dataclasses import replace
@@ -95,6 +96,11 @@ def test_a_waiting_run_rewrites_no_name_within_a_second(world, monkeypatch):
 
     assert convert(world, {A: ["a2"]}, throttle).ok
     assert world.now - min(written.values()) >= leases.EXPIRY_SECONDS - 1
+
+
+def test_a_lapse_reaches_the_driver_as_itself():
+    error = leases.LeaseLapsedError()
+    assert repr(pickle.loads(pickle.dumps(error))) == repr(error)
 
 
 def test_refusals_name_the_process_and_the_way_out(world):

@@ -42,8 +42,11 @@ _RIVALS: dict[Purpose, tuple[Purpose, ...]] = {
 
 
 class LeaseLapsedError(ZooportError):
-    def __init__(self) -> None:
-        super().__init__("this run's lease on the store has lapsed, so it stops; run it again")
+    # It takes its message as an argument so that it can be pickled, and so leave a worker.
+    def __init__(
+        self, message: str = "this run's lease on the store has lapsed, so it stops; run it again"
+    ) -> None:
+        super().__init__(message)
 
 
 class StoreBusyError(ZooportError):
