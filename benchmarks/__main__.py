@@ -17,7 +17,7 @@ from benchmarks.measure import JobError
 from benchmarks.report import machine
 from benchmarks.zoo import model_names
 
-SUITES = ("startup", "zoo", "many", "deep", "large", "s3", "nodes", "inference")
+SUITES = ("startup", "zoo", "many", "deep", "large", "spread", "s3", "nodes", "inference")
 
 
 def absolute(text: str) -> Path:
@@ -34,6 +34,7 @@ def parse() -> argparse.Namespace:
     add("--only", action="append", default=[], metavar="GLOB", help="use these models of the zoo")
     add("--no-peers", action="store_true", help="do not time the scripted jobs and the optimiser")
     add("--skip", action="append", default=[], metavar="GLOB", help="optional jobs to leave out")
+    add("--release", type=absolute, metavar="PROGRAM", help="an earlier zooport, to run beside")
     add("--peer-counts", type=absolute, metavar="CSV", help="the peers' node counts")
     add("--run-peers", action="store_true", help="run the peers for node counts and inference")
     add("--inference-seconds", type=float, default=6.0, metavar="S", help="for each model")

@@ -64,6 +64,10 @@ class Bench:
         skipped = any(fnmatch(name, glob) for glob in self.settings.skip)
         return not skipped and not (is_peer and self.settings.no_peers)
 
+    def by_release(self, command: Command) -> Command:
+        """Return one of zooport's commands as the earlier release of `--release` would run it."""
+        return [self.settings.release, *command[1:]]
+
     def wall(self, name: str) -> float | None:
         return self.jobs[name].wall if name in self.jobs else None
 

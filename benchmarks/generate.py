@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -98,6 +99,29 @@ def large_model(folder: Path, width: int) -> list[int]:
             x = op("Relu", op("MatMul", x, tensor.name)) if index else op("Gather", tensor.name, x)
     op.save(folder / "large.onnx", ["length"], ["length", width], TensorProto.INT64)
     return sizes
+
+
+def sharded_checkpoint(folder: Path, shards: int, shard_bytes: int) -> list[Path]:
+    """Write safetensors shards of 16 tensors each, and their index. Return the shards' paths."""
+    folder.mkdir()
+    size = shard_bytes // 64 * 4
+    tensor = np.random.default_rng(0).normal(0, 0.02, size // 4).astype("float32")
+    paths = [folder / f"model-{i + 1:05}-of-{shards:05}.safetensors" for i in range(shards)]
+    weight_map = {}
+    for path in paths:
+        header = {}
+        for index in range(16):
+            name, span = f"layer{len(weight_map)}.weight", [index * size, (index + 1) * size]
+            header[name] = {"dtype": "F32", "shape": [tensor.size], "data_offsets": span}
+            weight_map[name] = path.name
+        text = json.dumps(header).encode()
+        with path.open("wb") as stream:
+            stream.write(len(text).to_bytes(8, "little") + text)
+            for _ in header:
+                tensor *= np.float32(-1.0001)  # no two are equal, and none costs much
+                stream.write(tensor.data)
+    (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
+    return paths
 
 
 def _linear(op: Builder, x: str) -> str:

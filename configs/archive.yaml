@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=schema.json
-# Keep everything exactly as it is, or push a local store to a bucket unchanged.
+# Store every model as it is, and every other file that is not hidden.
+# To keep a folder whole, with its hidden files, add `--bundle .`.
 passes: none
 verify: "off"
 files: "*"

@@ -14,6 +14,7 @@ from zooport_codecs.store import Store, Version
 
 MODELS = 1_000
 VERSIONS = 3
+RELEASE = "The release's convert, of the larger number"
 LINEAR = 12  # ten times the work may take this many times as long
 
 
@@ -34,7 +35,10 @@ def run(bench: Bench) -> None:
     command, usages = convert(source, store), {}
     for count in (few, many):
         paths = generate.small_models(source, count)
-        usages[count] = bench.time(f"convert, {count:,} models", command, paths, store)
+        for _ in range(bench.settings.repeat):
+            if bench.settings.release and count == many:
+                bench.time(RELEASE, bench.by_release(command), paths, store, runs=1)
+            usages[count] = bench.time(f"convert, {count:,} models", command, paths, store, runs=1)
         require_versions(store, count)
 
     add_history(store)
@@ -60,6 +64,7 @@ def run(bench: Bench) -> None:
     )
     bench.report.targets(
         Target("Models a second", "", many / large.wall, 100, at_least=1),
+        Target("Time, against the release", "s", large.wall, bench.wall(RELEASE), 1 / 0.8),
         Target("The driver's memory", "MB", large.driver_peak / 1e6, 500),
         Target(f"{many:,} models, against {few:,}", "s", large.wall, small.wall, LINEAR),
         Target("A quiet night", "s", quiet.wall, 5),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
-from benchmarks import files
+from benchmarks import files, measure
 from benchmarks.bench import WORKERS, Bench, convert, require_versions
 from benchmarks.measure import job, zooport
 from benchmarks.report import Target, number
@@ -14,6 +14,8 @@ LIMIT, FLUSHED_LIMIT = "The limit", "The limit, with fsync"
 OPTIMISER = "ONNX Runtime's optimiser alone"
 SCRIPTED, SCRIPTED_ONNXSIM = "Scripted, with ONNX Runtime", "Scripted, with onnxsim"
 ONE_WORKER, VERIFIED = "convert, 1 worker", "convert --verify auto"
+RELEASE, RELEASE_VERIFIED = "The release's convert", "The release's convert --verify auto"
+QUIET, RELEASE_QUIET = "convert, nothing changed", "The release's convert, nothing changed"
 MIGRATE = "migrate --target onnx=21"
 
 
@@ -34,6 +36,9 @@ def time_conversions(bench: Bench, store: Path) -> None:
         LIMIT: limit,
         FLUSHED_LIMIT: [*limit, "--fsync"],
     }
+    if bench.settings.release:
+        others[RELEASE_VERIFIED] = bench.by_release(others[VERIFIED])
+        others[RELEASE] = bench.by_release(convert(zoo.root, store, *zoo.selection))
     jobs = {name: others[name] for name in others if bench.wants(name, is_peer=name in peers)}
     jobs["convert"] = convert(zoo.root, store, *zoo.selection)
     written = {}
@@ -52,7 +57,14 @@ def run(bench: Bench) -> None:
     require_versions(store, len(zoo.models))
     cold, stored = bench.jobs["convert"], files.size_of(store)
     command = convert(zoo.root, store, *zoo.selection)
-    quiet = bench.time_quiet_night("convert, nothing changed", command, store)
+    nights = {QUIET: (command, store)}
+    if bench.settings.release:
+        nights[RELEASE_QUIET] = (bench.by_release(convert(zoo.root, out, *zoo.selection)), out)
+        measure.run(nights[RELEASE_QUIET][0])
+    for _ in range(3):
+        for name, night in nights.items():
+            bench.time_quiet_night(name, *night)
+    quiet = bench.jobs[QUIET]
 
     workers, sources = f"--workers={WORKERS}", [zoo.root] if zoo.is_whole else zoo.files
     flushing = ["sh", "-c", 'cp -r "$@" && sync', "sh", *sources, out]
@@ -77,6 +89,9 @@ def run(bench: Bench) -> None:
         Target("convert, against the limit (an aim)", "s", cold.wall, wall(LIMIT), 1.5),
         Target("The same, with fsync", "s", cold.wall, wall(FLUSHED_LIMIT), 1.5),
         Target("--verify auto, against the scripted job", "s", wall(VERIFIED), wall(SCRIPTED)),
+        Target("convert, against the release", "s", cold.wall, wall(RELEASE), 1.1),
+        Target("The same, verified", "s", wall(VERIFIED), wall(RELEASE_VERIFIED), 1.1),
+        Target("A quiet night, against the release", "s", quiet.wall, wall(RELEASE_QUIET)),
         Target("Stored bytes, against the source", "MB", stored / 1e6, zoo.size / 1e6, 0.7),
         Target("Largest process of convert", "MB", cold.peak / 1e6, 300),
         Target("Largest process of export", "MB", export.peak / 1e6, 300),

@@ -172,12 +172,13 @@ def test_a_scheduler_that_cannot_be_reached(zoo, store):
 
 
 def test_an_unfit_worker_that_joins_late_is_named_too(traps, store, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['zooport'] = None")
+    (bare := tmp_path / "bare").mkdir()
+    (bare / "sitecustomize.py").write_text("import sys; sys.modules['zooport'] = None")
     log = set_trap(traps / "slow.trap", "hang")
     with new_cluster(tmp_path) as cluster, cluster.worker():
         job = start("convert", traps, store, "--scheduler", cluster.address, env=cluster.env)
         wait_for(lambda: tries(log) or job.poll() is not None)
-        with cluster.worker({"PYTHONPATH": str(tmp_path)}) as late:
+        with cluster.worker({"PYTHONPATH": str(bare)}) as late:
             _, err = finish(job, status=1)
             assert late.poll() is None  # it can go on with the work of others
     assert f"the worker {late.address} lacks zooport" in err
