@@ -167,16 +167,19 @@ def test_a_streaming_convolution_keeps_its_state_without_transposes():
     assert op_counts(proto)["Transpose"] == 0
 
 
-def test_an_integer_lstm_warns_and_stays_close():
+@pytest.mark.parametrize("is_projected", [False, True])
+def test_an_integer_lstm_warns_and_stays_close(is_projected):
     m, rng, q = Model(), np.random.default_rng(0), (1 / 128, 0)
-    matrices = [Q(rng.integers(-127, 127, (4, n), np.int8), 0.004) for n in [3] * 4 + [4] * 4]
+    matrices = [Q(rng.integers(-127, 127, (4, n), np.int8), 0.004) for n in [3] * 4 + [4] * 5]
+    projection = matrices[8] if is_projected else None
     biases = [Q(rng.integers(-999, 999, 4, np.int32), 0.004 * 0.02) for _ in range(4)]
     state = State((1, 4), "int8", q), State((1, 4), "int16", (2**-11, 0))
     x = X((1, 6, 3), "int8", q=(0.02, 3))
-    operands = [x, *matrices, None, None, None, *biases, None, None, *state, *[None] * 4]
+    operands = [x, *matrices[:8], None, None, None, *biases, projection, None, *state, *[None] * 4]
     m.returns(m.add("UNIDIRECTIONAL_SEQUENCE_LSTM", *operands, act=TANH, cellClip=10.0, q=q))
+    inner = quant(1 / 1024) if is_projected else quant(*q)  # so narrow that it clips
     m.graph.operators[-1].intermediates = [
-        m.tensor([0], "int8", quantization=quant(*q)) for _ in range(5)
+        m.tensor([0], "int8", quantization=inner) for _ in range(5)
     ]
     _, journal = assert_agrees(m, steps=2, calls=3)
     assert any("integer LSTM" in warning for warning in journal.warnings)

@@ -15,11 +15,12 @@ from zooport.translate.onnx_builder import END, int64
 from zooport.translate.tflite_to_onnx.builder import TABLE, TfliteBuilder
 from zooport.translate.tflite_to_onnx.dense import weights_for
 from zooport.translate.tflite_to_onnx.state import read_state
+from zooport.translate.tflite_to_onnx.tensors import numbered
 from zooport_codecs.graph import Node, Value
 
 _TRANSPOSED = (1, 0)
 _NORM_EPSILON = 1e-8  # LiteRT's
-INTEGER_LSTM = "an integer LSTM computes its gates in float, and rounds only its state"
+INTEGER_LSTM = "an integer LSTM computes its gates in float, not with LiteRT's fixed-point tables"
 
 
 class Cell(ABC):
@@ -69,8 +70,13 @@ class LstmCell(Cell):
             is_whole and list(weights) == list(recurrent) == list(biases), "an input is missing"
         )
         b.require(not node.attrs.get("diagonal_recurrent_tensors"), "diagonal recurrent weights")
+        # An integer layer states the ranges of its gates' sums, and of what it projects.
+        self._ranges: dict[str, Value | None] = {}
         if b.quantisation(x):
             b.warn(INTEGER_LSTM)
+            stated = [numbered(node.graph, index) for index in node.extras.get("intermediates", ())]
+            if len(stated) == len("ifcoh"):
+                self._ranges = dict(zip("ifcoh", stated, strict=True))
         self._options = node.attrs
         self._recurrent = joined(recurrent)
         self._peepholes = {gate: weights_for(b, x, w) for gate, w in by_gate("ifo", 8).items()}
@@ -96,7 +102,12 @@ class LstmCell(Cell):
                 value = b.op("Add", value, b.op("Mul", self._peepholes[name], cell))
             if name in self._norms:
                 affine = self._norms[name], self._biases[name]
-                value = b.op("LayerNormalization", value, *affine, epsilon=_NORM_EPSILON)
+                value = b.op(
+                    "LayerNormalization",
+                    self._round(b, value, name),
+                    *affine,
+                    epsilon=_NORM_EPSILON,
+                )
             return self._activate(b, value) if name == "c" else b.op("Sigmoid", value)
 
         forget = gate("f", cell)
@@ -105,7 +116,7 @@ class LstmCell(Cell):
         cell = b.rounded(self._clip(b, cell, "cell_clip"), self.variables[1])
         hidden = b.op("Mul", gate("o", cell), self._activate(b, cell))
         if self._projection:
-            hidden = b.op("MatMul", hidden, self._projection)
+            hidden = b.op("MatMul", self._round(b, hidden, "h"), self._projection)
             if self._projection_bias:
                 hidden = b.op("Add", hidden, self._projection_bias)
             hidden = self._clip(b, hidden, "proj_clip")
@@ -114,6 +125,10 @@ class LstmCell(Cell):
     def _activate(self, b: TfliteBuilder, value: Value) -> Value:
         name = self._options.get("fused_activation_function")
         return b.activation(name, value, self.variables[0])
+
+    def _round(self, b: TfliteBuilder, value: Value, name: str) -> Value:
+        like = self._ranges.get(name)
+        return b.rounded(value, like) if like else value
 
     def _clip(self, b: TfliteBuilder, value: Value, option: str) -> Value:
         limit = np.float32(self._options.get(option, 0))

@@ -12,7 +12,7 @@ from zooport.rewrite import Declined
 from zooport.translate.qdq import Constant, Quantisation
 from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats.tflite.tensors import quantisation_tensors
-from zooport_codecs.graph import Array, ArrayTensor, Tensor, Value, derived, dtypes
+from zooport_codecs.graph import Array, ArrayTensor, Graph, Tensor, Value, derived, dtypes
 
 _TWO_BITS = ("int2", "uint2")  # ONNX has these only from opset 25, so they are held in a byte
 
@@ -21,6 +21,12 @@ def has_rank(value: Value) -> bool:
     """Return whether the rank is known. An empty shape is a scalar's only if a flag says so."""
     usual = value.graph.extras.get("usual", ()) if value.graph else ()
     return bool(value.shape or value.extras.get("has_rank", "has_rank" in usual))
+
+
+def numbered(graph: Graph | None, index: int) -> Value | None:
+    """Return the tensor that the file names by `index` rather than by an edge."""
+    pinned = (value for value in graph.declared if value.pinned) if graph else ()
+    return next((value for value in pinned if value.extras.get("index") == index), None)
 
 
 def quantisation_of(value: Value) -> Quantisation | None:
@@ -45,9 +51,8 @@ def quantisation_of(value: Value) -> Quantisation | None:
 
 
 def _blockwise(value: Value, dtype: str, block_size: int) -> Quantisation:
-    neighbours = value.graph.declared if value.graph else []
-    by_index = {other.extras.get("index"): other.const for other in neighbours if other.pinned}
-    tensors = {role: by_index.get(index) for role, index in quantisation_tensors(value).items()}
+    parts = {role: numbered(value.graph, n) for role, n in quantisation_tensors(value).items()}
+    tensors = {role: part.const for role, part in parts.items() if part}
     scales, zero_points = tensors.get("scales"), tensors.get("zero_points")
     if scales is None or value.const is None or block_size < 1:
         raise Declined(f"the blocks of {value.name!r} are not constant")
