@@ -194,6 +194,21 @@ def test_group_norm_repeats_the_scale_of_each_group(channels):
     np.testing.assert_allclose(actual.reshape(2, 2, 18), expected, atol=1e-4)
 
 
+def test_group_norm_keeps_a_scale_that_is_per_channel_already():
+    body, x = "y = GroupNormalization<num_groups=2>(x, s, s)", "float[2,4,3,3] x"
+    source, meant = (model(n, body, x, constants="float[4] s = {2,3,5,7}") for n in (18, 21))
+    feeds = feeds_for(source)
+    np.testing.assert_array_equal(run(migrated(source, 21), feeds)["y"], run(meant, feeds)["y"])
+
+
+def test_the_runtimes_layer_norm_widens_its_input_to_the_type_of_its_scale():
+    body, scale = "y = LayerNormalization(x, s)", "float[3] s = {2,3,5}"
+    source = model(12, body, "float16[2,3] x", "float[2,3] y", constants=scale)
+    feeds = {"x": np.float16([[1, 2, 4], [-3, 0, 9]])}
+    actual = run(migrated(source, 23), feeds)["y"]
+    np.testing.assert_allclose(actual, run(source, feeds)["y"], atol=1e-5, strict=True)
+
+
 def test_a_mask_of_one_column_is_still_broadcast():
     source = model(23, "y = Attention(x, x, x, m)", "float[1,2,3,4] x, float[3,1] m")
     feeds = feeds_for(source)

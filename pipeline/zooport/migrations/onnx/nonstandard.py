@@ -11,7 +11,8 @@ import numpy as np
 from zooport.migrations.onnx.schemas import Schema, bare_schema, schema
 from zooport.migrations.onnx.site import Site, ints
 from zooport.migrations.steps import Steps
-from zooport_codecs.graph import Value
+from zooport_codecs.formats.onnx.tensors import CODES
+from zooport_codecs.graph import Value, dtypes
 
 SINCE = 1  # the runtime's version of each
 STEPS = Steps[int, Site]()
@@ -41,10 +42,19 @@ def standard_operator_takes_over(site: Site) -> None:
     """The node means the same where the standard has it, and is the runtime's until then."""
     if schema(site.root.op, site.target) is None:
         return
-    if site.root.op == "LayerNormalization":
-        types = {site.dtype(0), site.dtype(1)} - {None}
-        site.require(len(types) < 2, "that opset needs one type for its input and its scale")
     site.opset = 17 if site.root.op == "LayerNormalization" else 10
+    if site.root.op == "LayerNormalization":
+        _give_norm_one_type(site)
+
+
+def _give_norm_one_type(site: Site) -> None:
+    """The runtime's norm yields the type of its scale, and its input may have another."""
+    given, wanted = site.dtype(0), site.dtype(1)
+    if given is None or wanted is None or given == wanted:
+        return
+    is_wider = dtypes.lookup(wanted).bits > dtypes.lookup(given).bits
+    site.require(is_wider, "that opset needs one type for its input and its scale")
+    site.set_input(0, site.emit("Cast", site.input(0), to=CODES[wanted]))
 
 
 @STEPS.on(SINCE, "SimplifiedLayerNormalization")

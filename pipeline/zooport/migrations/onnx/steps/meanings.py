@@ -90,16 +90,20 @@ def sampling_modes_have_their_old_names(site: Site) -> None:
 
 @up(21, "GroupNormalization")
 def scale_and_bias_are_per_channel(site: Site) -> None:
-    """They were per group."""
+    """They were per group. Some exporters wrote them per channel even then, and those stay."""
     groups = site.known(site.attr("num_groups"), "it has no 'num_groups'")
     if site.dtype() == "float64":
         site.root.attrs["stash_type"] = TensorProto.DOUBLE
-    if (channels := site.size(1)) is not None:
+    channels = site.size(1)
+    grouped = [index for index in (1, 2) if channels is None or site.size(0, index) != channels]
+    if not grouped:
+        return
+    if channels is not None:
         repeats = site.const(ints([channels // groups]), role="repeats")
     else:
         width = site.emit("Shape", site.input(0), start=1, end=2)
         repeats = site.emit("Div", width, ints([groups]))
-    for index in (1, 2):
+    for index in grouped:
         column = site.emit("Reshape", site.input(index), ints([-1, 1]))
         site.set_input(
             index, site.emit("Reshape", site.emit("Expand", column, repeats), ints([-1]))
