@@ -6,22 +6,31 @@ is one hash over all chunks in order, and readers fetch them on several threads.
 
 from __future__ import annotations
 
+import hashlib
 import threading
 import weakref
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 from zooport_codecs.errors import DamageError
 from zooport_codecs.graph import Array
-
-if TYPE_CHECKING:
-    import hashlib
-
-    from zooport_codecs.store.arrays import StoredTensor
+from zooport_codecs.store.chunks import Grid
 
 
 class Chunk(NamedTuple):
     elements: Array
     checksum: bytes  # of its file
+
+
+class ChunkedTensor(Protocol):
+    """What the check needs of a stored tensor."""
+
+    name: str
+    address: str
+    grid: Grid
+
+    def hasher(self) -> hashlib._Hash: ...
+
+    def fetch(self, index: int) -> Chunk: ...
 
 
 class AddressCheck:
@@ -39,7 +48,7 @@ class AddressCheck:
         self._checksums: list[bytes] = []  # of the chunks that have been hashed
         self._early: dict[int, tuple[weakref.ref[Array], bytes]] = {}
 
-    def add(self, tensor: StoredTensor, index: int, chunk: Chunk) -> None:
+    def add(self, tensor: ChunkedTensor, index: int, chunk: Chunk) -> None:
         """Take note of a chunk. Raise if all have now been read, and do not give the address.
 
         From then on every call raises, since nobody may be waiting for the thread that found it.
@@ -64,13 +73,13 @@ class AddressCheck:
                 else:
                     self._hash(tensor, Chunk(elements, checksum))
 
-    def _hash_again(self, tensor: StoredTensor, index: int, chunk: Chunk) -> None:
+    def _hash_again(self, tensor: ChunkedTensor, index: int, chunk: Chunk) -> None:
         count = len(self._checksums)
         self._checksums = []
         for other in range(count):
             self._hash(tensor, chunk if other == index else tensor.fetch(other))
 
-    def _hash(self, tensor: StoredTensor, chunk: Chunk) -> None:
+    def _hash(self, tensor: ChunkedTensor, chunk: Chunk) -> None:
         if self._hasher is None or not self._checksums:
             self._hasher = tensor.hasher()
         self._hasher.update(chunk.elements.data)
@@ -81,5 +90,5 @@ class AddressCheck:
             raise _mismatch(tensor)
 
 
-def _mismatch(tensor: StoredTensor) -> DamageError:
+def _mismatch(tensor: ChunkedTensor) -> DamageError:
     return DamageError(f"the array {tensor.name} does not hold what its address says")
