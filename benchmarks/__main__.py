@@ -17,7 +17,18 @@ from benchmarks.measure import JobError
 from benchmarks.report import machine
 from benchmarks.zoo import model_names
 
-SUITES = ("startup", "zoo", "many", "deep", "large", "spread", "s3", "nodes", "inference")
+SUITES = (
+    "startup",
+    "zoo",
+    "many",
+    "deep",
+    "large",
+    "spread",
+    "s3",
+    "nodes",
+    "inference",
+    "quantize",
+)
 
 
 def absolute(text: str) -> Path:
@@ -38,6 +49,7 @@ def parse() -> argparse.Namespace:
     add("--peer-counts", type=absolute, metavar="CSV", help="the peers' node counts")
     add("--run-peers", action="store_true", help="run the peers for node counts and inference")
     add("--inference-seconds", type=float, default=6.0, metavar="S", help="for each model")
+    add("--samples", type=absolute, metavar="FOLDER", help="real inputs for the quantize suite")
     add("--s3-mb", type=float, default=110.0, metavar="MB", help="how much of the zoo goes to S3")
     add("--weed", default="weed", metavar="PROGRAM", help="SeaweedFS, if it is not on PATH")
     add("--scratch", type=absolute, metavar="FOLDER", help="a folder on the disk to measure")

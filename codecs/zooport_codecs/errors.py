@@ -38,6 +38,7 @@ class ErrorKind(StrEnum):
     MISMATCH = "mismatch"
     UNVERIFIED = "unverified"
     OVER_BUDGET = "over_budget"
+    UNMEASURABLE = "unmeasurable"
     BAD_SAMPLES = "bad_samples"
 
     TIMEOUT = "timeout"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,6 +11,18 @@ if TYPE_CHECKING:
     from zooport_codecs.errors import ErrorKind
 
 Status = Literal["converted", "unchanged", "failed", "exported"]
+
+
+def summarize_quantization(details: dict[str, Any], most_layers: int = 10) -> dict[str, Any]:
+    """Return a header's record of quantisation, with the layers counted and the worst ones kept."""
+    if not (layers := details.get("layers")):
+        return {}
+    worst = sorted(layers, key=lambda name: -layers[name]["error"])[:most_layers]
+    return {
+        **{key: details[key] for key in ("type", "budget", "error", "outputs", "milliseconds")},
+        "precisions": dict(Counter(layer["precision"] for layer in layers.values())),
+        "layers": {name: {k: layers[name][k] for k in ("precision", "error")} for name in worst},
+    }
 
 
 @dataclass
@@ -44,6 +57,8 @@ class ModelResult:
     source_format: str = ""  # if the model was translated
     cpu_seconds: float = 0.0  # of all its tasks, with their runtimes
     peak_memory_bytes: int = 0  # of the largest of them
+    # For a quantised model: its header's record, with only the layers whose error is largest.
+    quantization: dict[str, Any] = field(default_factory=dict)
 
     # The methods below are for zooport's own use.
 
@@ -64,6 +79,7 @@ class ModelResult:
         self.verification = header.verification["outcome"]
         self.verification_reason = header.verification.get("reason", "")
         self.max_error = header.verification.get("max_error")
+        self.quantization = summarize_quantization(header.details.get("quantization", {}))
 
     def add_usage(self, cpu_seconds: float, peak_memory_bytes: int) -> None:
         self.cpu_seconds = round(self.cpu_seconds + cpu_seconds, 2)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -63,6 +63,15 @@ class Location:
         """Return the content of the small file at this location, or raise FileNotFoundError."""
         folder, name = self.split()
         return folder.open().read(name)
+
+    def blocks(self, size: int = 8 << 20) -> Iterator[bytes]:
+        """Yield the content of a file that may be large, or raise FileNotFoundError."""
+        location, name = self.split()
+        folder = location.open()
+        if (entry := folder.stat(name)) is None:
+            raise FileNotFoundError(name)
+        for start in range(0, entry.size, size):
+            yield folder.read(name, start, min(start + size, entry.size))
 
     def pinned(self) -> Location:
         """Return this location at its current commit, if it has commits, or else itself.

@@ -123,6 +123,7 @@ def overview(data: dict[str, Any]) -> Iterator[str]:
     yield from _pairs("Rules left out", data["dropped_rules"])
     yield from _section("Migration steps", [""], zip(data["steps"], strict=True))
     yield from _lossy(data["details"].get("weights", {}).get("tensors", {}))
+    yield from _quantization(data["details"].get("quantization", {}))
     yield from _pairs("Verification", data["verification"])
     yield from _section("Warnings", [""], zip(data["warnings"], strict=True))
     keys = ("version", "time", "run", "parent", "restores", "converter", "settings")
@@ -137,6 +138,30 @@ def _lossy(tensors: dict[str, dict[str, float]]) -> Iterator[str]:
     return _section(
         "Largest errors of lossy weights", ["tensor", *(f">{m}" for m in measures)], rows
     )
+
+
+def _quantization(details: dict[str, Any]) -> Iterator[str]:
+    def cells(record: dict[str, Any], *keys: str) -> list[str]:
+        return [_plain(record.get(key, "-")) for key in keys]
+
+    if layers := details.get("layers"):
+        facts = {key: details[key] for key in ("type", "budget", "error", "inputs")}
+        facts["time"] = "{source:g} ms -> {result:g} ms".format(**details["milliseconds"])
+        yield from _pairs("Quantisation", facts)
+        yield from _section(
+            "Errors of the outputs",
+            ["output", ">relative L2", ">centred", ">top-1 agreement"],
+            [
+                (name, *cells(figures, "rel_l2", "centred_rel_l2", "top1_agreement"))
+                for name, figures in details["outputs"].items()
+            ],
+        )
+        yield from _section(
+            "Quantised layers",
+            ["layer", "precision", ">error", ">sensitivity"],
+            [(name, *cells(x, "precision", "error", "sensitivity")) for name, x in layers.items()],
+        )
+    yield from _pairs("Not quantised", details.get("left_alone", {}))
 
 
 def differences(data: dict[str, Any]) -> Iterator[str]:

@@ -44,11 +44,11 @@ def switched(net: Net, groups: Sequence[Iterable[Rewrite]]) -> Net:
             target = editor.twins[rewrite.target]
             editor.stem = target.name
             exact, lossy = Graph("exact"), Graph("lossy")
-            editor.graph = exact
+            editor.enter(exact)
             exact.outputs = [editor.node("Identity", _stand_in(target))]
-            editor.graph = lossy
+            editor.enter(lossy)  # the runtime fuses only constants of the branch itself
             lossy.outputs = [rewrite.build(editor)]
-            editor.graph = main
+            editor.enter(main)
             main.add(
                 Node("If", [is_chosen], [target], {"then_branch": lossy, "else_branch": exact})
             )

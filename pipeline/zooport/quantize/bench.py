@@ -31,7 +31,7 @@ _MADE_UP_BATCHES = 16
 
 def unmeasurable(why: str) -> ModelError:
     message = f"the error of quantising cannot be measured: {why}"
-    return ModelError(message, kind=ErrorKind.UNVERIFIED)
+    return ModelError(message, kind=ErrorKind.UNMEASURABLE)
 
 
 class Bench:

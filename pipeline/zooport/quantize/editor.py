@@ -30,7 +30,7 @@ class Grid(NamedTuple):
 
 
 class CopyEditor(WeightEditor):
-    """Edits `net`, a copy of `original`. Constants go to the main graph, wherever nodes go."""
+    """Edits `net`, a copy of `original`."""
 
     def __init__(self, original: Net) -> None:
         self.twins: dict[Value, Value] = {}  # the copy of each value of the original
@@ -38,10 +38,13 @@ class CopyEditor(WeightEditor):
         self.net.graph = clone_graph(original.graph, self.twins)
         super().__init__(self.net.graph)
         self.grids: dict[Value, Grid] = {}  # of the values that are already rounded
-        self._rounded: dict[tuple[Graph, Value], Value] = {}
+        self._rounded: dict[Value, Value] = {}
 
-    def declare(self, value: Value) -> Value:
-        return self.net.graph.declare(value)
+    def enter(self, graph: Graph) -> None:
+        """Build in `graph` from now on, and reuse nothing that was built elsewhere."""
+        self.graph = graph
+        self.constants.clear()
+        self._rounded.clear()
 
     def row_maximum(self, value: Value) -> Value:
         if (opset(self.net.extras) or 0) < _AXES_AS_INPUT:
@@ -52,14 +55,14 @@ class CopyEditor(WeightEditor):
         """Return `value` rounded to `grid`, unless it is on a grid already."""
         if value in self.grids:
             return value
-        if (self.graph, value) not in self._rounded:
+        if value not in self._rounded:
             scale = self.const(grid.scale, self.name_for("scale"))
             zero_point = self.const(grid.zero_point, self.name_for("zero_point"))
             integers = self.node("QuantizeLinear", value, scale, zero_point)
             result = self.node("DequantizeLinear", integers, scale, zero_point)
-            self._rounded[self.graph, value] = result
+            self._rounded[value] = result
             self.grids[result] = grid
-        return self._rounded[self.graph, value]
+        return self._rounded[value]
 
 
 class Rewrite(NamedTuple):

@@ -22,7 +22,7 @@ from zooport_codecs.graph import Array, ArrayTensor, Node, Value, derived
 _COMMUTING = frozenset(
     {"Add", "Relu", "LeakyRelu", "MaxPool", "AveragePool", "GlobalAveragePool", "Flatten"}
 )
-_POWERS = (0.0, 0.25, 0.5)  # higher ones fit the samples better, and other data worse
+_POWERS = (0.0, 0.2, 0.4)  # higher ones fit the samples better, and other data worse
 
 
 @dataclass

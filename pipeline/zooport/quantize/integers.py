@@ -16,6 +16,7 @@ MAX_PAIR = 127
 
 _CLIPS = (1.06, 1.0, 0.95, 0.9, 0.85)  # the shares of a block's range that are tried for int4
 _DAMPING = 0.25  # of the channels' median energy, if there are as many rows as channels
+_BAND = 1536  # rows that make up for each other; the time grows with the cube of this
 _PANEL = 64  # rows whose errors are passed on with one matrix product
 
 
@@ -78,15 +79,16 @@ def _round_with_feedback(
     error E is |L'E|. Row k of L'E depends on the rows of E from k on, so they are rounded from the
     last to the first, each so as to bring its row of L'E nearest to zero.
     """
-    order = np.argsort(np.einsum("ij,ij->j", inputs, inputs), kind="stable")
-    feedback, weights = _feedback(inputs[:, order]), np.ascontiguousarray(matrix[order])
-    errors = np.zeros_like(weights)
-    for stop in range(len(weights), 0, -_PANEL):
-        start = max(0, stop - _PANEL)
-        targets = weights[start:stop] + feedback[start:stop, stop:] @ errors[stop:]
-        for row in reversed(range(start, stop)):
-            target = targets[row - start] + feedback[row, row + 1 : stop] @ errors[row + 1 : stop]
-            errors[row] = weights[row] - round_row(int(order[row]), target)
+    by_energy = np.argsort(np.einsum("ij,ij->j", inputs, inputs), kind="stable")
+    for order in np.array_split(by_energy, -(-len(matrix) // _BAND)):
+        feedback, weights = _feedback(inputs[:, order]), np.ascontiguousarray(matrix[order])
+        errors = np.zeros_like(weights)
+        for stop in range(len(weights), 0, -_PANEL):
+            start = max(0, stop - _PANEL)
+            targets = weights[start:stop] + feedback[start:stop, stop:] @ errors[stop:]
+            for row in reversed(range(start, stop)):
+                recent = feedback[row, row + 1 : stop] @ errors[row + 1 : stop]
+                errors[row] = weights[row] - round_row(order[row], targets[row - start] + recent)
 
 
 def _feedback(inputs: Array) -> Array:

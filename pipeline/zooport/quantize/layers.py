@@ -84,7 +84,7 @@ def is_quantized(onnx: OnnxDialect) -> bool:
 
 
 def find_layers(onnx: OnnxDialect, exclude: tuple[str, ...]) -> Survey:
-    """Return the layers of the main graph, and the reasons to leave other weights alone."""
+    """Return the layers of the main graph as they run, and the reasons to leave others alone."""
     survey = Survey([], {}, set())
     for value, tensor in constants(onnx):
         if not _is_candidate(value, tensor):
@@ -98,6 +98,8 @@ def find_layers(onnx: OnnxDialect, exclude: tuple[str, ...]) -> Survey:
             survey.layers.append(_layer(onnx, value, tensor, readers))
         except Declined as reason:
             survey.left_alone[value.name] = str(reason)
+    places = {node: place for place, node in enumerate(onnx.net.graph.nodes)}
+    survey.layers.sort(key=lambda layer: min(map(places.__getitem__, layer.weight.consumers)))
     return survey
 
 

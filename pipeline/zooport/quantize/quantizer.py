@@ -79,7 +79,7 @@ def quantize(
         "batches": {name: len(files) for name, files in bench.samples._asdict().items()},
         "outputs": record.describe_outputs(loss),
         "milliseconds": record.describe_times(*times),
-        "layers": record.describe_layers(plan, errors, sensitivities),
+        "layers": record.describe_layers(plan, forms, errors, sensitivities),
     }
     journal.warnings += record.warnings(plan, loss, *times)
     journal.rules["quantize_layers"] += sum(each != Precision.FLOAT for each in plan.values())

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from zooport.quantize.forms import Forms
 from zooport.quantize.layers import Layer
 from zooport.quantize.loss import Loss
 from zooport.quantize.precision import Plan, Precision
@@ -34,12 +35,15 @@ def describe_outputs(loss: Loss) -> dict[str, dict[str, float]]:
 
 
 def describe_layers(
-    plan: Plan, errors: Mapping[Layer, float], sensitivities: Mapping[Layer, float]
+    plan: Plan, forms: Forms, errors: Mapping[Layer, float], sensitivities: Mapping[Layer, float]
 ) -> dict[str, dict[str, Any]]:
-    """Describe each layer. `values` names its results in the graph, or else its weight."""
+    """Describe each layer. `values` names its results in the graph, or else its widened weight."""
     layers, names = {}, Namer(layer.name for layer in plan)
     for layer, precision in plan.items():
         sensitivity = sensitivities.get(layer)
+        values = [rewrite.target for rewrite in forms.rewrites(layer, precision)]
+        if not values or values == [layer.weight]:
+            values = [site.result for site in layer.sites] or values
         layers[names.claim(layer.name)] = {
             "kind": str(layer.kind),
             "precision": str(precision),
@@ -47,7 +51,7 @@ def describe_layers(
             **_short(
                 {"error": errors[layer], "sensitivity": sensitivity and min(sensitivity, 1e6)}
             ),
-            "values": [site.result.name for site in layer.sites] or [layer.weight.name],
+            "values": [value.name for value in values],
         }
     return layers
 

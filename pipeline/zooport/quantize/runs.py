@@ -56,12 +56,13 @@ def calibrate(
     for done, batch in enumerate(batches):
         values = runtime.run(load(batch))
         for watch, rows in watches.items():
-            now = Statistics.of(values[watch.name], watch.axis)
+            array = values[watch.name].astype(np.float32, copy=False)
+            now = Statistics.of(array, watch.axis)
             seen[watch] = seen[watch] + now if done else now
             if rows:
                 share = rows * (done + 1) // len(batches) - rows * done // len(batches)
                 with files[watch].open("ab") as file:
-                    pick_rows(values[watch.name], watch, share, rng).tofile(file)
+                    pick_rows(array, watch, share, rng).tofile(file)
         del values
     return {
         watch: replace(seen[watch], files=(files[watch],) if rows else ())

@@ -20,7 +20,6 @@ from zooport_codecs.graph import Array, dtypes
 from zooport_codecs.storage import Location
 
 _HELD_BACK = 0.25
-_DOWNLOAD_BYTES = 16 << 20
 
 
 class Split(NamedTuple):
@@ -48,7 +47,7 @@ def save_batches(
 ) -> list[Path]:
     """Cut the `.npz` at `url` into the smallest batches that `ports` take, and save each."""
     try:
-        members = _unpack(_local_file(url, folder), folder)
+        members = _unpack(_download(url, folder), folder)
         _check_names(members, ports, warnings)
         paths = []
         for index, cut in enumerate(cuts(_mapped(members), ports, options)):
@@ -67,23 +66,18 @@ def save_batches(
     return paths
 
 
-def _local_file(url: str, scratch: Path) -> Path:
-    location, name = Location.of(url).split()
-    folder = location.open()
-    entry = folder.stat(name)
-    if entry is None:
-        raise SamplesError("the file does not exist")
-    if path := folder.path_of(name):
-        return path
-    path = scratch / "samples.npz"
+def _download(url: str, folder: Path) -> Path:
+    path = folder / "samples.npz"
     with path.open("wb") as file:
-        for start in range(0, entry.size, _DOWNLOAD_BYTES):
-            file.write(folder.read(name, start, min(start + _DOWNLOAD_BYTES, entry.size)))
+        try:
+            file.writelines(Location.of(url).blocks())
+        except FileNotFoundError:
+            raise SamplesError("the file does not exist") from None
     return path
 
 
 def _unpack(path: Path, folder: Path) -> dict[str, Path]:
-    """Return the `.npy` file of each array."""
+    """Replace the `.npz` at `path` by an `.npy` for each array, and return those."""
     members = {}
     try:
         with zipfile.ZipFile(path) as archive:
@@ -93,6 +87,7 @@ def _unpack(path: Path, folder: Path) -> dict[str, Path]:
                     shutil.copyfileobj(packed, file)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise SamplesError(f"it is not an .npz: {error}") from None
+    path.unlink()
     return members
 
 

@@ -15,6 +15,7 @@ _AIM = 0.9  # of the budget, which leaves room for data other than the samples
 _NEAR_ENOUGH = 0.85  # of the aim
 _PREDICTED_TRIALS = 3  # after these the search bisects, since the predictions are off
 _RESOLUTION = 1 / 32  # of all steps
+_SIZE_WEIGHT = 4  # a share of the size costs as much as four of the time
 _HUGE_ERROR = 1e6  # stands for an infinite one, so that the steps still have an order
 
 
@@ -55,7 +56,7 @@ def ordered_steps(
             before, after = _TYPICAL[lower], _TYPICAL[higher]
             unit = min(sensitivities[layer], _HUGE_ERROR) / _TYPICAL[ladder[0]].error
             gain = unit**2 * (before.error**2 - after.error**2)
-            cost = (after.size - before.size) * layer.tensor.size / all_weights
+            cost = _SIZE_WEIGHT * (after.size - before.size) * layer.tensor.size / all_weights
             cost += (after.time - before.time) * work[layer] / all_work
             steps.append((gain / cost, Step(layer, higher, gain)))
         return steps

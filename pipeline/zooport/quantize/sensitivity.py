@@ -11,7 +11,7 @@ from zooport.quantize.forms import Forms
 from zooport.quantize.layers import Layer
 from zooport.quantize.precision import Plan, work
 from zooport_codecs.formats.onnx.tensors import DTYPES
-from zooport_codecs.graph import Net, Node, Value, dtypes
+from zooport_codecs.graph import Node, Value, dtypes
 
 # Effort is counted in multiplications and not in seconds, so that results do not depend on load.
 _PROBE_WORK = 1.5e11
@@ -51,7 +51,7 @@ def sensitivities(plan: Plan, forms: Forms, bench: Bench) -> dict[Layer, float]:
     if random_nodes(forms.onnx.net):  # no two calls to one probe would be alike
         return own
     runs = int(_PROBE_WORK / _work_per_batch(plan, forms, bench))
-    groups = _neighbours(forms.onnx.net, plan, min(max(runs, _GROUPS[0]), _GROUPS[1]))
+    groups = _neighbours(plan, min(max(runs, _GROUPS[0]), _GROUPS[1]))
     rewrites = [
         [x for layer in group for x in forms.rewrites(layer, plan[layer])] for group in groups
     ]
@@ -65,11 +65,9 @@ def sensitivities(plan: Plan, forms: Forms, bench: Bench) -> dict[Layer, float]:
     return found
 
 
-def _neighbours(net: Net, plan: Plan, count: int) -> list[list[Layer]]:
+def _neighbours(plan: Plan, count: int) -> list[list[Layer]]:
     """Cut the layers, in the order in which they run, into at most `count` groups."""
-    places = {node: place for place, node in enumerate(net.graph.nodes)}
-    layers = sorted(plan, key=lambda layer: places[layer.weight.consumers[0]])
-    count = min(count, len(layers))
+    layers, count = list(plan), min(count, len(plan))
     return [layers[len(layers) * i // count : len(layers) * (i + 1) // count] for i in range(count)]
 
 

@@ -47,7 +47,8 @@ def smoothing_factors(matrix: Array, inputs: Statistics, rows: Array | None = No
     """
     energy = np.einsum("ij,ij->i", matrix, matrix)
     is_used = energy > 0
-    if not is_used.any():
+    # Weights alone gain little from smoothing, and lose if it follows chance.
+    if not is_used.any() or (rows is None and inputs.count < _ENOUGH_ROWS):
         return np.ones(len(matrix), np.float32)
     norms = np.sqrt(np.maximum(energy / np.median(energy[is_used]), 1e-6))
     sizes = floored(inputs.peak, max(1, math.sqrt(_ENOUGH_ROWS / max(inputs.count, 1))))

@@ -49,6 +49,7 @@ _REMEDIES: dict[str, str] = {
     ErrorKind.OVER_BUDGET: (
         "Spare the worst layers with `weights_exclude`, choose a wider type, or raise the budget."
     ),
+    ErrorKind.UNMEASURABLE: "Give it real inputs with `--samples`, or leave it unquantised.",
     ErrorKind.BAD_SAMPLES: "Give one array for each input, with the samples along its first axis.",
     ErrorKind.TIMEOUT: "Allow it more time with `--timeout`.",
     ErrorKind.OUT_OF_MEMORY: "Raise `--memory`, or on a cluster add a larger worker.",

@@ -93,8 +93,8 @@ class Leg:
 
         result = self._build(self._stages)
         with self._stopwatch("verify"):
-            verdict = lossy.judge(self._verifier, clone(result.net), result.journal)
-        result.verdict = verdict or exact.verdict
+            net = clone(result.net)
+            result.verdict = lossy.judge(self._verifier, net, result.journal, exact.verdict)
         return result
 
     def _build(

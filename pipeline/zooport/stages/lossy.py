@@ -2,27 +2,46 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
+from zooport.options import ModelOptions
 from zooport.rewrite import Journal
 from zooport.verify import Verdict, Verifier
+from zooport.verify.reasons import TRANSIENT, Reason
 from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.graph import Net
 
 _WORST_LAYERS = 5
 
 
-def judge(verifier: Verifier, net: Net, journal: Journal) -> Verdict | None:
-    """Measure the error of `net`, and raise if it is too large. Return None if nothing was lost."""
-    quantization = journal.details.get("quantization", {})
-    if quantization.get("layers"):  # the quantiser has met its budget on the held-back samples
-        facts = {"budget": quantization["budget"], "compared": "held-back samples"}
-        return Verdict("passed", max_error=quantization["error"], facts=facts)
+def judge(verifier: Verifier, net: Net, journal: Journal, exact: Verdict) -> Verdict:
+    """Return the verdict on `net`, or raise if its error is too large.
 
+    `exact` is the verdict on the same net without its lossy stages.
+    """
+    quantization = journal.details.get("quantization", {})
+    if quantization.get("layers"):
+        return _of_quantization(quantization, exact, verifier.context.options)
+    if tensors := journal.details.get("weights", {}).get("tensors"):
+        return _of_weights(tensors, verifier, net)
+    return exact
+
+
+def _of_quantization(details: Mapping[str, Any], exact: Verdict, options: ModelOptions) -> Verdict:
+    """Return the error that the quantiser measured, against the net that it was given."""
+    facts = {"budget": details["budget"], "compared": "held-back samples"}
+    if exact.outcome == "skipped" and exact.reason != Reason.NOTHING_CHANGED:
+        # That net was not shown to equal the source.
+        if options.verify == "require" or exact.reason in TRANSIENT:
+            return exact
+        facts["earlier"] = exact.outcome
+    return Verdict("passed", max_error=details["error"], facts=facts)
+
+
+def _of_weights(tensors: Mapping[str, Any], verifier: Verifier, net: Net) -> Verdict:
     options = verifier.context.options
-    tensors = journal.details.get("weights", {}).get("tensors", {})
-    if not tensors:
-        return None
     verdict = verifier.measure(net)
     budget, error = options.weights_budget or 0.0, verdict.max_error
     if verdict.outcome == "mismatch":

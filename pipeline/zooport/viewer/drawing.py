@@ -29,12 +29,19 @@ class Drawing:
         self._constant_ops = get_format(net.format).constant_ops
         self._values: list[dict[str, Any]] = []
         self._places: dict[Value, int] = {}
+        quantization = header.details.get("quantization", {})
+        self._layer_statistics = {  # by the name of a layer's result
+            name: {"precision": layer["precision"], "error": layer["error"]}
+            for layer in quantization.get("layers", {}).values()
+            for name in layer["values"]
+        }
         graphs = [self._graph(graph) for graph in (net.graph, *net.others)]
         facts = {
             "format version": header.format_version,
             "source": header.source,
             "weights": size(header.tensor_bytes),
             "verification": header.verification,
+            "quantised outputs": quantization.get("outputs"),
             "rules": header.rules,
         }
         self.data = {
@@ -76,10 +83,16 @@ class Drawing:
             "captures": list(map(self._value, captured)),
             "outputs": outputs,
             "attributes": self._fields(node.attrs),
-            "statistics": _statistics(extras.pop("layer_stats", None)),
+            "statistics": _statistics(extras.pop("layer_stats", None) or self._recorded(node)),
             "extras": self._fields(extras),
         }
         return {key: value for key, value in drawn.items() if value}
+
+    def _recorded(self, node: Node) -> dict[str, Any] | None:
+        """Return what the header says of the quantised layer that ends at `node`, or within it."""
+        inner = node.graphs[0].nodes if node.domain == COMPOSITE and node.graphs else ()
+        names = (value.name for each in (node, *inner) for value in each.outputs if value)
+        return next(filter(None, map(self._layer_statistics.get, names)), None)
 
     def _ports(self, values: list[Value | None]) -> list[int | None]:
         return [None if value is None else self._value(value) for value in values]

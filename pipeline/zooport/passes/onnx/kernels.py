@@ -9,6 +9,7 @@ from typing import Any
 
 from zooport.dialects.onnx.dialect import OnnxDialect, OnnxMatch
 from zooport.passes import PassSet
+from zooport.passes.onnx import quantized_kernels
 from zooport.passes.onnx.simplify.opset_forms import maker, only_reader
 from zooport.rewrite import Replacement, Rewriter, const, either, op, rule
 from zooport_codecs.graph import Node, Tensor, Value, dtypes
@@ -184,7 +185,11 @@ _FLOAT_KERNELS = [
 
 def _drive(rewriter: Rewriter[OnnxDialect]) -> None:
     rewriter.run([quantized_operator])  # first, or a float kernel would take a group apart
+    if rewriter.options.quantize:
+        rewriter.run(quantized_kernels.RULES)
     rewriter.run(_FLOAT_KERNELS)
 
 
-PASSES = PassSet([quantized_operator, *_FLOAT_KERNELS], OnnxDialect, _drive)
+PASSES = PassSet(
+    [quantized_operator, *quantized_kernels.RULES, *_FLOAT_KERNELS], OnnxDialect, _drive
+)

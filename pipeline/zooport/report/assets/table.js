@@ -47,6 +47,26 @@ const COLUMNS = [
   },
 ];
 
+const OUTPUT_FIGURES = {
+  rel_l2: (error) => `relative L2 ${errorText(error)}`,
+  centred_rel_l2: (error) => `centred ${errorText(error)}`,
+  top1_agreement: (share) => `top-1 agreement ${Math.round(100 * share)}%`,
+};
+
+/** What an opened row shows of a quantised model. */
+function quantizationDetails({ type, budget, precisions, outputs, layers, milliseconds }) {
+  const each = (object, spell) => Object.entries(object).map(spell);
+  const counts = each(precisions, ([precision, number]) => `${precision} ×${number}`);
+  const figures = (output) => each(output, ([name, figure]) => OUTPUT_FIGURES[name](figure));
+  const layer = ([name, { precision, error }]) => `${name} (${precision}, ${errorText(error)})`;
+  return [
+    ["Quantisation", `${type} within ${budget}: ${counts.join(", ")}`],
+    ...each(outputs, ([name, output]) => [`Output ${name}`, figures(output).join(", ")]),
+    ["Largest layer errors", each(layers, layer).join("; ")],
+    ["Inference", `${milliseconds.source} ms → ${milliseconds.result} ms`],
+  ];
+}
+
 /** What an opened row shows, as [title, text] pairs. */
 function details(model) {
   const pairs = (object, spell) => Object.entries(object).map(spell).join(", ");
@@ -58,6 +78,7 @@ function details(model) {
     ["Rules", pairs(model.rules, ([rule, times]) => `${rule} ×${times}`)],
     ["Dropped rules", pairs(model.dropped_rules, ([rule, why]) => `${rule} (${why})`)],
     ["Verification", model.verification_reason],
+    ...(model.quantization ? quantizationDetails(model.quantization) : []),
     ["Warnings", model.warnings.join("; ")],
     ["New weights", model.bytes_written && size(model.bytes_written)],
     ["Time", pairs(model.seconds, ([stage, seconds]) => `${stage} ${duration(seconds)}`)],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
@@ -9,7 +10,7 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from zooport.config import Settings
-from zooport.options import ModelOptions
+from zooport.options import DEFAULT_BUDGETS, ModelOptions
 from zooport.stages.order import OPTIMISE, STAGES, route
 from zooport.stages.rules import all_rules, rules_of
 from zooport_codecs.document.header import sha256
@@ -18,7 +19,6 @@ from zooport_codecs.plugins import plugins
 from zooport_codecs.storage import Location
 from zooport_codecs.storage.secrets import redact
 
-DEFAULT_BUDGETS = {"fp16": 0.005, "bf16": 0.02, "int8": 0.1}
 _FILE_OPTIONS = ("verify_data", "samples")  # their content counts, and not their path
 _STEM = "{stem}"
 
@@ -62,7 +62,9 @@ class SettingsResolver:
                 self._warn(f"{stage.flag} does not apply to {format} models; they go without it")
                 options = replace(options, **stage.unset)
         if options.verify == "off":
-            options = replace(options, verify_dims={}, verify_inputs={}, verify_data=None)
+            options = replace(options, verify_data=None)
+            if options.samples or not options.quantize:  # or else inputs are still made up
+                options = replace(options, verify_dims={}, verify_inputs={})
         return replace(
             _with_budgets(options),
             passes=options.passes if any(map(OPTIMISE.supports, formats)) else "none",
@@ -73,20 +75,34 @@ class SettingsResolver:
 
 
 def _with_budgets(options: ModelOptions) -> ModelOptions:
-    """Return `options` with the default budget of each lossy stage that they ask for."""
-    if options.quantize is None:
-        options = replace(options, samples=None, error_budget=None)
-    if options.weights is None:
-        exclude = options.weights_exclude if options.quantize else ()
-        return replace(options, weights_budget=None, weights_exclude=exclude)
-    if options.weights_budget is not None:
-        return options
-    if options.weights not in DEFAULT_BUDGETS:
+    """Return `options` with the budget of the lossy stage that they ask for, and with no other.
+
+    Either name for the budget serves both stages, and a stage's own comes first.
+    """
+    if options.quantize and options.weights:
+        raise UsageError("--quantize chooses how each weight is stored, so leave out --weights")
+    if options.quantize == "int4" and options.to == "tflite":
+        raise UsageError("--to tflite takes --quantize int8, not int4")
+    if options.quantize:
+        budget = options.error_budget or options.weights_budget
+        budget = budget or _default_budget("--quantize", options.quantize, "--error-budget")
+        return replace(options, error_budget=budget, weights_budget=None)
+    if options.weights:
+        budget = options.weights_budget or options.error_budget
+        budget = budget or _default_budget("--weights", options.weights, "--weights-budget")
+        return replace(options, weights_budget=budget, error_budget=None, samples=None)
+    return replace(
+        options, weights_budget=None, weights_exclude=(), error_budget=None, samples=None
+    )
+
+
+def _default_budget(flag: str, dtype: str, budget_flag: str) -> float:
+    if dtype not in DEFAULT_BUDGETS:
         raise UsageError(
-            f"--weights {options.weights} needs --weights-budget, the relative L2 error of "
-            "the outputs that you accept; plain rounding often costs 0.3 or more"
+            f"{flag} {dtype} needs {budget_flag}, the relative L2 error of the outputs "
+            "that you accept; four bits often cost 0.15 or more"
         )
-    return replace(options, weights_budget=DEFAULT_BUDGETS[options.weights])
+    return DEFAULT_BUDGETS[dtype]
 
 
 def _resolved(options: ModelOptions, stored_format: str, stem: str) -> ResolvedSettings:
@@ -100,12 +116,19 @@ def _resolved(options: ModelOptions, stored_format: str, stem: str) -> ResolvedS
         url = record[option]
         record[option] = redact(url)
         try:
-            hashed[option] = sha256(Location.of(url).read())
+            hashed[option] = _content_digest(url)
         except (FileNotFoundError, StorageError):
             if not (option == "samples" and stem):
                 raise UsageError(f"{option}: cannot read {redact(url)}") from None
             hashed[option] = None  # it concerns one model, whose task will say so
     return ResolvedSettings(options, record, sha256(json.dumps(hashed).encode()), stored_format)
+
+
+def _content_digest(url: str) -> str:
+    digest = hashlib.sha256()
+    for block in Location.of(url).blocks():
+        digest.update(block)
+    return digest.hexdigest()
 
 
 def _rules_in_play(options: ModelOptions, formats: Iterable[str]) -> tuple[str, ...]:

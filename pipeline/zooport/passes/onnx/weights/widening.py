@@ -72,14 +72,14 @@ class WeightEditor(Editor):
 
     def __init__(self, graph: Graph, stem: str = "") -> None:
         super().__init__(graph, stem)
-        self._constants: dict[Tensor, Value] = {}
+        self.constants: dict[Tensor, Value] = {}
 
     def const(self, data: Tensor | Array | np.generic, name: str = "") -> Value:
         if not isinstance(data, Tensor):
             return super().const(data, name)
-        if data not in self._constants:
-            self._constants[data] = super().const(data, name or self.name_for(data.dtype))
-        return self._constants[data]
+        if data not in self.constants:
+            self.constants[data] = super().const(data, name or self.name_for(data.dtype))
+        return self.constants[data]
 
     def cast(self, value: Value, source: str, target: str) -> Value:
         """Return `value`, which has the type `source`, in the type `target`."""

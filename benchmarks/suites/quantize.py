@@ -1,0 +1,133 @@
+"""`--quantize` beside ONNX Runtime's quantiser, judged on samples that neither has seen."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks import files, measure
+from benchmarks.bench import Bench, convert
+from benchmarks.measure import JobError, Usage, job, zooport
+from benchmarks.report import Target, number
+from benchmarks.zoo import Model
+
+OURS, PEER = "zooport", "ONNX Runtime"
+MAX_CPU_SECONDS = 30
+MAX_SIZES = {"int8": 0.30, "int4": 0.17}
+INT4_BUDGET = 0.5  # int4 needs one, and this is too loose to change any layer
+
+
+class Goal(NamedTuple):
+    time: float  # on a processor with VNNI
+    error: float
+    agreement: float | None = None
+
+
+GOALS = {
+    ("resnet50", "int8"): Goal(0.40, 0.040, 0.9),
+    ("minilm", "int8"): Goal(0.60, 0.040),
+    ("distilbert-sst2", "int8"): Goal(0.45, 0.035),
+    ("distilgpt2", "int8"): Goal(0.45, 0.015),
+    ("dinov2-small", "int8"): Goal(0.65, 0.070),
+    ("minilm", "int4"): Goal(1.0, 0.16),
+    ("distilgpt2", "int4"): Goal(1.0, 0.03),
+}
+
+
+class Quantized(NamedTuple):
+    path: Path
+    usage: Usage
+
+
+class Figures(NamedTuple):
+    size: float
+    time: float
+    error: float
+    agreement: float
+    cpu_seconds: float
+    megabytes: float
+
+
+def samples_of(bench: Bench, model: Model, part: str) -> Path:
+    return Path(bench.settings.samples, f"{model.stem}.{part}.npz")
+
+
+def export(bench: Bench, model: Model, label: str, *flags: str) -> Quantized:
+    store, folder = bench.scratch / "store", bench.scratch / label
+    command = convert(model.files[0], store, *flags, workers=1)
+    usage = bench.time(f"{model.stem}, {label}", command, writes=store, runs=1)
+    measure.run(zooport("export", store, folder))
+    return Quantized(folder / model.files[0].name, usage)
+
+
+def quantize(bench: Bench, model: Model, kind: str) -> dict[str, Quantized]:
+    samples = samples_of(bench, model, "calibration")
+    flags = [f"--quantize={kind}", f"--samples={samples}"]
+    if kind == "int4":
+        flags.append(f"--error-budget={INT4_BUDGET}")
+    results = {OURS: export(bench, model, kind, *flags)}
+    if not bench.wants(PEER, is_peer=True):
+        return results
+    # From older opsets the peer writes models that do not load, so it gets a migrated one.
+    newer, path = bench.scratch / "newer" / model.files[0].name, bench.scratch / "peer.onnx"
+    if not newer.exists():
+        export(bench, model, "newer", "--target=onnx=21")
+    try:
+        command = job("peer_quantize", kind, newer, path, samples)
+        results[PEER] = Quantized(path, bench.time(f"{model.stem}, {kind}, peer", command, runs=1))
+    except JobError as error:
+        print(error, file=sys.stderr)
+    return results
+
+
+def judge(bench: Bench, model: Model, results: dict[str, Quantized]) -> dict[str, Figures]:
+    paths = [result.path for result in results.values()]
+    command = job("evaluate", samples_of(bench, model, "evaluation"), model.files[0], *paths)
+    _, *evaluated = json.loads(measure.run(command))
+    return {
+        tool: Figures(
+            size=path.stat().st_size / model.size,
+            cpu_seconds=usage.cpu,
+            megabytes=usage.peak / 1e6,
+            **figures,
+        )
+        for (tool, (path, usage)), figures in zip(results.items(), evaluated, strict=True)
+    }
+
+
+def targets(model: Model, kind: str, ours: Figures) -> Iterator[Target]:
+    what = f"{model.stem}, {kind}"
+    yield Target(f"{what}: size", "", ours.size, 1, MAX_SIZES[kind])
+    yield Target(f"{what}: quantising", "s", ours.cpu_seconds, MAX_CPU_SECONDS)
+    if goal := GOALS.get((model.stem, kind)):
+        yield Target(f"{what}: time", "", ours.time, 1, goal.time)
+        yield Target(f"{what}: error", "", ours.error, 1, goal.error)
+        if goal.agreement:
+            yield Target(f"{what}: agreement", "", ours.agreement, 1, at_least=goal.agreement)
+
+
+def run(bench: Bench) -> None:
+    if not bench.settings.samples:
+        bench.report.note("Not measured: this suite needs `--samples`.")
+        return
+    rows, goals = [], list[Target]()
+    for model in reversed(bench.zoo.models):
+        if not samples_of(bench, model, "evaluation").exists():
+            continue
+        for kind in ["int8", "int4"] if (model.stem, "int4") in GOALS else ["int8"]:
+            figures = judge(bench, model, quantize(bench, model, kind))
+            rows += [[model.stem, kind, tool, *map(number, own)] for tool, own in figures.items()]
+            goals += targets(model, kind, figures[OURS])
+        files.remove(bench.scratch / "newer")
+
+    vnni = "VNNI" if "vnni" in Path("/proc/cpuinfo").read_text() else "no VNNI"
+    bench.report.note(
+        f"Sizes and times are shares of the source's. This processor has {vnni}; "
+        "the time targets are stated for one that has it."
+    )
+    measures = ["Size", "Time", "Relative L2", "Top-1", "Quantising, CPU s", "Largest process, MB"]
+    bench.report.table(["Model", "Type", "Tool", *measures], rows)
+    bench.report.targets(*goals)
