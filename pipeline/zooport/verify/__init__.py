@@ -30,7 +30,7 @@ class Verdict:
 
 @dataclass(frozen=True)
 class VerifyContext:
-    """The model as it was, and the means to try it."""
+    """The original model, and the options and limits for running it."""
 
     net: Callable[[], Net]  # a fresh copy each time
     path: Callable[[], Path]  # its main file on the local disk, with its side files
@@ -41,7 +41,7 @@ class VerifyContext:
 
 
 class Verifier(ABC):
-    """Found under its format's name in `zooport.verifiers`, and made once for a model.
+    """Checks the results of one model. It is found under its format in `zooport.verifiers`.
 
     Runtimes run in `zooport.isolation`, so that a crash costs only the check.
     """
@@ -52,12 +52,12 @@ class Verifier(ABC):
 
     @abstractmethod
     def check(self, net: Net) -> Verdict:
-        """Compare `net`, which this may use up, with the original.
+        """Compare `net`, which this may change, with the original.
 
         A source that cannot be run is skipped. If it runs and `net` does not, that is a mismatch.
         After a mismatch this is called again, to find the rule at fault.
         """
 
     def measure(self, net: Net) -> Verdict:
-        """For a lossy `net`: passed, with its outputs' worst relative L2 error as `max_error`."""
+        """Return a pass whose `max_error` is the worst relative L2 error of a lossy `net`."""
         return Verdict("skipped", Reason.CANNOT_MEASURE)

@@ -33,7 +33,7 @@ class TinyEngineVerifier(Verifier):
 
 
 def _content(path: Path, net: Net) -> dict[str, list[tuple[str, Any]]]:
-    """The named items of the three files. The ops come from the JSON itself, not from the net."""
+    """Return the named items of the three files. The ops come from the JSON, not from the net."""
     ops, _ = json_layout.load(Source.at(path).main)
     return {
         "op": [(op["name"], op) for op in ops],

@@ -40,28 +40,32 @@ def is_step(node: Node) -> bool:
 
 
 def rewritten(source: Net, result: Net) -> list[str]:
-    """The values of both main graphs that the result may round differently, in order."""
+    """Return the values of both main graphs that the result may round differently, in order."""
     originals = _made(source.graph)
     same_functions = _fingerprint(source.others) == _fingerprint(result.others)
     functions = set() if same_functions else {function.name for function in result.others}
     names: list[str] = []
-    unsettled: set[Value] = set()  # these may differ, but have no twin to be compared with
+    unpaired: set[Value] = set()  # these may differ, but have no twin to be compared with
     for node in result.graph.nodes:
-        inherits = any(value in unsettled for value in node.reads())
+        inherits = any(value in unpaired for value in node.reads())
         if node.op in _MOVERS and not inherits:
             continue
         for value in filter(None, node.outputs):
             twin = originals.get(value.name)
             if twin is None or twin.producer is None:
-                unsettled.add(value)
+                unpaired.add(value)
             elif is_step(twin.producer) or (twin.dtype and not dtypes.is_float(twin.dtype)):
                 continue  # exact if its operands are, and its readers show if it is not
-            elif inherits or node.op in functions or _recipe(node) != _recipe(twin.producer):
+            elif (
+                inherits
+                or node.op in functions
+                or _computation(node) != _computation(twin.producer)
+            ):
                 names.append(value.name)
     return names
 
 
-def _recipe(node: Node) -> Hashable:
+def _computation(node: Node) -> Hashable:
     operands = tuple(
         value and _fingerprint(stored_tensor(value) or value.name) for value in node.inputs
     )
@@ -73,7 +77,7 @@ def _fingerprint(data: Any) -> Hashable:
         span = span_of(data)
         return (span.file.path, span.offset, data.shape) if span else data.digest()
     if isinstance(data, Graph):
-        return tuple(map(_recipe, data.nodes))
+        return tuple(map(_computation, data.nodes))
     if isinstance(data, dict):
         return tuple((key, _fingerprint(item)) for key, item in sorted(data.items()))
     return tuple(map(_fingerprint, data)) if isinstance(data, list | tuple) else repr(data)
@@ -115,7 +119,7 @@ def shake(net: Net, types: Mapping[str, str]) -> Net:
 
 
 def step_after(net: Net, names: Iterable[str]) -> Node | None:
-    """The first operator that turns a small change in one of the named values into a jump."""
+    """Return the first operator that turns a small change in a named value into a jump."""
     made = _made(net.graph)
     reached = {made[name] for name in names}
     for node in net.graph.nodes:
@@ -128,7 +132,7 @@ def step_after(net: Net, names: Iterable[str]) -> Node | None:
 
 
 def precisions(net: Net) -> dict[str, str]:
-    """For the values that were computed in a 16-bit type on their way, that type."""
+    """Return the 16-bit type, by name, of each value that was computed in one on its way."""
     narrow = {
         value: str(value.dtype)
         for value in net.graph.inputs
