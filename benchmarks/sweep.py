@@ -36,6 +36,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
 }
 KINDS = ("refused", "differs", "stops loading", "loses a rule")
 SECONDS = 60
+EXPORT_SECONDS = 5 * SECONDS  # so that an export as slow as its source is not blamed for it
 MEMORY_BYTES = 2 << 30
 
 
@@ -92,7 +93,9 @@ def judge(sandbox: Sandbox, source: Source, result: ModelResult, export: Path) -
         yield Finding("refused", "it cannot be exported")
     elif export.read_bytes() != source.path.read_bytes():
         try:
-            seen = sandbox.call(observe, export, source.feeds, timeout=SECONDS, memory=MEMORY_BYTES)
+            seen = sandbox.call(
+                observe, export, source.feeds, timeout=EXPORT_SECONDS, memory=MEMORY_BYTES
+            )
         except CrashError as error:
             yield Finding("differs", f"the runtime {error}")
             return

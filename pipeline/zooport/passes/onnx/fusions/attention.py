@@ -77,7 +77,8 @@ def fuse_attention(
         inputs.append(_in_full(m, mask, found.operands, query, value))
     heads = {"q_num_heads": 1, "kv_num_heads": 1} if rank == 3 else {}
     result = m.node("Attention", *inputs, attrs={"scale": found.scale, **heads})
-    m.dialect.inference.nonzero_sizes(m.dialect.net.graph).add(q[-2])
+    if m.graph is m.dialect.net.graph:  # so every run now needs queries
+        m.dialect.inference.nonzero_sizes(m.graph).add(q[-2])
     if spreads_nan or not guard:
         return result
     # Where the scores were NaN, the guard left zeros to be multiplied by V.

@@ -138,8 +138,8 @@ def _merge(onnx: OnnxDialect, key: Callable[[Tensor], Hashable]) -> int:
     count = 0
     scopes: dict[Graph | None, dict[Hashable, Value]] = {}
     for graph in onnx.graphs():  # outer ones first
-        is_apart = graph.parent is None or is_foreign_body(graph)
-        seen = scopes[graph] = {} if is_apart else scopes[graph.parent and graph.parent.graph]
+        owner = None if is_foreign_body(graph) else graph.parent
+        seen = scopes[graph] = {} if owner is None else scopes[owner.graph]
         for value in graph.declared:
             if not value.uses or value.is_exposed or (tensor := onnx.constant(value)) is None:
                 continue
