@@ -55,6 +55,7 @@ class ModelResult:
     error_kind: str | None = None  # a value of `ErrorKind`
     variant: str = ""
     source_format: str = ""  # if the model was translated
+    members: int = 0  # of a bundle
     cpu_seconds: float = 0.0  # of all its tasks, with their runtimes
     peak_memory_bytes: int = 0  # of the largest of them
     # For a quantised model: its header's record, with only the layers whose error is largest.
@@ -73,6 +74,7 @@ class ModelResult:
     def describe(self, header: Header) -> None:
         """Copy what the header of the model's current version says."""
         self.format_version, self.source_format = header.format_version, header.source_format
+        self.members = len(header.members)
         self.nodes_before, self.nodes_after = header.nodes_before, header.nodes
         self.bytes_before, self.bytes_after = header.source_bytes, header.stored_bytes
         self.rules, self.dropped_rules = header.rules, header.dropped_rules

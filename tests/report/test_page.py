@@ -16,8 +16,8 @@ def model(name, status="converted", format="onnx", **facts):
     return ModelResult(name, format, status, **facts)
 
 
-def failure(name, cause, known=False):
-    return model(name, "failed", error=f"{name}: {cause}", known_failure=known)
+def failure(name, cause, known=False, kind="other"):
+    return model(name, "failed", error=f"{name}: {cause}", known_failure=known, error_kind=kind)
 
 
 NIGHT = [
@@ -44,8 +44,8 @@ NIGHT = [
         seconds={"decode": 1.0},
     ),
     model("same.onnx", "unchanged", nodes_before=50, nodes_after=20, max_error=float("nan")),
-    failure("old.onnx", "the file w.data is missing", known=True),
-    failure("slow.onnx", "its process took more than 5 s"),
+    failure("old.onnx", "the file w.data is missing", known=True, kind="missing_file"),
+    failure("slow.onnx", "its process took more than 5 s", kind="timeout"),
 ]
 
 
@@ -200,3 +200,26 @@ def test_a_narrow_dark_screen(show):
     page.fill("#grouping", "name")
     assert page.js("document.documentElement.scrollWidth") <= 360
     assert page.js("getComputedStyle(document.body).backgroundColor") == "rgb(17, 20, 26)"
+
+
+def test_variants_translations_bundles_and_other_files_are_shown(show):
+    models = [
+        model(
+            "phone/a.tflite", format="tflite", source_format="onnx", variant="phone", nodes_after=3
+        ),
+        model("server/repo", format="bundle", members=7, variant="server", nodes_after=9),
+    ]
+    others = {"old.pt": "it is not a zip"}
+    page = show(models, variants=["phone", "server"], passed_over_files=others)
+    assert [text.strip() for text in page.texts("#rows td:nth-child(3)")] == [
+        "onnx → tflite",
+        "bundle of 7",
+    ]
+    assert page.texts("#variant option") == ["any", "phone", "server"]
+    assert sorted(page.texts("#nodes .label")) == ["phone", "server"]
+    assert page.texts("#passed-over b") == ["old.pt"]
+
+
+def test_plain_files_do_not_count_as_rewritten(show):
+    page = show([model("labels.txt", format="file")])
+    assert "nothing was rewritten" in page.texts("#totals dd")

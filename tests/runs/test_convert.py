@@ -388,3 +388,16 @@ def test_a_broken_model_does_not_make_its_dimension_unknown(zoo, store):
     (zoo / A).write_bytes(b"broken tonight")
     save_convnet(zoo / B, seed=5)
     assert statuses(convert(zoo, store, dim={"other": 1})) == {A: "failed", B: "converted"}
+
+
+def test_an_unreadable_checkpoint_is_passed_over_or_stored_as_a_file(zoo, store, tmp_path):
+    (zoo / "old.pt").write_bytes(b"not a checkpoint that we can read")
+    for _ in range(2):
+        result = convert(zoo, store)
+        assert result.ok
+        assert result.passed_over_files.keys() == {"labels.txt", "old.pt"}
+        assert result.passed_over_files["old.pt"] != result.passed_over_files["labels.txt"]
+    assert "--files" in cli("convert", zoo / "old.pt", tmp_path / "other", status=1).stderr
+    models = convert(zoo, store, files="*.pt", include=A).models
+    assert [(model.name, model.format) for model in models] == [(A, "onnx"), ("old.pt", "file")]
+    assert redone(zoo, store, files="*.pt") == {}

@@ -26,14 +26,15 @@ def content(run: RunResult, before: RunResult | None) -> dict[str, Any]:
 
 
 def _row(model: ModelResult, command: str) -> dict[str, Any]:
-    """Without its empty fields, which would be a third of the page."""
+    """Return the model's fields, without the empty ones, which would be a third of the page."""
     if command == "migrate" and model.status == "unchanged":
         # Its "before" is that of its conversion, which is no work of this run.
         model = replace(
             model, nodes_before=model.nodes_after, bytes_before=model.bytes_after, rules={}
         )
     row = {key: value for key, value in vars(model).items() if value or key == "max_error"}
-    if model.verification_reason == Reason.NOTHING_CHANGED:
+    was_changed = model.rules or model.steps or model.verification == "passed"
+    if model.verification_reason == Reason.NOTHING_CHANGED or not was_changed:
         row["intact"] = True
     if model.status == "failed":
         row |= {"error": model.cause, "remedy": remedy(model.error_kind)}
@@ -41,7 +42,7 @@ def _row(model: ModelResult, command: str) -> dict[str, Any]:
 
 
 def _printable(data: Any) -> Any:
-    """With control and direction characters spelled out, and only numbers that JSON has."""
+    """Return `data` with control characters spelled out, and only the numbers that JSON has."""
     if isinstance(data, str):
         return safe(data)
     if isinstance(data, dict):

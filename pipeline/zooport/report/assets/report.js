@@ -3,6 +3,9 @@
 const EMPTY_MODEL = {
   format: "",
   format_version: "",
+  source_format: "",
+  variant: "",
+  members: 0,
   reason: "",
   verification_reason: "",
   nodes_before: 0,
@@ -80,7 +83,9 @@ function drawTotals(run) {
   );
   if (run.done.length) {
     byId("totals").append(
-      tile("verified", count(passed), `of ${count(rewritten)} rewritten`),
+      rewritten
+        ? tile("verified", count(passed), `of ${count(rewritten)} rewritten`)
+        : tile("verified", "–", "nothing was rewritten"),
       effect("nodes", "nodes", count),
       effect("bytes", "bytes", size),
     );
@@ -130,6 +135,7 @@ function drawEffect(run) {
     drawCharts(run, scopes[byId("scope").selectedIndex][1], byId("grouping").value);
   if (new Set(scopes[0][1].map((model) => model.format)).size === 1)
     byId("grouping").value = "name";
+  if (run.variants.length) byId("grouping").append(new Option("variant", "variant", false, true));
   byId("scope").onchange = byId("grouping").onchange = draw;
   draw();
 }
@@ -183,6 +189,9 @@ function main() {
   drawWarnings(run);
   const note = prose("until `zooport rm` removes them");
   addList("left", "departed", "Kept in the store", note, run.left_source, (name) => name);
+  const passedOver = Object.entries(run.passed_over_files);
+  const hint = prose("`--files` or `--bundle` stores them");
+  addList("others", "passed-over", "Files", hint, passedOver, (row) => entry("file", ...row));
   new ModelTable(run.models);
   drawContents();
 }

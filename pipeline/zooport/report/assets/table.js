@@ -1,7 +1,12 @@
 // The table of models. Only one page of rows is in the document at a time.
 
 const PAGE_ROWS = 50;
-const FILTERS = { status: "state", format: "format", verification: "verification" };
+const FILTERS = {
+  status: "state",
+  variant: "variant",
+  format: "format",
+  verification: "verification",
+};
 
 const totalSeconds = (model) => sum(Object.values(model.seconds), Number);
 const ruleCount = (model) => sum(Object.values(model.rules), Number);
@@ -22,7 +27,11 @@ const COLUMNS = [
   {
     title: "Format",
     key: (model) => `${model.format} ${model.format_version}`,
-    cell: (model) => [model.format, make("span.muted", ` ${model.format_version}`)],
+    cell: (model) => [
+      model.source_format && make("span.muted", `${model.source_format} → `),
+      model.format,
+      make("span.muted", ` ${model.members ? `of ${count(model.members)}` : model.format_version}`),
+    ],
   },
   figureColumn("Nodes", "nodes", count),
   figureColumn("Bytes", "bytes", size),
@@ -74,7 +83,7 @@ function details(model) {
     ["Cause", model.error],
     ["Redone because", model.reason !== "new" && model.reason],
     ["Current version", model.version],
-    ["Migration", model.steps.join("; ")],
+    ["Steps", model.steps.join("; ")],
     ["Rules", pairs(model.rules, ([rule, times]) => `${rule} ×${times}`)],
     ["Dropped rules", pairs(model.dropped_rules, ([rule, why]) => `${rule} (${why})`)],
     ["Verification", model.verification_reason],
@@ -114,6 +123,7 @@ class ModelTable {
       byId(id).append(new Option("any", ""), ...values.map((value) => new Option(value)));
       byId(id).onchange = () => this.filter();
     }
+    if (byId("variant").length === 1) byId("variant").parentElement.style.display = "none";
     byId("search").oninput = () => this.filter();
     byId("previous").onclick = () => this.show(this.first - PAGE_ROWS);
     byId("next").onclick = () => this.show(this.first + PAGE_ROWS);
