@@ -23,8 +23,8 @@ from tests.support.zoos import (
     visible_files,
 )
 from zooport.run.execute import executor
+from zooport.run.incremental import cache, decide
 from zooport.run.model import write
-from zooport.run.plan import cache, decide
 from zooport_codecs.formats.source import SourceFile
 from zooport_codecs.plugins import plugins
 from zooport_codecs.storage.local import LocalFolder

@@ -6,8 +6,8 @@ import pytest
 
 from tests.support.shared import ROOT
 from zooport import ModelResult, __version__
-from zooport.run.plan.cache import CacheEntry
-from zooport.run.plan.decide import (
+from zooport.run.incremental.cache import CacheEntry
+from zooport.run.incremental.decide import (
     Compare,
     Current,
     Listed,

@@ -1,5 +1,7 @@
-"""Running a command over a zoo.
+"""Running a command over a zoo. The modules here, one for each command, join these packages:
 
-`plan/` lists what there is and decides what to do, `model/` does the work on one model, and
-`execute/` hands that work to Dask as one graph. The modules here join them, one for each command.
+- `plan/` lists the sources and makes jobs,
+- `incremental/` decides which models to redo,
+- `model/` does the work on one model, and
+- `execute/` hands that work to Dask as one graph.
 """

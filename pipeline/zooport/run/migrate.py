@@ -7,11 +7,11 @@ from dataclasses import asdict
 
 from zooport.options import ModelOptions
 from zooport.results import ModelResult
+from zooport.run.incremental.cache import CacheEntry, PlanCache
+from zooport.run.incremental.decide import Current, Listed, Request, Skip, decide
+from zooport.run.incremental.settings import check_versions
 from zooport.run.model.migrate import MigrateTask
-from zooport.run.plan.cache import CacheEntry, PlanCache
-from zooport.run.plan.decide import Current, Listed, Request, Skip, decide
 from zooport.run.plan.selection import select
-from zooport.run.plan.settings import check_versions
 from zooport.run.session import Session
 from zooport.run.task import Job, Outcome
 from zooport_codecs.document.header import Header, sha256

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from zooport.run.incremental.decide import Current
 from zooport.run.model.convert import ConvertTask, Prepared, convert_model
 from zooport.run.model.source import ModelSource
 from zooport.run.model.write import Document
-from zooport.run.plan.decide import Current
 from zooport.run.task import Observed, Outcome, RunContext
 from zooport.stages.stage import Resources
 from zooport_codecs.document.header import Header, sha256

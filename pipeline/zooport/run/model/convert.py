@@ -6,13 +6,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from zooport.results import ModelResult
+from zooport.run.incremental.cache import CacheEntry
+from zooport.run.incremental.current import read_current
+from zooport.run.incremental.decide import (
+    Current,
+    Listed,
+    Redo,
+    Refuse,
+    Request,
+    decide,
+    source_to_record,
+)
+from zooport.run.incremental.settings import ResolvedSettings
 from zooport.run.model.publish import publish
 from zooport.run.model.source import ModelSource, open_source
 from zooport.run.model.write import Document, Draft, Weights, draft_document, write_weights
-from zooport.run.plan.cache import CacheEntry
-from zooport.run.plan.current import read_current
-from zooport.run.plan.decide import Current, Listed, Redo, Refuse, Request, decide, source_to_record
-from zooport.run.plan.settings import ResolvedSettings
 from zooport.run.task import Observed, Outcome, RunContext, SourceRef, Task
 from zooport.stages.order import stages_for
 from zooport.stages.run import run_stages

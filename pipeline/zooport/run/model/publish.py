@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 
 from zooport.results import ModelResult
+from zooport.run.incremental.decide import Current, needs_new_version
 from zooport.run.model.write import Document
-from zooport.run.plan.decide import Current, needs_new_version
 from zooport.run.task import Outcome, RunContext
 from zooport_codecs.document.header import Header
 from zooport_codecs.store import Store, Version

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from zooport.run.incremental.decide import Current, Listed, Request, Skip, decide
+from zooport.run.incremental.settings import SettingsResolver
 from zooport.run.plan.bundles import BundleFolder
 from zooport.run.plan.candidate import Candidate
-from zooport.run.plan.decide import Current, Listed, Request, Skip, decide
 from zooport.run.plan.index import SourceIndex
 from zooport.run.plan.names import translated_name
-from zooport.run.plan.settings import SettingsResolver
 from zooport.run.task import Job
 from zooport_codecs.document.header import sha256
 from zooport_codecs.errors import ErrorKind, ModelError

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from zooport.run.incremental.settings import ResolvedSettings
 from zooport.run.plan.bundles import BundleFolder
-from zooport.run.plan.settings import ResolvedSettings
 
 
 @dataclass(slots=True)

@@ -6,7 +6,7 @@ import posixpath
 from bisect import bisect_left
 from collections.abc import Iterator
 
-from zooport.run.plan.cache import CacheEntry
+from zooport.run.incremental.cache import CacheEntry
 from zooport.run.plan.listing import SourceListing
 from zooport.run.plan.names import Names
 from zooport.run.plan.source_plan import SourcePlan

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from zooport.config import Settings
-from zooport.run.plan.cache import CacheEntry, PlanCache
+from zooport.run.incremental.cache import CacheEntry, PlanCache
 from zooport.run.plan.listing import SourceListing
 from zooport.run.task import Outcome, SourceRef, Task
 from zooport_codecs.formats import all_formats

@@ -12,7 +12,7 @@ from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
 
-from zooport.run.plan.cache import CacheEntry
+from zooport.run.incremental.cache import CacheEntry
 from zooport_codecs import formats
 from zooport_codecs.errors import DamageError, NotFoundError, StorageError, ZooportError
 from zooport_codecs.formats.base import HEAD_BYTES

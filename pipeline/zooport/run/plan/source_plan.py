@@ -9,12 +9,9 @@ from typing import TYPE_CHECKING
 
 from zooport.config import Settings
 from zooport.results import ModelResult, Status
-from zooport.run.plan.bundle_plan import bundle_candidate, bundle_job, check_bundle
-from zooport.run.plan.bundles import BundleFolder, find_bundles
-from zooport.run.plan.cache import CacheEntry, PlanCache
-from zooport.run.plan.candidate import Candidate
-from zooport.run.plan.current import read_current
-from zooport.run.plan.decide import (
+from zooport.run.incremental.cache import CacheEntry, PlanCache
+from zooport.run.incremental.current import read_current
+from zooport.run.incremental.decide import (
     Compare,
     Current,
     Decision,
@@ -25,10 +22,13 @@ from zooport.run.plan.decide import (
     Skip,
     decide,
 )
+from zooport.run.incremental.settings import SettingsResolver
+from zooport.run.plan.bundle_plan import bundle_candidate, bundle_job, check_bundle
+from zooport.run.plan.bundles import BundleFolder, find_bundles
+from zooport.run.plan.candidate import Candidate
 from zooport.run.plan.index import Inspect, SourceIndex, side_files_after
 from zooport.run.plan.listing import SourceListing
 from zooport.run.plan.names import Names, translated_name
-from zooport.run.plan.settings import SettingsResolver
 from zooport.run.task import Job, Outcome
 from zooport_codecs.document.header import Header
 from zooport_codecs.errors import ModelError, StorageError, ZooportError

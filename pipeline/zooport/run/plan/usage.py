@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 
+from zooport.run.incremental.settings import check_versions
 from zooport.run.plan.departed import absent_keys
 from zooport.run.plan.names import Names
-from zooport.run.plan.settings import check_versions
 from zooport.run.plan.source_plan import SourcePlan
 from zooport_codecs.errors import NotFoundError, UsageError
 from zooport_codecs.formats import all_formats

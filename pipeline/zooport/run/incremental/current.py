@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from zooport.run.plan.decide import Current
+from zooport.run.incremental.decide import Current
 from zooport_codecs.errors import DamageError, NotFoundError
 from zooport_codecs.store import Store, Version
 

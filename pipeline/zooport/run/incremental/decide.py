@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from zooport.run.plan.cache import CacheEntry
+from zooport.run.incremental.cache import CacheEntry
 from zooport.verify.reasons import TRANSIENT
 from zooport_codecs import __version__
 from zooport_codecs.document.header import Header
