@@ -135,6 +135,25 @@ def test_filtering(show):
     assert page.texts(NAMES) == ["old.onnx"]
 
 
+def test_an_opened_row_gives_the_figures_of_quantisation(show):
+    quantization = {
+        "type": "int8",
+        "budget": 0.1,
+        "precisions": {"int8": 3, "float": 1},
+        "outputs": {"y": {"rel_l2": 0.02, "centred_rel_l2": 0.15, "top1_agreement": 0.0}},
+        "layers": {"head": {"precision": "int8", "error": 0.004}},
+        "milliseconds": {"source": 12.5, "result": 5.25},
+    }
+    page = show([model("a.onnx", quantization=quantization)])
+    page.click(NAMES, "a.onnx")
+    assert page.texts(".opened dd") == [
+        "int8 within 0.1: int8 ×3, float ×1",  # noqa: RUF001
+        "relative L2 2.0e-2, centred 1.5e-1, top-1 agreement 0%",
+        "head (int8, 4.0e-3)",
+        "12.5 ms → 5.25 ms",
+    ]
+
+
 def test_the_keyboard_sorts_and_opens_rows(show):
     page = show(NIGHT)
     page.js("verification.focus()")

@@ -46,7 +46,7 @@ def _rewrites(layer: Layer, calibration: Calibration, narrow: Narrow, lost: Arra
     dtype = layer.tensor.dtype
 
     def build(site: Site, bias: Array, e: CopyEditor) -> Value:
-        offsets = e.const(bias.astype(dtypes.to_numpy(dtype)), e.name_for("bias"))
+        offsets = e.const(bias.astype(dtypes.to_numpy(dtype)), role="bias")
         return e.node("Conv", e.twins[site.input], e.widen(narrow, dtype), offsets, like=site.node)
 
     return [

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from zooport.passes.onnx.weights.rounding import usable
 from zooport.passes.onnx.weights.widening import WeightEditor
 from zooport_codecs.formats.onnx.opsets import opset
 from zooport_codecs.graph import Graph, Net, Value
 from zooport_codecs.graph.clone import clone, clone_graph
 
+_LEAST_SCALE = 1e-12  # for a value that was always zero
 _AXES_AS_INPUT = 18  # the opset from which reductions take their axes as an input
 
 
@@ -25,7 +25,7 @@ class Grid(NamedTuple):
     @classmethod
     def spanning(cls, low: float, high: float, dtype: str) -> Grid:
         """Return the grid from `low` to `high`, between which zero must lie."""
-        scale = usable(np.asarray((high - low) / 255 or 1e-12))[()]
+        scale = np.float32(max((high - low) / 255, _LEAST_SCALE))
         return cls(scale, np.dtype(dtype).type(np.iinfo(dtype).min + round(-low / float(scale))))
 
 
@@ -56,8 +56,8 @@ class CopyEditor(WeightEditor):
         if value in self.grids:
             return value
         if value not in self._rounded:
-            scale = self.const(grid.scale, self.name_for("scale"))
-            zero_point = self.const(grid.zero_point, self.name_for("zero_point"))
+            scale = self.const(grid.scale, role="scale")
+            zero_point = self.const(grid.zero_point, role="zero_point")
             integers = self.node("QuantizeLinear", value, scale, zero_point)
             result = self.node("DequantizeLinear", integers, scale, zero_point)
             self._rounded[value] = result

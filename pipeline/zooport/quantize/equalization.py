@@ -142,7 +142,7 @@ def _scale_outputs(layer: Layer, factor: Array) -> None:
     if site.bias is not None and site.node.graph is not None:
         # Other layers may have the same bias, so this one gets its own.
         editor = Editor(site.node.graph, layer.weight.name)
-        bias = editor.const(site.bias * factor, editor.name_for("bias"))
+        bias = editor.const(site.bias * factor, role="bias")
         editor.set_inputs(site.node, [*site.node.inputs[:2], bias])
 
 

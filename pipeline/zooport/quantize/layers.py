@@ -114,7 +114,8 @@ def _layer(
     onnx: OnnxDialect, value: Value, tensor: Tensor, readers: dict[tuple[Node, int], int | None]
 ) -> Layer:
     # The samples may never enter a branch, so its error would go unmeasured.
-    if any(node.graph is not onnx.net.graph for node in value.consumers):
+    is_nested = any(node.graph and node.graph.parent for node, _ in readers)
+    if is_nested or any(node.graph is not onnx.net.graph for node in value.consumers):
         raise Declined("a nested graph or a function reads it")
     peak = float(np.max([np.abs(_numbers(block, tensor)).max() for block in tensor.blocks()]))
     if not peak <= np.finfo(np.float32).max:

@@ -56,7 +56,7 @@ def with_int4_weights(layer: Layer, calibration: Calibration) -> list[Rewrite]:
     data, scales = ArrayTensor(rounding.as_carrier(levels, "int4"), "int4"), ArrayTensor(steps)
 
     def multiply(e: CopyEditor, x: Value) -> Value:
-        wide_scales = e.cast(e.const(scales, e.name_for("scale")), scales.dtype, "float32")
+        wide_scales = e.cast(e.const(scales, role="scale"), scales.dtype, "float32")
         attrs = {"axis": 0, "block_size": rounding.BLOCK}
         return e.node("MatMul", x, e.node("DequantizeLinear", data, wide_scales, attrs=attrs))
 
@@ -101,7 +101,7 @@ def _rewrites(
 
     def build(site: Site, bias: Array, e: CopyEditor) -> Value:
         product = multiply(e, e.cast(e.twins[site.input], dtype, "float32"))
-        return e.cast(e.node("Add", product, e.const(bias, e.name_for("bias"))), "float32", dtype)
+        return e.cast(e.node("Add", product, e.const(bias, role="bias")), "float32", dtype)
 
     rewrites = []
     for site in layer.sites:

@@ -92,7 +92,7 @@ def _unpack(path: Path, folder: Path) -> dict[str, Path]:
 
 
 def _mapped(members: Mapping[str, Path]) -> dict[str, Array]:
-    arrays = {}
+    arrays: dict[str, Array] = {}
     for name, path in members.items():
         try:
             arrays[name] = np.lib.format.open_memmap(path, mode="r")

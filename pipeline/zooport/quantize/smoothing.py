@@ -37,7 +37,7 @@ def floored(sizes: Array, floor: float = 1.0) -> Array:
     positive = sizes[sizes > 0]
     if not positive.size:
         return np.ones(len(sizes), np.float32)
-    return np.maximum(sizes / (floor * np.median(positive)), 1).astype(np.float32)
+    return np.asarray(np.maximum(sizes / (floor * np.median(positive)), 1), np.float32)
 
 
 def smoothing_factors(matrix: Array, inputs: Statistics, rows: Array | None = None) -> Array:
@@ -63,4 +63,4 @@ def smoothing_factors(matrix: Array, inputs: Statistics, rows: Array | None = No
         return float(total)
 
     candidates = (norms ** (1 - strength) / sizes**strength for strength in _STRENGTHS)
-    return min(candidates, key=noise).astype(np.float32)
+    return np.asarray(min(candidates, key=noise), np.float32)

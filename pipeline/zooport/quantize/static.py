@@ -133,7 +133,7 @@ class StaticForms:
             if site.node.op != "MatMul":
                 scales = rounding.usable(weight.scales.numpy() * e.grids[x].scale)
                 levels = np.rint(bias / scales.astype(np.float64)).clip(1 - 2**31, 2**31 - 1)
-                offsets = e.const(levels.astype(np.int32), e.name_for("bias"))
+                offsets = e.const(levels.astype(np.int32), role="bias")
                 operands.append(e.node("DequantizeLinear", offsets, scales, attrs={"axis": 0}))
             result = e.node(site.node.op, *operands, like=site.node)
             return e.rounded(result, self._grid(_result(self.onnx, site.node)))
@@ -175,8 +175,8 @@ class _Int8Weight(NamedTuple):
     axis: int
 
     def dequantized(self, e: CopyEditor) -> Value:
-        scales = e.const(self.scales, e.name_for("scale"))
-        zeros = e.const(np.zeros(self.scales.shape, np.int8), e.name_for("zero_point"))
+        scales = e.const(self.scales, role="scale")
+        zeros = e.const(np.zeros(self.scales.shape, np.int8), role="zero_point")
         return e.node("DequantizeLinear", self.data, scales, zeros, attrs={"axis": self.axis})
 
 

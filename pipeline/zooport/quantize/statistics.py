@@ -106,7 +106,7 @@ class Statistics:
         rows = np.concatenate([np.empty(0, np.float32), *parts]).reshape(-1, width)
         by_channel = rows.reshape(len(rows), len(self.total), width // len(self.total))
         scaled = by_channel * np.reshape(self.factor, (-1, 1))
-        return scaled.reshape(rows.shape).astype(np.float32)
+        return np.asarray(scaled.reshape(rows.shape), np.float32)
 
     def centred_rows(self, width: int) -> Array:
         """Return the rows less their mean, whose share of an error the bias takes care of."""
@@ -141,6 +141,6 @@ def _windows(array: Array, window: Sequence[tuple[int, int]]) -> Array:
     """
     spans = [(size - 1) * dilation + 1 for size, dilation in window]
     padded = np.pad(array, [(0, 0), (0, 0), *((span // 2, span // 2) for span in spans)])
-    windows = sliding_window_view(padded, spans, tuple(range(2, array.ndim)))  # type: ignore[call-overload]
-    windows = windows[(..., *(slice(None, None, dilation) for _, dilation in window))]
-    return np.moveaxis(windows, 1, array.ndim - 1)
+    windows = sliding_window_view(padded, spans, tuple(range(2, array.ndim)))
+    taps = [slice(None)] * array.ndim + [slice(None, None, dilation) for _, dilation in window]
+    return np.asarray(np.moveaxis(windows[tuple(taps)], 1, array.ndim - 1))

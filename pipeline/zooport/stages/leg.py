@@ -91,6 +91,7 @@ class Leg:
         if len(self._exact_stages) == len(self._stages):
             return exact
 
+        assert exact.verdict is not None
         result = self._build(self._stages)
         with self._stopwatch("verify"):
             net = clone(result.net)

@@ -117,7 +117,7 @@ def _widen_after_gathers(weight: Weight, rounded: rounding.Rounded) -> None:
     data = editor.const(narrow.data)
     _keep_description(table, data)
     if narrow.scale is not None:
-        editor.const(narrow.scale, editor.name_for("scale"))
+        editor.const(narrow.scale, role="scale")
     for gather in table.consumers:
         assert gather.graph is not None
         editor.graph, editor.at = gather.graph, gather
@@ -145,7 +145,7 @@ def _widen_whole(weight: Weight, rounded: rounding.Rounded) -> None:
     if rounded.scale is None:
         result = editor.cast(result, rounded.data.dtype, wide.dtype)
     else:
-        scale = editor.const(rounded.scale, editor.name_for("scale"))
+        scale = editor.const(rounded.scale, role="scale")
         result = editor.node("DequantizeLinear", result, scale, attrs=attrs)
         result = editor.cast(result, "float32", wide.dtype)
     if shape != wide.shape:

@@ -74,11 +74,11 @@ class WeightEditor(Editor):
         super().__init__(graph, stem)
         self.constants: dict[Tensor, Value] = {}
 
-    def const(self, data: Tensor | Array | np.generic, name: str = "") -> Value:
+    def const(self, data: Tensor | Array | np.generic, name: str = "", role: str = "") -> Value:
         if not isinstance(data, Tensor):
-            return super().const(data, name)
+            return super().const(data, name, role or "const")
         if data not in self.constants:
-            self.constants[data] = super().const(data, name or self.name_for(data.dtype))
+            self.constants[data] = super().const(data, name, role or data.dtype)
         return self.constants[data]
 
     def cast(self, value: Value, source: str, target: str) -> Value:
@@ -93,7 +93,7 @@ class WeightEditor(Editor):
         """
 
         def picked(tensor: Tensor, role: str) -> Value:
-            whole = self.const(tensor, self.name_for(role))
+            whole = self.const(tensor, role=role)
             return whole if indices is None else self.node("Gather", whole, indices)
 
         data = picked(narrow.data, narrow.data.dtype)
