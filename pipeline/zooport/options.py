@@ -9,6 +9,7 @@ Passes = Literal["none", "default", "kernels"]
 Weights = Literal["fp16", "bf16", "int8", "int4"]
 Quantize = Literal["int8", "int4"]
 Verify = Literal["off", "auto", "require"]
+Layout = Literal["tree", "serving"]
 FailOn = Literal["any", "new"]
 To = Literal["onnx", "tflite", "openvino"]
 
@@ -175,6 +176,12 @@ class Options(Variant):
     )
 
     tag: str | None = field(default=None, metadata=_about("Export the versions with this tag."))
+    layout: Layout = field(
+        default="tree", metadata=_about("Export by name, or as NAME/NUMBER/model.* for a server.")
+    )
+    delete: bool = field(
+        default=False, metadata=_about("Remove from DEST what was exported and is not selected.")
+    )
     external_data: bool = field(
         default=False, metadata=_about("Export ONNX weights to a file of their own.")
     )

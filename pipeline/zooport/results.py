@@ -125,6 +125,7 @@ class RunResult:
     sources: list[str] = field(default_factory=list)  # `source` has them on one line
     variants: list[str] = field(default_factory=list)
     passed_over_files: dict[str, str] = field(default_factory=dict)  # each with the reason
+    deleted: list[str] = field(default_factory=list)  # from DEST, by `export --delete`
 
     @property
     def failed(self) -> list[ModelResult]:

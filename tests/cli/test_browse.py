@@ -5,6 +5,7 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
+from safetensors.numpy import save_file
 
 import zooport
 from tests.support.onnx_models import assert_same_outputs, parse, run
@@ -70,6 +71,45 @@ def test_diff_says_which_weights_changed_and_by_how_much(filled):
     assert head["max_difference"] == pytest.approx(abs(new - old).max())
     assert "Weights changed" in cli("diff", filled, A, B).stdout
     assert "identical" in cli("diff", filled, B, B).stdout
+
+
+def test_show_gives_the_nets_own_metadata(tmp_path, store, in_process):
+    source = tmp_path / "nets"
+    source.mkdir()
+    model = convnet()
+    model.producer_name = "trainer"
+    onnx.helper.set_model_props(model, {"licence": "MIT"})
+    onnx.save(model, source / "m.onnx")
+    save_file({"w": np.ones(3)}, source / "m.safetensors", {"format": "pt"})
+    zooport.convert(source, store, passes="none")
+    assert cli_json("show", store, "m.onnx")["metadata"] == {
+        "producer_name": "trainer",
+        "licence": "MIT",
+    }
+    assert "Metadata\n  format  pt\n" in cli("show", store, "m.safetensors").stdout
+
+
+def test_a_cut_file_is_shown_and_compared_as_one(tmp_path, store, in_process):
+    data = np.random.default_rng(0).bytes(3 << 20)
+    for content in (data, b"!" + data[1:]):
+        (tmp_path / "engine").write_bytes(content)
+        zooport.convert(tmp_path / "engine", store, files="*")
+    shown = cli_json("show", store, "engine")
+    assert shown["outputs"] == [{"name": "content", "dtype": "uint8", "shape": [3 << 20]}]
+    assert shown["tensors"] == 1
+    (row,) = cli_json("diff", store, "engine")["weights"]["changed"]
+    assert (row["name"], row["relative"]) == ("content", None)
+    assert "L2" not in cli("diff", store, "engine").stdout
+
+
+def test_diff_counts_nan_and_measures_the_other_elements(tmp_path, store, in_process):
+    for values in ([3.0, 4.0, 1.0, 1.0], [3.0, 5.0, np.nan, np.inf]):
+        save_file({"w": np.array(values)}, tmp_path / "m.safetensors")
+        zooport.convert(tmp_path / "m.safetensors", store)
+    lines = [
+        " ".join(line.split()) for line in cli("diff", store, "m.safetensors").stdout.split("\n")
+    ]
+    assert "w float64[4] 0.2 1 NaN: 0 -> 1, infinite: 0 -> 1" in lines
 
 
 def test_text_from_a_model_stays_text(tmp_path, store, in_process):

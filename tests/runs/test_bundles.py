@@ -137,9 +137,9 @@ def test_if_one_member_fails_the_bundle_keeps_its_version(repo, store):
 def test_a_file_that_changes_after_its_task_stops_the_bundle(repo, store, monkeypatch):
     real = bundle_module.compose
 
-    def change_then_compose(contents):
+    def change_then_compose(*args):
         (repo / "config.json").write_text('{"width": 100}')
-        return real(contents)
+        return real(*args)
 
     monkeypatch.setattr(bundle_module, "compose", change_then_compose)
     assert convert(repo, store).failed[0].error_kind == "source_changed"

@@ -11,7 +11,7 @@ from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats.base import HEAD_BYTES, EncodeOptions, Files, Format, Piece
 from zooport_codecs.formats.bundle import Bundle
 from zooport_codecs.formats.file import PLAIN_FILE
-from zooport_codecs.formats.output import write_file
+from zooport_codecs.formats.output import DISK_THREADS, write_files
 from zooport_codecs.formats.source import Source, SourceFile
 from zooport_codecs.graph import Net
 from zooport_codecs.plugins import plugins
@@ -81,12 +81,13 @@ def read_net(path: str | os.PathLike[str], version: str | None = None) -> Net:
 
 
 def write_net(
-    net: Net, path: str | os.PathLike[str], options: EncodeOptions | None = None
+    net: Net,
+    path: str | os.PathLike[str],
+    options: EncodeOptions | None = None,
+    threads: int = DISK_THREADS,
 ) -> list[Path]:
     """Encode `net`, which this uses up, to a local file and any files beside it."""
     main = Path(path)
     files = get_format(net.format).encode(net, main.name, options or EncodeOptions())
-    for name, pieces in files.items():
-        (main.parent / name).parent.mkdir(parents=True, exist_ok=True)
-        write_file(main.parent / name, pieces)
+    write_files({main.parent / name: pieces for name, pieces in files.items()}, threads)
     return [main.parent / name for name in files]

@@ -28,6 +28,7 @@ class EncodeOptions:
     external_data: bool = False  # put weights in a file of their own even when they would fit
     functions: bool = False  # write composites as functions rather than inline
     label: str = ""  # differs between versions; for the names of side files, where these are free
+    data_file: str = ""  # the name for external weights, if it is not free
 
 
 class Format(ABC):

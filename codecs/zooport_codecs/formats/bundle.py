@@ -7,8 +7,11 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
+from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats.base import EncodeOptions, Files, Format
 from zooport_codecs.formats.source import Source, contained
 from zooport_codecs.graph import Graph, Net, Node
@@ -24,13 +27,18 @@ class Contents(NamedTuple):
     empty_folders: list[str]
 
 
-def compose(contents: Contents) -> Net:
-    """Return the bundle's net, which takes over the members' graphs."""
+def compose(contents: Contents, data_files: Mapping[str, str]) -> Net:
+    """Return the bundle's net, which takes over the members' graphs.
+
+    `data_files` names, for some ONNX members, the file beside them that is to hold their weights.
+    """
     graphs: list[Graph] = []
     members = {}
     for path, net in sorted(contents.members.items()):
         own = [net.graph, *net.others]
         members[path] = {"format": net.format, "graphs": len(own), "extras": net.extras}
+        if path in data_files:
+            members[path]["data_file"] = data_files[path]
         graphs += own
     extras = {
         "members": members,
@@ -51,6 +59,23 @@ def contents_of(bundle: Net) -> Contents:
     return Contents(members, executables, list(map(contained, bundle.extras["empty_folders"])))
 
 
+def data_files_of(bundle: Net) -> dict[str, str]:
+    """Return the `data_files` that `compose` was given."""
+    members = bundle.extras["members"].items()
+    return {contained(path): contained(m["data_file"]) for path, m in members if "data_file" in m}
+
+
+def complete_folder(bundle: Net, folder: Path) -> None:
+    """Add the executable bits and the empty folders to a new folder with the bundle's files."""
+    contents = contents_of(bundle)
+    for path in contents.executables:
+        if (folder / path).is_file():  # a translated member has another name
+            mode = (folder / path).stat().st_mode
+            (folder / path).chmod(mode | (mode & 0o444) >> 2)  # for whoever may read it
+    for path in contents.empty_folders:
+        (folder / path).mkdir(parents=True, exist_ok=True)
+
+
 class Bundle(Format):
     """A bundle's `name` is its folder's, so every file that `encode` gives lies below that."""
 
@@ -67,11 +92,20 @@ class Bundle(Format):
 
     def encode(self, net: Net, name: str, options: EncodeOptions) -> Files:
         files: Files = {}
-        for path, member in contents_of(net).members.items():
+        data_files = data_files_of(net)
+        members = contents_of(net).members
+        for path, member in members.items():
             folder, own_name = posixpath.split(path)
-            encoded = self._get_format(member.format).encode(member, own_name, options)
-            for relative, pieces in encoded.items():
-                files[posixpath.join(name, folder, contained(relative))] = pieces
+            format, own_options = self._get_format(member.format), options
+            if path in data_files:
+                own_options = replace(options, external_data=True, data_file=data_files[path])
+            for relative, pieces in format.encode(member, own_name, own_options).items():
+                key = posixpath.join(name, folder, contained(relative))
+                is_weights = member.format == "onnx" and relative != own_name
+                if is_weights and posixpath.join(folder, relative) in members:
+                    message = f"the weights of {path} would replace its member {relative}"
+                    raise ModelError(message, kind=ErrorKind.NAME_TAKEN)
+                files[key] = pieces
         return files
 
     def side_files(self, net: Net, name: str) -> Iterable[str]:
@@ -80,6 +114,8 @@ class Bundle(Format):
             folder, own_name = posixpath.split(path)
             beside = self._get_format(member.format).side_files(member, own_name)
             paths.update(posixpath.join(name, folder, file) for file in (own_name, *beside))
+        for path, file in data_files_of(net).items():
+            paths.add(posixpath.join(name, posixpath.dirname(path), file))
         return paths
 
     def version(self, net: Net) -> str:

@@ -30,7 +30,7 @@ class PlainFile(Format):
         return Net(self.name, graph)
 
     def encode(self, net: Net, name: str, options: EncodeOptions) -> Files:
-        return {name: _pieces(net)}
+        return {name: pieces_of(net)}
 
     def version(self, net: Net) -> str:
         return ""
@@ -38,10 +38,11 @@ class PlainFile(Format):
 
 def content_of(net: Net) -> Tensor:
     """Return all the bytes of a net of the format `file`, as one lazy tensor."""
-    return join(_pieces(net))
+    return join(pieces_of(net))
 
 
-def _pieces(net: Net) -> list[Tensor]:
+def pieces_of(net: Net) -> list[Tensor]:
+    """Return the stored pieces of a net of the format `file`, in order."""
     return [value.const for value in net.graph.outputs if value.const is not None]
 
 

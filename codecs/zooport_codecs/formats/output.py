@@ -4,53 +4,97 @@ from __future__ import annotations
 
 import hashlib
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias, TypeVar
 
 from zooport_codecs.formats.base import Piece
 from zooport_codecs.graph import Array, Tensor
 from zooport_codecs.graph.tensor import BLOCK_BYTES
+from zooport_codecs.storage import Folder
+
+K = TypeVar("K")
+Block: TypeAlias = bytes | memoryview
+
+DISK_THREADS = 4
+BUCKET_THREADS = 32  # each waits for one request, and has a block of 4 MiB set aside
 
 
-def write_file(path: Path, pieces: Iterable[Piece], threads: int = 4) -> int:
-    """Write the pieces and return the size.
+def reading_threads(folder: Folder) -> int:
+    """Return how many reads to keep under way for tensors that are stored in `folder`."""
+    return BUCKET_THREADS if folder.path_of("") is None else DISK_THREADS
+
+
+def write_file(path: Path, pieces: Iterable[Piece], threads: int = DISK_THREADS) -> int:
+    """Write the pieces and return the size."""
+    return write_files({path: pieces}, threads)
+
+
+def write_files(files: Mapping[Path, Iterable[Piece]], threads: int = DISK_THREADS) -> int:
+    """Write the files in turn, with the folders that they need, and return their total size.
 
     A filesystem takes one write to a file at a time. So this thread does nothing else, and the
     others read ahead of it.
     """
+    size = 0
+    with read_ahead(files, threads) as contents:
+        for path, blocks in contents:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as file:
+                file.writelines(blocks)
+                size += file.tell()
+    return size
+
+
+@contextmanager
+def read_ahead(
+    contents: Mapping[K, Iterable[Piece]], threads: int
+) -> Iterator[Iterator[tuple[K, Iterator[Block]]]]:
+    """Give each key with the `stream` of its pieces, while threads read what comes next.
+
+    They read on into the following keys, so many small files cost no more waits than a large one.
+    """
     pool = ThreadPoolExecutor(threads)
     try:
-        with path.open("wb") as file:
-            file.writelines(_read_ahead(pieces, pool, (threads + 2) * BLOCK_BYTES))
-            return file.tell()
+        blocks = _collect(contents, pool, (threads + 2) * BLOCK_BYTES)
+        yield ((key, map(itemgetter(1), group)) for key, group in groupby(blocks, itemgetter(0)))
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _read_ahead(pieces: Iterable[Piece], pool: Executor, room: int) -> Iterator[bytes | memoryview]:
-    """Like `stream`, with up to `room` bytes on their way."""
-    ahead: deque[_Order] = deque()
-    for order in _orders(pieces, pool):
-        ahead.append(order)
-        room -= order.size
-        while room < 0:
-            room += ahead[0].size
-            yield ahead.popleft().collect()
-    yield from (order.collect() for order in ahead)
+def _collect(
+    contents: Mapping[K, Iterable[Piece]], pool: Executor, room: int
+) -> Iterator[tuple[K, Block]]:
+    """Yield each block with its key, keeping up to `room` bytes on their way."""
+    ahead: deque[tuple[K, _Order]] = deque()
+    for key, pieces in contents.items():
+        for order in _orders(pieces, pool):
+            ahead.append((key, order))
+            room -= order.size
+            while room < 0:
+                first_key, first = ahead.popleft()
+                room += first.size
+                yield first_key, first.collect()
+    while ahead:
+        first_key, first = ahead.popleft()
+        yield first_key, first.collect()
 
 
 class _Order(NamedTuple):
-    content: bytes | memoryview | Future[Array]
+    content: Block | Future[Array]
     size: int
 
-    def collect(self) -> bytes | memoryview:
+    def collect(self) -> Block:
         content = self.content
         return content.result().view("u1").data if isinstance(content, Future) else content
 
 
 def _orders(pieces: Iterable[Piece], pool: Executor) -> Iterator[_Order]:
+    yield _Order(b"", 0)  # so that an empty file has a block too
     for piece in pieces:
         if not isinstance(piece, Tensor):
             yield _Order(piece, len(piece))

@@ -2,41 +2,62 @@
 
 from __future__ import annotations
 
+import difflib
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from zooport.catalog.metadata import metadata_of
 from zooport.catalog.model import named_tensors
 from zooport.catalog.overview import interface, operator_counts
 from zooport_codecs.document.emit import flow
+from zooport_codecs.document.header import Header
+from zooport_codecs.formats.bundle import BUNDLE, contents_of
+from zooport_codecs.formats.file import PLAIN_FILE, content_of, pieces_of
 from zooport_codecs.graph import Array, Net, StringTensor, Tensor, dtypes
 from zooport_codecs.store import Store, Version
 from zooport_codecs.store.arrays import with_addresses
 from zooport_codecs.store.store import Loaded
 
+MAX_TEXT_BYTES = 2 << 20  # comparing lines can take time quadratic in their number
+
+
+class _Side(NamedTuple):
+    header: Header
+    net: Net
+
 
 def diff(store: Store, old: Version, new: Version) -> dict[str, Any]:
-    """Reads only the weights whose addresses differ."""
+    """Compare two versions. Only the weights and files whose addresses differ are read."""
     a, b = store.load(old), store.load(new)
-    ends = [interface(side.net) for side in (a, b)]
-    settings = [
-        {"format": h.format, "format_version": h.format_version, **h.settings}
-        for h in (a.header, b.header)
-    ]
+    is_identical = a.header.graph_digest == b.header.graph_digest
     return {
         "old": str(old),
         "new": str(new),
-        "identical": a.header.graph_digest == b.header.graph_digest
-        or _differ_only_in_copies(store, {old: a, new: b}),
-        "settings": _changes(*settings),
+        "identical": is_identical or _differ_only_in_copies(store, {old: a, new: b}),
+        **_compare(store, _Side(a.header, a.net), _Side(b.header, b.net)),
+    }
+
+
+def _compare(store: Store, old: _Side, new: _Side) -> dict[str, Any]:
+    a, b = old.net, new.net
+    ends = [interface(a), interface(b)]
+    data: dict[str, Any] = {
+        "settings": _changes(_settings(old.header), _settings(new.header)),
+        "metadata": _changes(metadata_of(a), metadata_of(b)),
         "inputs": _changes(*(_by_name(end["inputs"]) for end in ends)),
         "outputs": _changes(*(_by_name(end["outputs"]) for end in ends)),
-        "operators": _changes(operator_counts(a.net), operator_counts(b.net), absent=0),
-        "attributes": _changes(*_common(_attributes(a.net), _attributes(b.net))),
-        "weights": _weights(store, named_tensors(a.net), named_tensors(b.net)),
+        "operators": _changes(operator_counts(a), operator_counts(b), absent=0),
+        "attributes": _changes(*_common(_attributes(a), _attributes(b))),
     }
+    if a.format == b.format == BUNDLE:
+        members = _members(store, old, new)
+        return data | {"attributes": [], "weights": _sum_weights(b, members), "members": members}
+    if a.format == b.format == PLAIN_FILE.name:
+        return data | _files(a, b)
+    return data | {"weights": _weights(store, _tensors(a), _tensors(b))}
 
 
 def _differ_only_in_copies(store: Store, sides: dict[Version, Loaded]) -> bool:
@@ -45,6 +66,10 @@ def _differ_only_in_copies(store: Store, sides: dict[Version, Loaded]) -> bool:
     if all(array.name == array.address for array in arrays):
         return False
     return len({with_addresses(store.document(version)[1]) for version in sides}) == 1
+
+
+def _settings(header: Header) -> dict[str, Any]:
+    return {"format": header.format, "format_version": header.format_version, **header.settings}
 
 
 def _changes(old: Mapping[str, Any], new: Mapping[str, Any], absent: Any = None) -> list[Any]:
@@ -67,6 +92,86 @@ def _attributes(net: Net) -> dict[str, str]:
     return {node.label: flow(node.attrs, lambda other: "...") for node in nodes}
 
 
+def _members(store: Store, old: _Side, new: _Side) -> dict[str, Any]:
+    """Compare two bundles path by path."""
+    a, b = contents_of(old.net), contents_of(new.net)
+    common, changed = [path for path in b.members if path in a.members], {}
+    for path in common:
+        before, after = old.header.member(path), new.header.member(path)
+        if before.graph_digest != after.graph_digest:
+            sides = _Side(before, a.members[path]), _Side(after, b.members[path])
+            changed[path] = _compare(store, *sides)
+
+    def flags(before: list[str], after: list[str]) -> list[Any]:
+        return _changes(dict.fromkeys(before, True), dict.fromkeys(after, True), absent=False)
+
+    executables = flags(a.executables, b.executables)
+    return {
+        "unchanged": len(common) - len(changed),
+        "added": [path for path in b.members if path not in a.members],
+        "removed": [path for path in a.members if path not in b.members],
+        "changed": changed,
+        "executables": [row for row in executables if row["name"] in common],
+        "empty_folders": flags(a.empty_folders, b.empty_folders),
+    }
+
+
+def _sum_weights(bundle: Net, members: dict[str, Any]) -> dict[str, Any]:
+    """Gather the weights of the members that both bundles have, each named `<path>/<name>`."""
+    total: dict[str, Any] = {"unchanged": 0, "added": [], "removed": [], "changed": []}
+    for path, net in contents_of(bundle).members.items():
+        if path in members["changed"]:
+            weights = members["changed"][path]["weights"]
+            total["unchanged"] += weights["unchanged"]
+            total["changed"] += [
+                row | {"name": f"{path}/{row['name']}"} for row in weights["changed"]
+            ]
+            for key in ("added", "removed"):
+                total[key] += [f"{path}/{name}" for name in weights[key]]
+        elif path not in members["added"]:
+            total["unchanged"] += len(named_tensors(net))
+    return total
+
+
+def _files(old: Net, new: Net) -> dict[str, Any]:
+    """Compare two plain files, by their lines if both are text."""
+    a, b = content_of(old), content_of(new)
+    digests = [[piece.digest() for piece in pieces_of(net)] for net in (old, new)]
+    is_same = digests[0] == digests[1]
+    if a.size == b.size and min(map(len, digests)) == 1 < max(map(len, digests)):
+        is_same = a.digest() == b.digest()  # one was stored before files were cut
+    weights: dict[str, Any] = {"unchanged": int(is_same), "added": [], "removed": [], "changed": []}
+    if not is_same:
+        weights["changed"] = [{"name": name, **_unmeasured(a, b)} for name in named_tensors(new)]
+    lines = [] if is_same else _unified_diff(a, b)
+    return {"weights": weights, "file": {"old_bytes": a.size, "new_bytes": b.size, "lines": lines}}
+
+
+def _unified_diff(old: Tensor, new: Tensor) -> list[str] | None:
+    """Return the hunks, or None unless both files are UTF-8 text of a moderate size."""
+    if max(old.size, new.size) > MAX_TEXT_BYTES:
+        return None
+    try:
+        texts = [file.tobytes().decode() for file in (old, new)]
+    except UnicodeDecodeError:
+        return None
+    if any("\0" in text for text in texts):
+        return None
+    before, after = (text.splitlines(keepends=True) for text in texts)
+    lines = list(difflib.unified_diff(before, after))[2:]  # without the files' names
+    return [line.removesuffix("\n") for line in lines]
+
+
+def _tensors(net: Net) -> dict[str, Tensor]:
+    """Return the tensors that hold numbers. A plain file's bytes are not compared with weights."""
+    if net.format == PLAIN_FILE.name:
+        return {}
+    if net.format != BUNDLE:
+        return named_tensors(net)
+    members = contents_of(net).members.items()
+    return {f"{path}/{k}": t for path, member in members for k, t in _tensors(member).items()}
+
+
 def _weights(store: Store, old: dict[str, Tensor], new: dict[str, Tensor]) -> dict[str, Any]:
     changed = [name for name in old if name in new and old[name].digest() != new[name].digest()]
     # Passes rename tensors, so one is only added or removed if the other side lacks its content.
@@ -78,27 +183,50 @@ def _weights(store: Store, old: dict[str, Tensor], new: dict[str, Tensor]) -> di
         "unchanged": sum(tensor.digest() in before for tensor in new.values()),
         "added": [n for n, t in new.items() if n not in old and t.digest() not in before],
         "removed": [n for n, t in old.items() if n not in new and t.digest() not in after],
-        "changed": sorted(rows, key=lambda row: -(row["relative"] or math.inf)),
+        "changed": sorted(rows, key=_gravest_first),
+    }
+
+
+def _gravest_first(row: dict[str, Any]) -> tuple[bool, float]:
+    is_finite = not any(row[kind]["new"] for kind in ("nan", "infinite") if kind in row)
+    return is_finite, -math.inf if row["relative"] is None else -row["relative"]
+
+
+def _unmeasured(old: Tensor, new: Tensor) -> dict[str, Any]:
+    return {
+        "old": {"dtype": old.dtype, "shape": list(old.shape)},
+        "new": {"dtype": new.dtype, "shape": list(new.shape)},
+        "max_difference": None,
+        "relative": None,
     }
 
 
 def _distance(old: Tensor, new: Tensor) -> dict[str, Any]:
-    """The largest difference and the relative L2 distance, or None where they make no sense."""
-    types = {"old": {"dtype": old.dtype, "shape": list(old.shape)}}
-    types["new"] = {"dtype": new.dtype, "shape": list(new.shape)}
+    """Measure how far apart the elements are that are finite in both, and count the others.
+
+    The largest difference and the relative L2 distance are None where they make no sense.
+    """
+    row = _unmeasured(old, new)
     if old.shape != new.shape or isinstance(old, StringTensor) or isinstance(new, StringTensor):
-        return {**types, "max_difference": None, "relative": None}
-    largest = distance = norm = 0.0
+        return row
+    nan, infinite = {"old": 0, "new": 0}, {"old": 0, "new": 0}
+    largest, distance, norm, compared = 0.0, 0.0, 0.0, 0
     with np.errstate(all="ignore"):
         for start, stop in old.spans():
             a, b = _numbers(old, start, stop), _numbers(new, start, stop)
-            gap = np.where((a == b) | (np.isnan(a) & np.isnan(b)), 0, np.abs(a - b))
-            largest = float(np.maximum(largest, gap.max()))
+            for side, numbers in (("old", a), ("new", b)):
+                nan[side] += int(np.isnan(numbers).sum())
+                infinite[side] += int(np.isinf(numbers).sum())
+            finite = np.isfinite(a) & np.isfinite(b)
+            gap = np.abs(a - b)[finite]
+            compared += gap.size
+            largest = max(largest, float(gap.max(initial=0)))
             distance += float(np.square(gap).sum())
-            norm += float(np.square(np.abs(a[np.isfinite(a)])).sum())
-    relative = math.sqrt(distance / norm) if norm else math.inf
-    measures = {"max_difference": largest, "relative": relative}
-    return {**types, **{key: n if math.isfinite(n) else None for key, n in measures.items()}}
+            norm += float(np.square(np.abs(a[finite])).sum())
+    measures = {"max_difference": largest, "relative": math.sqrt(distance / norm) if norm else None}
+    if compared:
+        row |= {key: n for key, n in measures.items() if n is not None and math.isfinite(n)}
+    return row | {"nan": nan, "infinite": infinite}
 
 
 def _numbers(tensor: Tensor, start: int, stop: int) -> Array:

@@ -12,12 +12,17 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from zooport.catalog.weight import Weight
+from zooport.catalog.weight import Weights
 from zooport_codecs.document.header import Header
-from zooport_codecs.errors import UsageError
+from zooport_codecs.errors import NotFoundError, UsageError, did_you_mean
+from zooport_codecs.formats import EncodeOptions, get_format, write_net
+from zooport_codecs.formats.bundle import BUNDLE, complete_folder, contents_of
+from zooport_codecs.formats.file import CONTENT, PLAIN_FILE, content_of
+from zooport_codecs.formats.output import DISK_THREADS, write_files
 from zooport_codecs.graph import Graph, Net, Node, Tensor
 from zooport_codecs.graph.clone import clone
 from zooport_codecs.graph.names import Namer
+from zooport_codecs.storage.swap import swap_in
 from zooport_codecs.store import Version
 
 
@@ -42,7 +47,19 @@ class ModelInfo:
 
 
 def named_tensors(net: Net) -> dict[str, Tensor]:
-    """Constants by their values' names, and tensors in attributes as `<node>.<attribute>`."""
+    """Return constants by their values' names, and tensors in attributes as `<node>.<attribute>`.
+
+    A plain file is the one tensor `content`, however it was cut. In a bundle, each name starts
+    with its member's path and a slash.
+    """
+    if net.format == PLAIN_FILE.name:
+        return {CONTENT: content_of(net)}
+    if net.format == BUNDLE:
+        return {
+            f"{path}/{name}": tensor
+            for path, member in contents_of(net).members.items()
+            for name, tensor in named_tensors(member).items()
+        }
     namer, found = Namer(separator="#"), {}
     for graph in net.walk():
         for value in graph.values():
@@ -63,15 +80,30 @@ def _tensors_in(data: Any, path: str) -> Iterator[tuple[str, Tensor]]:
             yield from _tensors_in(item, f"{path}.{key}")
 
 
+def member_of(name: str, header: Header, net: Net, path: str) -> tuple[Header, Net]:
+    """Return the header and the net of the member at `path` in the bundle `name`."""
+    if net.format != BUNDLE:
+        raise UsageError(f"{name} is not a bundle, so it has no members")
+    members = contents_of(net).members
+    if path not in members:
+        raise NotFoundError(f"{name} has no member {path!r}{did_you_mean(path, members)}")
+    return header.member(path), members[path]
+
+
 class Model:
     """Its graph is in memory, and its weights are read when they are asked for."""
 
     def __init__(
-        self, info: ModelInfo, net: Net, find_tags: Callable[[], list[str]] | None = None
+        self,
+        info: ModelInfo,
+        net: Net,
+        find_tags: Callable[[], list[str]] | None = None,
+        threads: int = DISK_THREADS,
     ) -> None:
         self._info = info
         self._net = net
         self._find_tags = find_tags
+        self._threads = threads  # that read its weights
 
     @cached_property
     def info(self) -> ModelInfo:
@@ -93,21 +125,41 @@ class Model:
         return (node for graph in self.graphs() for node in graph.nodes)
 
     @cached_property
-    def weights(self) -> Mapping[str, Weight]:
-        if self._net.format == "file":  # which is stored in pieces
-            from zooport_codecs.formats.file import CONTENT, content_of
+    def weights(self) -> Weights:
+        return Weights(named_tensors(self._net), self._threads)
 
-            return {CONTENT: Weight(content_of(self._net))}
-        return {name: Weight(tensor) for name, tensor in named_tensors(self._net).items()}
+    @cached_property
+    def members(self) -> Mapping[str, Model]:
+        """A bundle's nets and files, by their paths in it. Any other model has none."""
+        if self._net.format != BUNDLE:
+            return {}
+        bundle, members = self._info, {}
+        for path, net in contents_of(self._net).members.items():
+            info = replace(bundle, name=f"{bundle.name}/{path}", header=bundle.header.member(path))
+            members[path] = Model(info, net, self._find_tags, self._threads)
+        return members
 
     def save(self, path: str | os.PathLike[str], *, external_data: bool = False) -> list[Path]:
-        """Write the model in its own format to a local file; returns that and its side files."""
-        from zooport_codecs.formats import EncodeOptions, write_net
+        """Write the model in its own format to a local file, and return that and its side files.
 
-        return write_net(clone(self._net), path, EncodeOptions(external_data))
+        For a bundle, `path` is a folder. It gets all the files or none, and keeps its other ones.
+        """
+        net, options = clone(self._net), EncodeOptions(external_data)
+        if net.format != BUNDLE:
+            return write_net(net, path, options, self._threads)
+        files, folder = get_format(BUNDLE).encode(net, "", options), Path(path).resolve()
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".zooport-", dir=folder.parent) as staging:
+            new = Path(staging, "new")
+            write_files({new / name: pieces for name, pieces in files.items()}, self._threads)
+            complete_folder(net, new)
+            swap_in(new, folder)
+        return [Path(path, name) for name in files]
 
     def session(self, *args: Any, **options: Any) -> Any:
-        """An `onnxruntime.InferenceSession`, which gets any further arguments."""
+        """Return an `onnxruntime.InferenceSession`, which gets any further arguments."""
+        if self._net.format == BUNDLE:
+            raise UsageError(f"{self._info.name} is a bundle; use `members[path].session()`")
         if self._net.format != "onnx":
             raise UsageError(f"{self._info.name} is a {self._net.format} model, not an ONNX one")
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

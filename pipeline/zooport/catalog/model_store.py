@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from zooport.catalog.model import Model, ModelInfo
+from zooport_codecs.formats.output import reading_threads
 from zooport_codecs.storage import Location
 from zooport_codecs.store import Store, Version
 
@@ -42,7 +43,10 @@ class ModelStore:
         """`MODEL`, `MODEL@VERSION` or `MODEL@TAG`."""
         version = self._store.resolve(model)
         header, net, _ = self._store.load(version)
-        return Model(ModelInfo.of(version, header), net, partial(self._store.tags.of, version))
+        find_tags = partial(self._store.tags.of, version)
+        return Model(
+            ModelInfo.of(version, header), net, find_tags, reading_threads(self._store.folder)
+        )
 
     def _infos(self, versions: list[Version]) -> list[ModelInfo]:
         headers = self._store.folder.map_small_io(self._store.header, versions)

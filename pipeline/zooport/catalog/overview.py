@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
+from zooport.catalog.metadata import metadata_of
 from zooport.catalog.model import ModelInfo, named_tensors
 from zooport_codecs.formats import get_format
+from zooport_codecs.formats.bundle import BUNDLE, contents_of
+from zooport_codecs.formats.file import CONTENT, PLAIN_FILE, content_of
 from zooport_codecs.graph import Net, Value
 
 LARGEST_TENSORS = 10
@@ -15,7 +18,7 @@ LARGEST_TENSORS = 10
 def overview(info: ModelInfo, net: Net) -> dict[str, Any]:
     tensors = named_tensors(net)
     largest = sorted(tensors, key=lambda name: -tensors[name].nbytes)[:LARGEST_TENSORS]
-    return {
+    data = {
         **info.to_json(),
         **interface(net),
         "operators": operator_counts(net),
@@ -25,7 +28,12 @@ def overview(info: ModelInfo, net: Net) -> dict[str, Any]:
             for name, t in zip(largest, map(tensors.__getitem__, largest), strict=True)
         ],
         "tables": get_format(net.format).facts(net),
+        "metadata": metadata_of(net),
     }
+    if net.format == BUNDLE:
+        contents = contents_of(net)
+        data |= {"executables": contents.executables, "empty_folders": contents.empty_folders}
+    return data
 
 
 def interface(net: Net) -> dict[str, list[dict[str, Any]]]:
@@ -33,6 +41,8 @@ def interface(net: Net) -> dict[str, list[dict[str, Any]]]:
         shape = None if value.shape is None else list(value.shape)
         return {"name": value.name, "dtype": value.dtype, "shape": shape}
 
+    if net.format == PLAIN_FILE.name:  # its outputs are the pieces that it was cut into
+        return {"inputs": [], "outputs": [row(Value.constant(CONTENT, content_of(net)))]}
     return {"inputs": [*map(row, net.graph.inputs)], "outputs": [*map(row, net.graph.outputs)]}
 
 

@@ -1,12 +1,14 @@
-"""One tensor of a stored model."""
+"""The tensors of a stored model, one by one or all at once."""
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from zooport_codecs.formats.output import read_ahead
 from zooport_codecs.graph import Array, StringTensor, Tensor, dtypes
 from zooport_codecs.store.arrays import StoredTensor
 
@@ -85,3 +87,41 @@ class Weight:
 
     def __repr__(self) -> str:
         return f"<Weight {self._tensor.dtype}{list(self.shape)}>"
+
+
+class Weights(Mapping[str, Weight]):
+    """A model's weights by name."""
+
+    def __init__(self, tensors: Mapping[str, Tensor], threads: int) -> None:
+        self._tensors = tensors
+        self._weights = {name: Weight(tensor) for name, tensor in tensors.items()}
+        self._threads = threads
+
+    def __getitem__(self, name: str) -> Weight:
+        return self._weights[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._weights)
+
+    def __len__(self) -> int:
+        return len(self._weights)
+
+    def numpy(self, names: Iterable[str] | None = None) -> dict[str, Array]:
+        """Read all weights, or the named ones. From a bucket this is far quicker than a loop."""
+        arrays, pieces = {}, {}
+        for name in self if names is None else names:
+            weight, tensor = self[name], self._tensors[name]
+            if isinstance(tensor, StringTensor):
+                arrays[name] = weight.numpy()
+            else:
+                arrays[name], pieces[name] = np.empty(weight.shape, weight.dtype), [tensor]
+        with read_ahead(pieces, self._threads) as contents:
+            for name, blocks in contents:
+                target, start = arrays[name].reshape(-1).view(np.uint8), 0
+                for block in blocks:
+                    target[start : start + len(block)] = np.frombuffer(block, np.uint8)
+                    start += len(block)
+        return arrays
+
+    def __repr__(self) -> str:
+        return repr(self._weights)

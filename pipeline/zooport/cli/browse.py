@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -33,6 +34,7 @@ _ORDERS: dict[str, Callable[[ModelInfo], Any]] = {
     "time": lambda info: [-ord(character) for character in info.header.run],
 }
 _model = click.argument("model", shell_complete=complete_model)
+_member = click.option("--member", metavar="PATH", help="Only this member of a bundle.")
 
 
 def _readable(store: Store, versions: list[Version]) -> list[ModelInfo]:
@@ -95,15 +97,21 @@ def ls(
 @click.command(epilog=example("zooport show store resnet50.onnx@prod"))
 @on_store
 @_model
+@_member
 @json_flag
-def show(store: Store, model: str, as_json: bool) -> None:
+def show(store: Store, model: str, member: str | None, as_json: bool) -> None:
     """Describe MODEL: interface, operators, tensors and provenance."""
     from zooport.catalog import ModelInfo
+    from zooport.catalog.model import member_of
     from zooport.catalog.overview import overview
 
     version = store.resolve(model)
     header, net, _ = store.load(version)
-    data = overview(ModelInfo.of(version, header, store.tags.of(version)), net)
+    info = ModelInfo.of(version, header, store.tags.of(version))
+    if member is not None:
+        header, net = member_of(version.model, header, net, member)
+        info = replace(info, name=f"{info.name}/{member}", header=header)
+    data = overview(info, net)
     if as_json:
         print_json(data)
     else:
@@ -189,13 +197,14 @@ def report(store: Store, page: str, run: str | None, as_json: bool) -> None:
 @click.command(epilog=example("zooport view store resnet50.onnx"))
 @on_store
 @_model
+@_member
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="Any free one by default.")
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
-def view(store: Store, model: str, port: int, no_browser: bool) -> None:
+def view(store: Store, model: str, member: str | None, port: int, no_browser: bool) -> None:
     """Open MODEL in Netron, on 127.0.0.1, until Ctrl-C."""
     from zooport.viewer import serve
 
-    serve(store, store.resolve(model), port, browse=not no_browser, announce=click.echo)
+    serve(store, store.resolve(model), port, member, browse=not no_browser, announce=click.echo)
 
 
 @click.command(epilog=example("zooport rules --format onnx"))

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, get_args
 
 import click
 
-from zooport.options import FailOn, Options, Passes, Quantize, To, Verify, Weights
+from zooport.options import FailOn, Layout, Options, Passes, Quantize, To, Verify, Weights
 from zooport.terminal.text import write_line
 from zooport_codecs.errors import ZooportError
 
@@ -72,7 +72,8 @@ _SHAPES: dict[str, dict[str, Any]] = {
     "metrics": {"metavar": "FILE"},
     "tag": {"metavar": "NAME"},
     **dict.fromkeys(("force", "adopt", "retry_failed", "dry_run", "json"), _SWITCH),
-    **dict.fromkeys(("external_data", "functions"), _SWITCH),
+    "layout": {"type": click.Choice(get_args(Layout))},
+    **dict.fromkeys(("delete", "external_data", "functions"), _SWITCH),
     **dict.fromkeys(("source_options", "store_options", "dest_options"), _many("KEY=VALUE")),
 }
 _HELP = {item.name: item.metadata["description"] for item in fields(Options)}

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from zooport_codecs.document.header import Header
 
 _MOST_ROWS = 20
+_MOST_LINES = 200  # of the difference between two text files
+_MOST_CHARACTERS = 200  # of a value in a net's metadata, or of such a line
 
 
 def _format(format: str, version: str) -> str:
@@ -111,11 +113,16 @@ def overview(data: dict[str, Any]) -> Iterator[str]:
         f"{counted(data['tensors'], 'tensor')}, "
         f"{size(data['tensor_bytes'])} stored in {size(data['stored_bytes'])}"
     )
+    yield from _pairs("Labels", data["labels"])
+    is_bundle = data["format"] == "bundle"
+    if is_bundle:
+        yield from _members(data)
     for end in ("inputs", "outputs"):
         yield from _section(end.title(), ["", ""], [(v["name"], _type(v)) for v in data[end]])
     yield from _section("Operators", ["", ">"], data["operators"].items())
     tensors = [(t["name"], _type(t), size(t["bytes"])) for t in data["largest_tensors"]]
     yield from _section("Largest tensors", ["", "", ">"], tensors)
+    yield from _section("Metadata", ["", ""], [(k, _short(v)) for k, v in data["metadata"].items()])
     for title, rows in data["tables"].items():
         cells = [[_plain(cell) for cell in row.values()] for row in rows]
         yield from _section(title, list(rows[0]) if rows else [], cells)
@@ -126,9 +133,31 @@ def overview(data: dict[str, Any]) -> Iterator[str]:
     yield from _quantization(data["details"].get("quantization", {}))
     yield from _pairs("Verification", data["verification"])
     yield from _section("Warnings", [""], zip(data["warnings"], strict=True))
-    keys = ("version", "time", "run", "parent", "restores", "converter", "settings")
+    keys = ["version", "time", "run", "parent", "restores", "converter", "settings"]
+    keys += ["source_format", "source_revision", *(["source"] if is_bundle else [])]
     yield from _pairs("Provenance", {key: data[key] for key in keys})
-    yield from _pairs("Source files", data["source_files"])
+    if not is_bundle:  # whose members have been listed
+        yield from _pairs("Source files", data["source_files"])
+
+
+def _members(data: dict[str, Any]) -> Iterator[str]:
+    from zooport_codecs.document.header import Header
+
+    rows: list[Sequence[object]] = []
+    for path, fields in data["members"].items():
+        header = Header.of(fields)
+        kind = _format(header.format, header.format_version)
+        if path in data["executables"]:
+            kind += ", executable"
+        net = (header.nodes, _verified(header)) if header.nodes else ("", "")
+        rows.append((path, kind, size(header.tensor_bytes), *net))
+    rows += [(f"{path}/", "empty folder", "", "", "") for path in data["empty_folders"]]
+    titles = ["path", "format", ">size", ">nodes", "verification"]
+    return _section("Members", titles, sorted(rows, key=lambda row: str(row[0])))
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]}..."
 
 
 def _lossy(tensors: dict[str, dict[str, float]]) -> Iterator[str]:
@@ -166,33 +195,88 @@ def _quantization(details: dict[str, Any]) -> Iterator[str]:
 
 def differences(data: dict[str, Any]) -> Iterator[str]:
     yield f"{safe(data['old'])} -> {safe(data['new'])}"
-    titles = ["", "old", "new"]
-    for key in ("settings", "inputs", "outputs", "operators", "attributes"):
-        spell = _type if key.endswith("puts") else lambda v: "-" if v is None else _plain(v)
-        rows = [(row["name"], spell(row["old"]), spell(row["new"])) for row in data[key]]
-        yield from _section(key.title(), titles, _some(rows) if key == "attributes" else rows)
-    weights = data["weights"]
-    changed = [
-        (
-            row["name"],
-            " -> ".join(dict.fromkeys([_type(row["old"]), _type(row["new"])])),
-            *(
-                "-" if row[key] is None else _plain(row[key])
-                for key in ("relative", "max_difference")
-            ),
-        )
-        for row in weights["changed"]
-    ]
-    columns = ["tensor", "type", ">relative L2", ">largest"]
-    yield from _section("Weights changed", columns, _some(changed))
-    for key in ("added", "removed"):
-        yield from _section(f"Weights {key}", [""], _some(list(zip(weights[key], strict=True))))
-    counts = [f"{len(weights[key]):,} {key}" for key in ("changed", "added", "removed")]
+    yield from _member_differences(data) if "members" in data else _net_differences(data)
     yield ""
     if data["identical"]:
         yield "The graphs and the weights are identical"
+    elif "members" in data:
+        yield f"They differ. Members: {_counts(data['members'])}"
+    elif "file" in data:
+        yield "The files differ" if data["weights"]["changed"] else "The files are identical"
     else:
-        yield f"They differ. Weights: {', '.join(counts)}, {weights['unchanged']:,} unchanged"
+        yield f"They differ. Weights: {_counts(data['weights'])}"
+
+
+def _counts(items: dict[str, Any]) -> str:
+    counts = [f"{len(items[key]):,} {key}" for key in ("changed", "added", "removed")]
+    return ", ".join([*counts, f"{items['unchanged']:,} unchanged"])
+
+
+def _changes(key: str, changes: list[dict[str, Any]]) -> Iterator[str]:
+    def spell(value: Any) -> str:
+        if key in ("inputs", "outputs"):
+            return _type(value)
+        if value is None:
+            return "-"
+        return _short(value) if key == "metadata" else _plain(value)
+
+    rows = [(row["name"], spell(row["old"]), spell(row["new"])) for row in changes]
+    shown = _some(rows) if key in ("attributes", "metadata") else rows
+    return _section(key.capitalize().replace("_", " "), ["", "old", "new"], shown)
+
+
+def _member_differences(data: dict[str, Any]) -> Iterator[str]:
+    members = data["members"]
+    yield from _changes("settings", data["settings"])
+    for key in ("added", "removed"):
+        yield from _section(f"Members {key}", [""], zip(members[key], strict=True))
+    for key in ("executables", "empty_folders"):
+        yield from _changes(key, members[key])
+    for path, changes in members["changed"].items():
+        yield from ["", f"Member {safe(path)}"]
+        yield from (f"  {line}" for line in _net_differences(changes) if line)
+
+
+def _net_differences(data: dict[str, Any]) -> Iterator[str]:
+    yield from _changes("settings", data["settings"])
+    if "file" in data:
+        yield from _file_differences(data["file"])
+        return
+    for key in ("metadata", "inputs", "outputs", "operators", "attributes"):
+        yield from _changes(key, data[key])
+    weights = data["weights"]
+    columns = ["tensor", "type", ">relative L2", ">largest", ""]
+    yield from _section("Weights changed", columns, _some([*map(_weight_row, weights["changed"])]))
+    for key in ("added", "removed"):
+        yield from _section(f"Weights {key}", [""], _some(list(zip(weights[key], strict=True))))
+
+
+def _weight_row(row: dict[str, Any]) -> Sequence[object]:
+    types = " -> ".join(dict.fromkeys([_type(row["old"]), _type(row["new"])]))
+    measures = [row["relative"], row["max_difference"]]
+    notes = [
+        f"{word}: {row[key]['old']:,} -> {row[key]['new']:,}"
+        for key, word in (("nan", "NaN"), ("infinite", "infinite"))
+        if any(row.get(key, {}).values())
+    ]
+    return (
+        row["name"],
+        types,
+        *("-" if n is None else _plain(n) for n in measures),
+        ", ".join(notes),
+    )
+
+
+def _file_differences(file: dict[str, Any]) -> Iterator[str]:
+    lines = file["lines"]
+    if lines is None:
+        sizes = f"{file['old_bytes']:,} -> {file['new_bytes']:,} bytes"
+        yield from ["", f"{sizes}; not text, or too large to compare by lines"]
+    elif lines:
+        yield ""
+        yield from (safe(_short(line.expandtabs())) for line in lines[:_MOST_LINES])
+        if len(lines) > _MOST_LINES:
+            yield f"... {len(lines) - _MOST_LINES:,} more lines with --json"
 
 
 def _some(rows: Sequence[Sequence[object]]) -> list[Sequence[object]]:

@@ -71,12 +71,18 @@ def migrate(store: str, config: str | None, **options: Any) -> None:
 
 
 @click.command(
-    epilog=example("zooport export store out --tag prod", "zooport export store out a.onnx@3")
+    epilog=example(
+        "zooport export store out --tag prod",
+        "zooport export store out a.onnx@3",
+        "zooport export store /models --tag prod --layout serving --delete",
+    )
 )
 @click.argument("store", type=_LOCATION)
 @click.argument("dest", type=_LOCATION)
 @click.argument("models", metavar="[MODEL]...", nargs=-1, shell_complete=complete_model)
-@flags(f"tag external_data functions {_SELECTING} {_RUNNING} store_options dest_options")
+@flags(
+    f"tag layout delete external_data functions {_SELECTING} {_RUNNING} store_options dest_options"
+)
 def export(
     store: str, dest: str, models: tuple[str, ...], config: str | None, **options: Any
 ) -> None:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import asdict
-from typing import Any
 
-from zooport.run.model.export import OVERWRITES_SOURCE, STAGING, ExportTask
-from zooport.run.plan import conflicts
-from zooport.run.plan.manifest import Exported, Manifest
+from zooport.run.model.export import OVERWRITES_SOURCE, STAGING, ExportTask, recipe
+from zooport.run.plan import conflicts, places
+from zooport.run.plan.manifest import Manifest
+from zooport.run.plan.places import Place
 from zooport.run.plan.selection import select
 from zooport.run.scratch import clear_abandoned, scratch_name
 from zooport.run.session import Session
@@ -28,10 +27,12 @@ class Exporter:
         self.session, self.options, self.results = session, session.options, session.result.models
         self.encoding = EncodeOptions(self.options.external_data, self.options.functions)
         self.staging = f"{STAGING}/{scratch_name()}"
+        self.is_serving = self.options.layout == "serving"
         session.result.dest = self.dest.url
         if f"{dest.url}/".startswith(f"{session.store.location.url}/"):
             raise ZooportError(f"{self.dest.url} is inside the store; export to another folder")
         self.manifest = Manifest(self.dest)
+        self.look_up = self.dest.stat if dest.is_local else self.dest.list().get
 
     def run(self, references: Sequence[str]) -> None:
         session, options = self.session, self.options
@@ -40,31 +41,72 @@ class Exporter:
         for part, whole in list(conflicts.superseded(headers)):
             session.warn(f"{part.model} is left out, since it is now part of {whole.model}")
             headers.pop(part, None)
-            self.manifest.models.pop(part.model, None)
-        tasks = self._without_conflicts(self._missing(headers), headers)
-        if not (references or options.include or options.exclude or options.prefix):
-            self._warn_of_leftovers({version.model for version in headers})
+            if not self.is_serving:
+                self.manifest.absorb(part.model, whole.model)
+        found = self.dest.map_small_io(lambda item: self._place(*item), headers.items())
+        wanted = dict(zip(headers, found, strict=True))
+        tasks = self._without_conflicts(self._missing(headers, wanted), headers)
         if options.dry_run:
             for version, task in tasks.items():
                 self.results.append(task.result("exported"))
                 self.results[-1].describe(headers[version])
         elif tasks:
-            self._export(tasks, headers)
+            self._export(tasks.values())
+        if options.delete:
+            self._delete(self._leftovers(wanted))
+        elif not (references or options.include or options.exclude or options.prefix):
+            self._warn_of_leftovers(wanted)
 
-    def _missing(self, headers: Mapping[Version, Header]) -> dict[Version, ExportTask]:
+    def _place(self, version: Version, header: Header) -> Place:
+        """Return the place where DEST has the version, or else where it is to be written."""
+        name, format = version.model, header.format
+        if not self.is_serving:
+            return places.tree_place(name, format)
+        folder = self._serving_name(version, header)
+        highest = 0
+        if not self.dest.stat(folder):  # a file in the way fails that model's task
+            highest = places.highest_number(self.dest.children(folder))
+        latest = places.serving_place(name, format, folder, highest)
+        if self._has(latest, header):
+            return latest
+        # A server loads the highest number, and may be reading any that exists.
+        return places.serving_place(name, format, folder, max(version.number, highest + 1))
+
+    def _serving_name(self, version: Version, header: Header) -> str:
+        return places.serving_name(version.model, header.format, self.session.settings.prefix)
+
+    def _has(self, place: Place, header: Header) -> bool:
+        if self.options.force:
+            return False
+        return self.manifest.is_current(place.key, recipe(header, self.encoding), self.look_up)
+
+    def _missing(
+        self, headers: Mapping[Version, Header], wanted: Mapping[Version, Place]
+    ) -> dict[Version, ExportTask]:
         """Return a task for each version that DEST lacks. The others get their results here."""
-        look_up = self.dest.stat if self.location.is_local else self.dest.list().get
+        names = {model.name for model in self.manifest.models.values()}
         tasks = {}
         for version, header in headers.items():
-            task = self._task(version, header)
-            recipe = self._recipe(header)
-            if self.options.force or not self.manifest.is_current(version.model, recipe, look_up):
-                tasks[version] = task
-            else:
+            place = wanted[version]
+            task = ExportTask(
+                name=version.model,
+                format=header.format,
+                size=header.tensor_bytes,
+                reason="DEST has something else" if version.model in names else "new",
+                parent=version,
+                dest=self.location,
+                place=place,
+                options=self.encoding,
+                staging=self.staging,
+                previous=self.manifest.at(place.key),
+            )
+            if self._has(place, header):
                 result = task.result("unchanged")
                 result.reason = ""
                 result.describe(header)
                 self.results.append(result)
+            else:
+                tasks[version] = task
         return tasks
 
     def _without_conflicts(
@@ -73,37 +115,38 @@ class Exporter:
         """Return the tasks that are safe to run. The others get their failures here."""
         if not tasks:
             return tasks
-        pending = {task.name for task in tasks.values()}
-        store = self.session.store
-        errors = conflicts.clashes(store, self.dest, self.manifest, headers, pending, self.encoding)
-        if not self.options.force:
-            for name in conflicts.overwriting_sources(self.dest, headers):
-                errors[name] = OVERWRITES_SOURCE
+        if self.is_serving:
+            names = {v.model: self._serving_name(v, header) for v, header in headers.items()}
+            errors, kind = conflicts.rival_serving_names(names), ErrorKind.NAME_TAKEN
+        else:
+            pending = {version.model for version in tasks}
+            errors, kind = self._tree_conflicts(headers, pending), ErrorKind.WOULD_OVERWRITE
         safe = {}
         for version, task in tasks.items():
             if task.name in errors:
-                self.results.append(
-                    task.failure(errors[task.name], ErrorKind.WOULD_OVERWRITE).result
-                )
+                self.results.append(task.failure(errors[task.name], kind).result)
             else:
                 safe[version] = task
         return safe
 
-    def _warn_of_leftovers(self, selected: set[str]) -> None:
-        failed = {result.name for result in self.results}
-        for name in sorted(self.manifest.models.keys() - selected - failed):
-            if self.dest.stat(name):
-                self.session.warn(f"{name} is no longer among the models, but stays in DEST")
+    def _tree_conflicts(
+        self, headers: Mapping[Version, Header], pending: set[str]
+    ) -> dict[str, str]:
+        store = self.session.store
+        errors = conflicts.clashes(store, self.dest, self.manifest, headers, pending, self.encoding)
+        for part, bundle in conflicts.inside_bundles(headers):
+            errors[part.model] = f"it lies in the bundle {bundle.model}; export them apart"
+        if not self.options.force:
+            for name in conflicts.overwriting_sources(self.dest, headers):
+                errors[name] = OVERWRITES_SOURCE
+        return errors
 
-    def _export(
-        self, tasks: Mapping[Version, ExportTask], headers: Mapping[Version, Header]
-    ) -> None:
+    def _export(self, tasks: Iterable[ExportTask]) -> None:
         def record(task: ExportTask, outcome: Outcome) -> None:
-            if task.parent is not None and not outcome.has_failed:
-                recipe = self._recipe(headers[task.parent])
-                self.manifest.replace(task.name, Exported(recipe, outcome.value))
+            if not outcome.has_failed:
+                self._warn_of_changed(self.manifest.replace(task.place.key, outcome.value))
 
-        jobs = [Job(task) for task in tasks.values()]
+        jobs = [Job(task) for task in tasks]
         try:
             with self._staging_folder():
                 self.session.execute(jobs, [(self.location, self.staging)], record)
@@ -125,18 +168,36 @@ class Exporter:
             with suppress(OSError):  # another export is using it
                 staging.parent.rmdir()
 
-    def _recipe(self, header: Header) -> list[Any]:
-        return [header.graph_digest, asdict(self.encoding) if header.format == "onnx" else None]
+    def _leftovers(self, wanted: Mapping[Version, Place]) -> list[str]:
+        """Return the places of earlier exports that are not selected. A failed model has none."""
+        failed = {result.name for result in self.session.result.failed}
+        keys = {place.key for place in wanted.values()}
+        # A server knows a model by its folder, which a model of another name may have filled.
+        folders = set()
+        if self.is_serving:
+            folders = {wanted[v].folder.partition("/")[0] for v in wanted if v.model in failed}
+        return [
+            key
+            for key, model in sorted(self.manifest.models.items())
+            if key not in keys and model.name not in failed and key.partition("/")[0] not in folders
+        ]
 
-    def _task(self, version: Version, header: Header) -> ExportTask:
-        return ExportTask(
-            name=version.model,
-            format=header.format,
-            size=header.tensor_bytes,
-            reason="DEST has something else" if version.model in self.manifest.models else "new",
-            parent=version,
-            dest=self.location,
-            options=self.encoding,
-            staging=self.staging,
-            exported=self.manifest.files_of(version.model),
-        )
+    def _delete(self, leftovers: list[str]) -> None:
+        self.session.result.deleted = leftovers
+        if self.options.dry_run or not leftovers:
+            return
+        try:
+            for key in leftovers:
+                self._warn_of_changed(self.manifest.remove(key))
+        finally:
+            self.manifest.save()
+
+    def _warn_of_leftovers(self, wanted: Mapping[Version, Place]) -> None:
+        selected = {version.model for version in wanted}
+        for model in map(self.manifest.at, self._leftovers(wanted)):
+            if model.name not in selected and any(map(self.look_up, model.files)):
+                self.session.warn(f"{model.name} is no longer among the models, but stays in DEST")
+
+    def _warn_of_changed(self, keys: Iterable[str]) -> None:
+        for key in keys:
+            self.session.warn(f"{key} is no longer needed, but stays in DEST, since it was changed")

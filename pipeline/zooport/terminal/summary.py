@@ -23,6 +23,8 @@ def summary(run: RunResult) -> Iterator[str]:
             f" and {more:,} more" if more > 0 else ""
         )
         yield f"No longer in the source, but kept: {safe(names)}"
+    for place in run.deleted:
+        yield f"{'would delete' if run.dry_run else 'deleted'} {safe(place)}"
     yield _counts(run, len(done))
     if done and not run.dry_run:
         yield from _totals(run, done)

@@ -12,10 +12,11 @@ from typing import NamedTuple
 
 from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats.base import Piece
-from zooport_codecs.formats.containers.byte_ranges import Window
+from zooport_codecs.formats.containers.byte_ranges import MAX_READ_BYTES, Window
 from zooport_codecs.formats.containers.cutting import cut, join
 from zooport_codecs.formats.source import SourceFile
-from zooport_codecs.graph import Net, Value, derived
+from zooport_codecs.graph import ArrayTensor, Net, Tensor, Value, derived
+from zooport_codecs.threads import map_ahead
 
 MAX_TENSORS = 200_000
 
@@ -53,6 +54,8 @@ def keep_frame(net: Net, file: SourceFile, regions: Iterable[Region]) -> None:
 def rebuild(net: Net) -> list[Piece]:
     """Return the file that `keep_frame` was given."""
     frame = join(net.extras["frame"])
+    if frame.size <= MAX_READ_BYTES:  # or each gap between tensors would fetch its piece again
+        frame = ArrayTensor.of_bytes(b"".join(map_ahead(Tensor.tobytes, net.extras["frame"], 16)))
     placed = [value for value in net.graph.declared if "offset" in value.extras]
     pieces: list[Piece] = []
     used = end = 0

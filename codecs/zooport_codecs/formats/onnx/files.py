@@ -117,7 +117,7 @@ def write_model(net: Net, name: str, options: EncodeOptions) -> Files:
     size = model.ByteSize() + sum(tensor.nbytes for _, tensor in weights)
     files: Files = {}
     if any(movable) and (options.external_data or size > MAX_MESSAGE_BYTES):
-        location = ".".join(filter(None, [name, options.label, "data"]))
+        location = options.data_file or ".".join(filter(None, [name, options.label, "data"]))
         files[location] = _lay_out(compress(weights, movable), location)
         weights = list(compress(weights, [not flag for flag in movable]))
     pieces = _splice(model, weights)

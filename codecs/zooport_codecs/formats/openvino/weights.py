@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
@@ -126,6 +127,14 @@ class _Bytes(Tensor):
             tensor = ArrayTensor.of_bytes(header.tobytes() + b"".join(tensor.items))
         self._source, self._start, self._last = packing.packed(tensor), start, last
         super().__init__("uint8", [(self._source.nbytes if stop is None else stop) - start])
+
+    def spans(self) -> Iterator[tuple[int, int]]:
+        """Follow the source's spans, so that no chunk of a stored tensor is fetched twice."""
+        width = self._source.carrier.itemsize
+        for first, last in self._source.spans():
+            start, stop = first * width - self._start, last * width - self._start
+            if start < self.size and stop > 0:
+                yield max(0, start), min(stop, self.size)
 
     def read(self, start: int, stop: int) -> Array:
         width = self._source.carrier.itemsize

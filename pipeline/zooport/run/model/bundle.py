@@ -10,11 +10,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from zooport.results import ModelResult
 from zooport.run.incremental.decide import Current
 from zooport.run.model.convert import ConvertTask, Prepared, convert_model
 from zooport.run.model.source import ModelSource
 from zooport.run.model.write import Document
-from zooport.run.task import Observed, Outcome, RunContext
+from zooport.run.task import Observed, Outcome, RunContext, Task
 from zooport.stages.stage import Resources
 from zooport_codecs.document.header import Header, sha256
 from zooport_codecs.errors import ErrorKind, ModelError
@@ -62,23 +63,13 @@ class BundleTask(ConvertTask):
 
     def run(self, run: RunContext, resources: Resources, needed: Sequence[Outcome]) -> Outcome:
         outcome = self._publish(run, resources, needed)
-        result = outcome.result
-        for member in needed:
-            result.add_usage(member.result.cpu_seconds, member.result.peak_memory_bytes)
-            result.bytes_written += member.result.bytes_written
-            for stage, seconds in member.result.seconds.items():
-                result.seconds[stage] = round(result.seconds.get(stage, 0.0) + seconds, 4)
+        add_members_costs(outcome.result, needed)
         outcome.value = {member.result.name: replace(member, value=None) for member in needed}
         return outcome
 
     def _publish(self, run: RunContext, resources: Resources, needed: Sequence[Outcome]) -> Outcome:
-        if failed := [member for member in needed if member.has_failed]:
-            errors = sorted(str(member.result.error) for member in failed)
-            causes = [error.removeprefix(f"{self.name}/") for error in errors[:_MOST_FAILURES]]
-            if len(errors) > _MOST_FAILURES:
-                causes.append(f"and {len(errors) - _MOST_FAILURES} more members failed")
-            repeats = all(member.repeats for member in failed)
-            return self.failure("; ".join(causes), ErrorKind.MEMBER_FAILED, repeats)
+        if any(member.has_failed for member in needed):
+            return members_failure(self, needed)
         redone = [member.result for member in needed if member.result.status == "converted"]
         if run.dry_run and redone:
             path = redone[0].name.removeprefix(f"{self.name}/")
@@ -94,6 +85,26 @@ class BundleTask(ConvertTask):
             return convert_model(self, source, run, resources)
         except Exception as error:
             return self.failure_from(error, run)
+
+
+def add_members_costs(result: ModelResult, members: Sequence[Outcome]) -> None:
+    """Add the time, the memory and the bytes of the members' tasks to their bundle's result."""
+    for member in members:
+        result.add_usage(member.result.cpu_seconds, member.result.peak_memory_bytes)
+        result.bytes_written += member.result.bytes_written
+        for stage, seconds in member.result.seconds.items():
+            result.seconds[stage] = round(result.seconds.get(stage, 0.0) + seconds, 4)
+
+
+def members_failure(task: Task, members: Sequence[Outcome]) -> Outcome:
+    """Return the outcome of a bundle's task when some of its members have failed."""
+    failed = [member for member in members if member.has_failed]
+    errors = sorted(str(member.result.error) for member in failed)
+    causes = [error.removeprefix(f"{task.name}/") for error in errors[:_MOST_FAILURES]]
+    if len(errors) > _MOST_FAILURES:
+        causes.append(f"and {len(errors) - _MOST_FAILURES} more members failed")
+    repeats = all(member.repeats for member in failed)
+    return task.failure("; ".join(causes), ErrorKind.MEMBER_FAILED, repeats)
 
 
 class _BundleSource(ModelSource):
@@ -116,7 +127,8 @@ class _BundleSource(ModelSource):
     def net(self) -> Net:
         _check_shared_files(self._nets, self._headers)
         layout = self._task.layout
-        return compose(Contents(self._nets, layout.executables, layout.empty_folders))
+        contents = Contents(self._nets, layout.executables, layout.empty_folders)
+        return compose(contents, _data_files(self._headers))
 
     def path(self) -> Path:
         raise NotImplementedError("the members are verified, and the bundle itself never is")
@@ -148,11 +160,14 @@ class _BundleSource(ModelSource):
                 raise SourceChangedError(key)
 
 
-def bundle_header(members: Mapping[str, Header]) -> Header:
-    """Return the header that sums up a bundle's members, and keeps theirs."""
+def bundle_header(members: Mapping[str, Header], earlier: Header | None = None) -> Header:
+    """Return the header that sums up a bundle's members, and keeps theirs.
+
+    The fields that are not about the members come from `earlier`.
+    """
     headers = members.values()
-    return Header(
-        format=BUNDLE,
+    return replace(
+        earlier or Header(format=BUNDLE),
         nodes_before=sum(header.nodes_before for header in headers),
         source_bytes=sum(header.source_bytes for header in headers),
         dims=sorted({dim for header in headers for dim in header.dims}),
@@ -172,6 +187,21 @@ def _weakest_verification(members: Mapping[str, Header]) -> dict[str, Any]:
     verdicts = [header.verification for header in members.values()]
     errors = [v.get("max_error", 0.0) for v in verdicts if v["outcome"] == "passed"]
     return {"outcome": "passed", "max_error": max(errors)} if errors else {"outcome": "off"}
+
+
+def _data_files(members: Mapping[str, Header]) -> dict[str, str]:
+    """Return the name of the data file of each ONNX member that had one, and had it to itself.
+
+    Some loaders find that file by its name and not through the model, so the export keeps it.
+    """
+    readers = Counter(url for header in members.values() for url in header.source_files)
+    names = {}
+    for path, header in members.items():
+        if header.format == "onnx" and not header.source_format and len(header.source_files) == 2:
+            main, data = header.source_files
+            if readers[data] == 1:
+                names[path] = data.removeprefix(main.rpartition("/")[0] + "/")
+    return names
 
 
 def _check_shared_files(nets: Mapping[str, Net], headers: Mapping[str, Header]) -> None:

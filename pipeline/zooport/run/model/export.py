@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
+from zooport.run.plan.manifest import Exported
+from zooport.run.plan.places import Place
 from zooport.run.task import Outcome, RunContext, Task
 from zooport.stages.stage import Resources
 from zooport.stages.stopwatch import Stopwatch
 from zooport_codecs.document.header import Header
-from zooport_codecs.errors import ErrorKind, StorageError, ZooportError
+from zooport_codecs.errors import ErrorKind, ModelError, StorageError, ZooportError
 from zooport_codecs.formats import EncodeOptions, Files, Source, get_format
-from zooport_codecs.formats.output import write_file
+from zooport_codecs.formats.bundle import BUNDLE, complete_folder, contents_of
+from zooport_codecs.formats.output import reading_threads, write_files
 from zooport_codecs.formats.source import contained
+from zooport_codecs.graph import Net
 from zooport_codecs.storage import Folder, Location
+from zooport_codecs.storage.swap import in_the_way, swap_in
 from zooport_codecs.store import Store, Version
 
 STAGING = ".zooport-staging"
@@ -24,40 +30,45 @@ OVERWRITES_SOURCE = "this would overwrite its source; choose another DEST, or gi
 
 @dataclass(frozen=True, kw_only=True)
 class ExportTask(Task):
-    """Its outcome's value is the fingerprint of each file written, by key."""
+    """Writes a model aside, and then moves it into place. Its value is an `Exported`."""
 
     stage = "export"
 
     dest: Location
+    place: Place
     options: EncodeOptions
     staging: str  # a folder in a local DEST, from which files can be renamed into place
-    exported: Mapping[str, str | None]  # the fingerprints of the files of its last export
+    previous: Exported  # what the last export has left at the same place
 
     def run(self, run: RunContext, resources: Resources, needed: Sequence[Outcome]) -> Outcome:
         assert self.parent is not None
         store, dest, stopwatch = Store(run.store), self.dest.open(), Stopwatch()
         with stopwatch("encode"):
-            header, files = encode(store, self.parent, self.options)
+            header, net, files = encode(store, self.parent, self.place, self.options)
         staging = dest.path_of(f"{self.staging}/{resources.scratch.name}") or resources.scratch
-        staged = {key: staging / str(index) for index, key in enumerate(files)}
-        threads = max(resources.threads, store.folder.concurrency // 2)
+        folder = staging / "new"
+        staged = {self.place.key_of(path): folder / path for path in files}
         with stopwatch("write"):
-            try:
-                staging.mkdir(parents=True, exist_ok=True)
-                size = sum(write_file(staged[key], files[key], threads) for key in files)
-            except OSError as error:
-                raise StorageError(f"cannot write in {staging}: {error.strerror}") from None
+            size = _stage(net, files, folder, max(resources.threads, reading_threads(store.folder)))
             if not run.force:
                 self._spare_originals(store, dest, staged, resources.scratch)
-            _put_in_place(dest, staged)
+            if not self.place.is_whole_folder:
+                _put_files_in_place(dest, staged)
+            elif self.dest.is_local:
+                self._swap_folder(dest, folder)
+            else:
+                self._upload_folder(dest, staged)
 
         result = self.result("exported")
         result.describe(header)
         result.bytes_before, result.bytes_after = header.stored_bytes, size
         result.bytes_written, result.seconds = size, stopwatch.seconds
-        entries = {key: dest.stat(key) for key in files}
-        fingerprints = {key: entry and entry.fingerprint for key, entry in entries.items()}
-        return Outcome(result, value=fingerprints)
+        exported = Exported(recipe(header, self.options), {}, self.name)
+        for key, entry in zip(staged, dest.map_small_io(dest.stat, staged), strict=True):
+            exported.files[key] = entry.fingerprint if entry else None
+        if net.format == BUNDLE and self.dest.is_local:
+            exported.empty_folders = list(map(self.place.key_of, contents_of(net).empty_folders))
+        return Outcome(result, value=exported)
 
     def _spare_originals(
         self, store: Store, dest: Folder, staged: Mapping[str, Path], scratch: Path
@@ -68,26 +79,75 @@ class ExportTask(Task):
         give one file many paths, so this goes by content.
         """
         originals: Collection[str] | None = None
-        for key, path in staged.items():
+        for index, (key, path) in enumerate(staged.items()):
             entry = dest.stat(key)
-            if entry is None or (entry.fingerprint and entry.fingerprint == self.exported.get(key)):
+            if entry is None or self.previous.wrote(key, entry):
                 continue
             if originals is None:
                 originals = _source_digests(store, self.name)
-            digest = Source(dest, key, scratch / "dest").main.digest()
+            digest = Source(dest, key, scratch / f"dest-{index}").main.digest()
             if digest in originals and digest != Source.at(path).main.digest():
                 raise ZooportError(OVERWRITES_SOURCE, kind=ErrorKind.WOULD_OVERWRITE)
 
+    def _swap_folder(self, dest: Folder, staged: Path) -> None:
+        folder = PurePosixPath(self.place.folder)
+        for parent in folder.parents[:-1]:
+            path = Path(dest.url_of(str(parent)))
+            if path.is_symlink() or path.is_file():
+                raise in_the_way(path)
+        ours = [*self.previous.untouched_files(dest), *self.previous.empty_folders]
+        obsolete = {key.removeprefix(f"{folder}/") for key in ours}
+        swap_in(staged, Path(dest.url_of(str(folder))), obsolete)
 
-def encode(store: Store, version: Version, options: EncodeOptions) -> tuple[Header, Files]:
-    """Return the version's header, and its files by their paths below DEST, the main one last."""
+    def _upload_folder(self, dest: Folder, staged: Mapping[str, Path]) -> None:
+        """Replace a folder in a bucket, where it can be incomplete for a while but never mixed."""
+        present = dest.list(self.place.folder)
+        old = [key for key in present if key in staged or self.previous.wrote(key, present[key])]
+        dest.map_small_io(dest.delete, old)
+        keys = list(staged)
+        if not self.place.main:  # a loader starts from a bundle's small files, so they come last
+            keys.sort(key=lambda key: -staged[key].stat().st_size)
+        try:
+            for key in keys:
+                dest.move_in(key, staged[key])
+        except StorageError:
+            with suppress(StorageError):  # the first error is the one to show
+                dest.map_small_io(dest.delete, keys)
+            raise
+
+
+def recipe(header: Header, options: EncodeOptions) -> list[object]:
+    """Return all that decides the content of a version's files."""
+    formats = {header.format, *(member["format"] for member in header.members.values())}
+    encoding = {"external_data": options.external_data, "functions": options.functions, "label": ""}
+    return [header.graph_digest, encoding if "onnx" in formats else None]
+
+
+def encode(
+    store: Store, version: Version, place: Place, options: EncodeOptions
+) -> tuple[Header, Net, Files]:
+    """Load the version, and give its files by their paths in `place.folder`, the main one last."""
     header, net, _ = store.load(version)
-    folder, name = posixpath.split(version.model)
+    contained(place.key)
     options = replace(options, label=header.graph_digest[:12])
-    files = get_format(net.format).encode(net, name, options)
-    paths = sorted(files, key=lambda path: path == name)
-    keys = {path: contained(posixpath.join(folder, contained(path))) for path in paths}
-    return header, {key: files[path] for path, key in keys.items()}
+    files = get_format(net.format).encode(net, place.main, options)
+    paths = sorted(files, key=lambda path: path == place.main)
+    return header, net, {contained(path): files[path] for path in paths}
+
+
+def _stage(net: Net, files: Files, folder: Path, threads: int) -> int:
+    """Write the files below `folder`, and return their size."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        size = write_files({folder / path: pieces for path, pieces in files.items()}, threads)
+        if net.format == BUNDLE:
+            complete_folder(net, folder)
+    except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
+        path = posixpath.relpath(error.filename, folder)
+        raise ModelError(f"it has both a file and a folder at {path}") from None
+    except OSError as error:
+        raise StorageError(f"cannot write in {folder}: {error.strerror}") from None
+    return size
 
 
 def _source_digests(store: Store, name: str) -> set[str]:
@@ -96,12 +156,11 @@ def _source_digests(store: Store, name: str) -> set[str]:
     return {digest for header in readable for digest in header.source_files.values()}
 
 
-def _put_in_place(dest: Folder, staged: Mapping[str, Path]) -> None:
+def _put_files_in_place(dest: Folder, staged: Mapping[str, Path]) -> None:
     *side_files, main = staged
     for path in filter(None, map(dest.path_of, staged)):
         if path.is_dir() or any(parent.is_file() for parent in path.parents):
-            message = f"a file or folder of another kind is in the way of {path}"
-            raise ZooportError(message, kind=ErrorKind.WOULD_OVERWRITE)
+            raise in_the_way(path)
     # Files cannot change together, so for a moment there is no model rather than a mixed one.
     if any(dest.stat(key) for key in side_files):
         dest.delete(main)

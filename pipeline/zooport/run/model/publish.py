@@ -49,6 +49,9 @@ def _what_is_undone(previous: Header, header: Header, reason: str) -> Iterator[s
     """Yield a warning for a rollback or a migration that the new version replaces."""
     if previous.restores and previous.source_digest == header.source_digest:
         yield f"this undoes its rollback, because {reason}"
+    for path in sorted(previous.members.keys() & header.members.keys()):
+        for warning in _what_is_undone(previous.member(path), header.member(path), reason):
+            yield f"{path}: {warning}"
     wanted = header.settings.get("target", {}).get(header.format, ())
     lost = [old for old in previous.migrated_to if old not in (*wanted, *header.migrated_to)]
     if lost and _numbers(header.format_version) <= _numbers(previous.format_version):

@@ -15,6 +15,7 @@ from zooport.run.task import Observed, SourceRef
 from zooport_codecs import formats
 from zooport_codecs.document.header import Header, sha256
 from zooport_codecs.formats import Source
+from zooport_codecs.formats.bundle import contents_of
 from zooport_codecs.graph import Net
 from zooport_codecs.store import Store, Version
 
@@ -120,21 +121,24 @@ class FileSource(ModelSource):
 
 
 class StoredSource(ModelSource):
-    def __init__(self, store: Store, version: Version, scratch: Path) -> None:
-        self._store, self._version = store, version
-        self._path = scratch / "source" / PurePosixPath(version.model).name
+    """A stored version, or with `member` one member of a stored bundle."""
+
+    def __init__(self, store: Store, version: Version, scratch: Path, member: str = "") -> None:
+        self._store, self._version, self._member = store, version, member
+        self._path = scratch / "source" / PurePosixPath(member or version.model).name
         self.url = store.folder.url_of(version.key.rpartition("/")[0])
         self._header: Header | None = None
 
     @property
     def header(self) -> Header:
         self._header = self._header or self._store.header(self._version)
-        return self._header
+        return self._header.member(self._member) if self._member else self._header
 
     def net(self) -> Net:
         loaded = self._store.load(self._version)
-        self._header, self._dims = loaded.header, named_dims(loaded.net)
-        return loaded.net
+        net = contents_of(loaded.net).members[self._member] if self._member else loaded.net
+        self._header, self._dims = loaded.header, named_dims(net)
+        return net
 
     def path(self) -> Path:
         if not self._path.exists():

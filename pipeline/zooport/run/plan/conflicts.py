@@ -7,18 +7,22 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
+from pathlib import PurePosixPath
 
 from zooport.run.model.export import encode
 from zooport.run.plan.manifest import Manifest
+from zooport.run.plan.places import tree_place
 from zooport_codecs.document.header import Header, sha256
 from zooport_codecs.errors import ZooportError
 from zooport_codecs.formats import EncodeOptions, output
+from zooport_codecs.formats.bundle import BUNDLE
 from zooport_codecs.storage import Folder
 from zooport_codecs.store import Store, Version
+from zooport_codecs.store.versions import folded
 
 
 def paths_of(version: Version, header: Header) -> list[str]:
-    """Return the keys in DEST that the version is known to write."""
+    """Return the keys in DEST that the version is known to write in the tree layout."""
     folder = posixpath.dirname(version.model)
     return [version.model, *(posixpath.join(folder, name) for name in header.side_files)]
 
@@ -27,9 +31,15 @@ def superseded(headers: Mapping[Version, Header]) -> Iterator[tuple[Version, Ver
     """Yield each entry whose source file has since become part of a model, with that model.
 
     A run can see a shard before its index, or weights before their graph, and store them alone.
+    Likewise, a folder's files may have been stored one by one before it became a bundle.
     """
+    for part, bundle in inside_bundles(headers):
+        if headers[part].time <= headers[bundle].time:
+            yield part, bundle
     by_name = {version.model: version for version in headers}
     for whole, header in headers.items():
+        if header.format == BUNDLE:
+            continue
         for key in paths_of(whole, header)[1:]:
             part = by_name.get(key)
             if part is None or headers[part].source not in header.source_files:
@@ -37,6 +47,27 @@ def superseded(headers: Mapping[Version, Header]) -> Iterator[tuple[Version, Ver
             # If it was converted alone more recently, it is the model that is out of date.
             if headers[part].time <= header.time:
                 yield part, whole
+
+
+def inside_bundles(headers: Mapping[Version, Header]) -> Iterator[tuple[Version, Version]]:
+    """Yield each entry whose name lies in the folder of a bundle, with that bundle."""
+    bundles = {version.model: version for version in headers if headers[version].format == BUNDLE}
+    for version in headers:
+        for folder in map(str, PurePosixPath(version.model).parents):
+            if folder in bundles:
+                yield version, bundles[folder]
+
+
+def rival_serving_names(folders: Mapping[str, str]) -> dict[str, str]:
+    """Return an error for each model that would be served from the same folder as another."""
+    rivals = defaultdict(set)
+    for name, folder in folders.items():
+        rivals[folded(folder)].add(name)
+    errors = {}
+    for name, folder in folders.items():
+        if others := ", ".join(sorted(rivals[folded(folder)] - {name})):
+            errors[name] = f"{others} would be served as {folder} too; select only one of them"
+    return errors
 
 
 def overwriting_sources(dest: Folder, headers: Mapping[Version, Header]) -> Iterator[str]:
@@ -71,14 +102,17 @@ def clashes(
         if version is None:
             data = dest.read_if_present(key)
             return None if data is None else sha256(data)
+        place = tree_place(version.model, headers[version].format)
         with suppress(ZooportError):  # its task will say what is wrong
-            return output.sha256(encode(store, version, options)[1][key])
+            for path, pieces in encode(store, version, place, options)[2].items():
+                if place.key_of(path) == key:
+                    return output.sha256(pieces)
         return None
 
     # For each path, the models that have it. None stands for one that stays in DEST as it is.
     owners: dict[str, dict[str, Version | None]] = defaultdict(dict)
     for name in manifest.models.keys() - {version.model for version in headers}:
-        for key in manifest.files_of(name):
+        for key in manifest.at(name).files:
             owners[key][name] = None
     for version, header in headers.items():
         for key in paths_of(version, header):

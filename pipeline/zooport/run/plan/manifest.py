@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from pathlib import Path, PurePosixPath
 from typing import Any
 
-from zooport_codecs.errors import StorageError
+from zooport_codecs.errors import ModelError, StorageError
+from zooport_codecs.formats.source import contained
 from zooport_codecs.storage import Entry, Folder
 
 MANIFEST = ".zooport-export.json"
@@ -19,8 +21,19 @@ MANIFEST = ".zooport-export.json"
 class Exported:
     """One model in DEST."""
 
-    recipe: list[Any]  # what it was made from
-    files: dict[str, str | None]  # the fingerprint of each, by key
+    recipe: list[Any] = field(default_factory=list)  # what it was made from
+    files: dict[str, str | None] = field(default_factory=dict)  # the fingerprint of each, by key
+    name: str = ""  # in the store
+    empty_folders: list[str] = field(default_factory=list)
+
+    def wrote(self, key: str, entry: Entry | None) -> bool:
+        """Return whether `entry` is the file that was written at `key`, and is untouched."""
+        if entry is None or entry.fingerprint is None:
+            return False
+        return entry.fingerprint == self.files.get(key)
+
+    def untouched_files(self, dest: Folder) -> list[str]:
+        return [key for key in self.files if self.wrote(key, dest.stat(key))]
 
 
 class Manifest:
@@ -28,38 +41,73 @@ class Manifest:
 
     def __init__(self, dest: Folder) -> None:
         self._dest = dest
-        self.models: dict[str, Exported] = {}
-        with suppress(ValueError, LookupError, TypeError, AttributeError):
-            models = json.loads(dest.read_if_present(MANIFEST) or b"")["models"]
-            self.models = {name: Exported(**fields) for name, fields in models.items()}
+        self.models: dict[str, Exported] = {}  # by the key of the main file or of the folder
+        with suppress(ValueError, LookupError, TypeError, AttributeError, ModelError):
+            self.models = _parse(dest.read_if_present(MANIFEST) or b"")
         self._owners = Counter(key for model in self.models.values() for key in model.files)
 
-    def files_of(self, name: str) -> dict[str, str | None]:
-        return self.models[name].files if name in self.models else {}
+    def at(self, place: str) -> Exported:
+        return self.models.get(place) or Exported()
 
     def is_current(
-        self, name: str, recipe: list[Any], look_up: Callable[[str], Entry | None]
+        self, place: str, recipe: list[Any], look_up: Callable[[str], Entry | None]
     ) -> bool:
         """Return whether DEST has the model as `recipe` makes it, with every file untouched."""
-        model = self.models.get(name)
-        if model is None or model.recipe != recipe:
-            return False
-        for key, fingerprint in model.files.items():
-            entry = look_up(key)
-            if entry is None or fingerprint is None or entry.fingerprint != fingerprint:
-                return False
-        return True
+        model = self.at(place)
+        return (
+            model.recipe == recipe
+            and all(model.wrote(key, look_up(key)) for key in model.files)
+            and all(Path(self._dest.url_of(key)).is_dir() for key in model.empty_folders)
+        )
 
-    def replace(self, name: str, model: Exported) -> None:
-        """Record `model`, and remove the files of its last export that no model has now."""
-        old = self.files_of(name)
-        self.models[name] = model
+    def absorb(self, part: str, whole: str) -> None:
+        """Make the files of `part` those of `whole`, whose next export replaces or removes them."""
+        if part not in self.models:
+            return
+        owner = self.models.setdefault(whole, Exported(name=whole))
+        files = self.models.pop(part).files
+        self._owners.subtract(files.keys() & owner.files.keys())
+        owner.recipe, owner.files = [], files | owner.files
+
+    def replace(self, place: str, model: Exported) -> list[str]:
+        """Record `model`, and remove the files of its last export that no model has now.
+
+        Return those of them that stay because somebody has changed them.
+        """
+        old = self.at(place)
+        self.models[place] = model
         self._owners.update(model.files.keys())
-        self._owners.subtract(old.keys())
-        for key, fingerprint in old.items():
+        return self._release(old)
+
+    def remove(self, place: str) -> list[str]:
+        """Remove a model from DEST, and return the files that stay because they were changed."""
+        old = self.models[place]
+        changed = self._release(old)
+        self._remove_empty_folders(old.empty_folders)
+        del self.models[place]
+        return changed
+
+    def _release(self, model: Exported) -> list[str]:
+        self._owners.subtract(model.files.keys())
+        changed = []
+        for key in reversed(model.files):  # the main file first
             entry = None if self._owners[key] else self._dest.stat(key)
-            if entry is not None and entry.fingerprint == fingerprint:
+            if model.wrote(key, entry):
                 self._dest.delete(key)
+                self._remove_empty_folders([key.rpartition("/")[0]])
+            elif entry is not None:
+                changed.append(key)
+        return changed
+
+    def _remove_empty_folders(self, keys: Iterable[str]) -> None:
+        """Remove each of these folders and those above it, as far as they are empty."""
+        root = self._dest.path_of("")
+        if root is None:
+            return
+        for key in filter(None, keys):
+            with suppress(OSError):
+                for folder in (key, *PurePosixPath(key).parents[:-1]):
+                    (root / folder).rmdir()
 
     def save(self) -> None:
         with suppress(StorageError):
@@ -69,5 +117,15 @@ class Manifest:
                 for key in model.files.keys() & shared.keys():
                     entry = shared[key]
                     model.files[key] = entry.fingerprint if entry else None
-            models = {name: asdict(model) for name, model in self.models.items()}
+            models = {place: asdict(model) for place, model in self.models.items()}
             self._dest.write(MANIFEST, json.dumps({"models": models}).encode(), durable=False)
+
+
+def _parse(data: bytes) -> dict[str, Exported]:
+    """Return the models of a manifest. Raise if any of its paths leads out of DEST."""
+    models = {place: Exported(**fields) for place, fields in json.loads(data)["models"].items()}
+    for place, model in models.items():
+        model.name = model.name or place
+        for key in (place, *model.files, *model.empty_folders):
+            contained(key)
+    return models
