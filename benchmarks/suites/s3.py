@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import shutil
+import statistics
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,14 +14,26 @@ from pathlib import Path
 from benchmarks import generate
 from benchmarks.bench import WORKERS, Bench, convert
 from benchmarks.delay import Proxy, delayed
+from benchmarks.jobs.read import read
 from benchmarks.measure import Command, JobError, job, zooport
+from benchmarks.measure import run as run_command
 from benchmarks.report import Target, number
+from benchmarks.zoo import Zoo
+from tests.support.round_trips import round_trips
 from tests.support.servers import Server, seaweedfs
 
 DELAY_SECONDS = 0.02
 SMALL_MODELS = 100
 PAGE = 1000  # objects in one answer to a listing
 SCRIPTED = "Scripted, with ONNX Runtime"
+MOST_ROUND_TRIPS = 12  # for the zoo's mean model
+MOST_READING_MB = 300
+READERS = {
+    "save": "save() or session()",
+    "export": "export of one model",
+    "bulk": "weights.numpy()",
+    "ranges": "One file, by ranges",
+}
 
 
 class StoreUrl:
@@ -77,8 +90,49 @@ class Remote:
         ]
 
 
-def time_zoo(bench: Bench, remote: Remote) -> Target:
-    zoo = bench.zoo.smallest(bench.settings.s3_mb * 1e6)
+def count_round_trips(bench: Bench) -> list[Target]:
+    """Count the serial round trips that reading each model takes, from a store's opening on."""
+    zoo, store = bench.zoo, bench.scratch / "gated"
+    run_command(convert(zoo.root, store, *zoo.selection))
+    rows, targets = [], []
+    for reader, title in READERS.items():
+        url = f"gated://{zoo.root.resolve() if reader == 'ranges' else store}"
+        models = []
+        for name in zoo.names:
+            with round_trips() as rounds:
+                read(reader, url, name, {})
+            models.append(rounds)
+        mean = statistics.fmean(map(len, models))
+        figures = (statistics.fmean(map(sum, models)), max(map(max, models)), mean)
+        rows.append([title, *map(number, figures), number(mean * DELAY_SECONDS, "s")])
+        if reader != "ranges":
+            targets.append(Target(f"Round trips of {title}", "", mean, MOST_ROUND_TRIPS))
+    shutil.rmtree(store)
+    bench.report.note(f"Reading the mean model of {zoo}. These counts need no server.")
+    bench.report.table(["Reader", "Requests", "Most in flight", "Round trips", "Waiting"], rows)
+    return targets
+
+
+def time_reading(bench: Bench, remote: Remote, zoo: Zoo) -> Target:
+    """Time reading the models one by one from the store that `time_zoo` has filled."""
+    files = f"{remote.source}-files"
+    for name in zoo.names:
+        remote.direct.put_file(str(zoo.root / name), f"{files}/{name}")
+    for reader in ("save", "bulk", "ranges"):
+        url, options = str(remote.store), remote.options
+        if reader == "ranges":  # set up as zooport's own client is
+            url = files
+            options = options | {
+                "max_concurrency": 1,
+                "config_kwargs": {"max_pool_connections": 64},
+            }
+        command = job("read", reader, url, *zoo.names, f"--storage={json.dumps(options)}")
+        remote.time(READERS[reader], command, len(zoo.models))
+    peak = bench.jobs[READERS["save"]].peak / 1e6
+    return Target("Memory of save()", "MB", peak, MOST_READING_MB)
+
+
+def time_zoo(bench: Bench, remote: Remote, zoo: Zoo) -> Target:
     models, workers, out = len(zoo.models), f"--workers={WORKERS}", bench.scratch / "out"
     bench.report.note(
         f"{zoo} ({', '.join(zoo.names)}), from the local disk. The small models are read from S3. "
@@ -116,15 +170,20 @@ def time_small_models(bench: Bench, remote: Remote) -> Target:
 
 
 def run(bench: Bench) -> None:
+    targets = count_round_trips(bench)
     if shutil.which(bench.settings.weed) is None:
         bench.report.note("Not measured: SeaweedFS was not found. Name its program with `--weed`.")
+        bench.report.targets(*targets)
         return
     with (
         seaweedfs(bench.settings.weed, bench.scratch) as server,
         delayed(server.port, DELAY_SECONDS) as proxy,
     ):
         remote = Remote(bench, proxy, server)
-        targets = [time_zoo(bench, remote), time_small_models(bench, remote)]
+        zoo = bench.zoo.smallest(bench.settings.s3_mb * 1e6)
+        targets.append(time_zoo(bench, remote, zoo))
+        targets.append(time_reading(bench, remote, zoo))
+        targets.append(time_small_models(bench, remote))
     bench.report.jobs(bench.jobs)
     bench.report.table(["Job", "Requests", "For each model", "By method"], remote.rows())
     bench.report.targets(*targets)
