@@ -11,7 +11,7 @@ from tests.support.checkpoints import save_checkpoint
 from tests.support.openvino_models import read, write_sample
 from tests.support.zoos import assert_computes, cli, save_convnet, statuses, visible_files
 from zooport.run.model import export as export_module
-from zooport.run.plan.places import serving_name
+from zooport.run.model.places import serving_name
 
 pytestmark = pytest.mark.usefixtures("in_process")
 

@@ -6,10 +6,11 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
+from zooport.run.incremental.manifest import Manifest
+from zooport.run.model import places
 from zooport.run.model.export import OVERWRITES_SOURCE, STAGING, ExportTask, recipe
-from zooport.run.plan import conflicts, places
-from zooport.run.plan.manifest import Manifest
-from zooport.run.plan.places import Place
+from zooport.run.model.places import Place
+from zooport.run.plan import conflicts
 from zooport.run.plan.selection import select
 from zooport.run.scratch import clear_abandoned, scratch_name
 from zooport.run.session import Session

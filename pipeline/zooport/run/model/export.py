@@ -8,8 +8,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from zooport.run.plan.manifest import Exported
-from zooport.run.plan.places import Place
+from zooport.run.incremental.manifest import Exported
+from zooport.run.model.places import Place
 from zooport.run.task import Outcome, RunContext, Task
 from zooport.stages.stage import Resources
 from zooport.stages.stopwatch import Stopwatch

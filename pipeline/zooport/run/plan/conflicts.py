@@ -9,9 +9,9 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import PurePosixPath
 
+from zooport.run.incremental.manifest import Manifest
 from zooport.run.model.export import encode
-from zooport.run.plan.manifest import Manifest
-from zooport.run.plan.places import tree_place
+from zooport.run.model.places import tree_place
 from zooport_codecs.document.header import Header, sha256
 from zooport_codecs.errors import ZooportError
 from zooport_codecs.formats import EncodeOptions, output
