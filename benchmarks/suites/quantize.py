@@ -86,7 +86,14 @@ def quantize(bench: Bench, model: Model, kind: str) -> dict[str, Quantized]:
 def judge(bench: Bench, model: Model, results: dict[str, Quantized]) -> dict[str, Figures]:
     paths = [result.path for result in results.values()]
     command = job("evaluate", samples_of(bench, model, "evaluation"), model.files[0], *paths)
-    _, *evaluated = json.loads(measure.run(command))
+    try:
+        _, *evaluated = json.loads(measure.run(command))
+    except JobError as error:
+        if PEER not in results:
+            raise
+        bench.report.note(f"The peer's {model.stem} does not run.")
+        print(error, file=sys.stderr)
+        return judge(bench, model, {OURS: results[OURS]})
     return {
         tool: Figures(
             size=path.stat().st_size / model.size,

@@ -212,6 +212,16 @@ def test_recurrent_and_transposed_layers_get_int8_weights():
     assert error(result.model, source, {"x": normal(3, 32, 5)}) < 0.03
 
 
+def test_weights_that_are_stored_in_float16_and_cast():
+    text = "g (float[N,64] x) => (float[N,32] y) { w = Cast <to = 1> (half) y = MatMul(x, w) }"
+    source = parse(text, half=weight(64, 32).astype(np.float16))
+    result = quantized(source, {"x": normal(8, 64)})
+    assert result.precisions == {"y": "int8"}
+    assert not stored(result.model, "float16")
+    assert error(result.model, source, {"x": normal(3, 64)}) < 0.02
+    assert not quantized(source, weights_exclude=("half",)).journal.changed
+
+
 def test_zeros_stay_zeros():
     text = (
         "g (float[N,64] x) => (float[N,32] y, float[N,32] z) { y = MatMul(x, w) z = MatMul(x, v) }"

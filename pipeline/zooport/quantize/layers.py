@@ -11,7 +11,8 @@ from zooport.dialects.onnx.dialect import OnnxDialect
 from zooport.dialects.onnx.exclusion import excluding, is_large_weight
 from zooport.passes.onnx.weights.selection import constants, objection_to, readers_of
 from zooport.rewrite.editor import Declined
-from zooport_codecs.graph import Array, Node, Tensor, Value, dtypes
+from zooport_codecs.formats.onnx.tensors import CODES
+from zooport_codecs.graph import Array, Node, Tensor, Value, derived, dtypes
 
 # Other operators whose weights have channels, by operator and input, with the channels' axis.
 _OTHER_CHANNELS = {
@@ -81,6 +82,23 @@ class Survey:
 
 def is_quantized(onnx: OnnxDialect) -> bool:
     return any(node.op in _QUANTIZED_OPS for graph in onnx.net.walk() for node in graph.nodes)
+
+
+def widen_half_weights(onnx: OnnxDialect, exclude: tuple[str, ...]) -> None:
+    """Make constants of the weights that are stored in float16 and cast, so that layers show."""
+    graph = onnx.net.graph
+    for node in graph.nodes:
+        is_cast = (node.op, node.attrs.get("to")) == ("Cast", CODES["float32"])
+        half = node.input(0) if is_cast and not onnx.domain(node) else None
+        tensor = onnx.constant(half) if half else None
+        if half is None or tensor is None or tensor.dtype not in ("float16", "bfloat16"):
+            continue
+        value, wide = node.output, derived.elementwise(np.asarray, "float32", tensor)
+        is_excluded = excluding(exclude, value) or excluding(exclude, half)
+        if _is_candidate(value, wide) and not (value.is_exposed or is_excluded):
+            graph.remove(node)
+            value.const, value.dtype, value.shape = wide, wide.dtype, wide.shape
+            graph.declare(value)
 
 
 def find_layers(onnx: OnnxDialect, exclude: tuple[str, ...]) -> Survey:

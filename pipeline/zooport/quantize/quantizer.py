@@ -14,7 +14,7 @@ from zooport.passes.onnx.weights.selection import warn_of_idle_globs
 from zooport.quantize import equalization, record, sensitivity, static
 from zooport.quantize.bench import Bench, unmeasurable
 from zooport.quantize.forms import Forms
-from zooport.quantize.layers import Kind, Layer, find_layers, is_quantized
+from zooport.quantize.layers import Kind, Layer, find_layers, is_quantized, widen_half_weights
 from zooport.quantize.loss import Loss
 from zooport.quantize.precision import Ladders, Plan, Policy, Precision, work
 from zooport.quantize.search import ordered_steps, search
@@ -42,7 +42,7 @@ def quantize(
     `folder` is for scratch files, and `limits` are those of each call to `isolated`.
     """
     assert options.quantize is not None
-    onnx = _working_copy(source)
+    onnx = _working_copy(source, options)
     if is_quantized(onnx):
         journal.warnings.append("the model is already quantised, so --quantize leaves it alone")
         return source
@@ -57,7 +57,7 @@ def quantize(
 
     if onnx.opset < (needed := TARGETS[options.quantize].opset):
         raise_opset(onnx.net, needed, f"{options.quantize} layers", options, journal)
-        onnx = _working_copy(onnx.net)
+        onnx = _working_copy(onnx.net, options)
         survey = find_layers(onnx, options.weights_exclude)
     if not options.samples:
         journal.warnings.append(_made_up_warning(survey.layers))
@@ -86,10 +86,11 @@ def quantize(
     return result
 
 
-def _working_copy(net: Net) -> OnnxDialect:
+def _working_copy(net: Net, options: ModelOptions) -> OnnxDialect:
     """Return a copy of `net` whose weights are initializers and whose names are unique."""
     onnx = OnnxDialect(clone(net))
     lift_constants.function(onnx)
+    widen_half_weights(onnx, options.weights_exclude)
     onnx.finish()
     return onnx
 
