@@ -77,7 +77,7 @@ def quantize(bench: Bench, model: Model, kind: str) -> dict[str, Quantized]:
         export(bench, model, "newer", "--target=onnx=21")
     try:
         command = job("peer_quantize", kind, newer, path, samples)
-        results[PEER] = Quantized(path, bench.time(f"{model.stem}, {kind}, peer", command, runs=1))
+        results[PEER] = Quantized(path, measure.measure(command, bench.scratch))
     except JobError as error:
         print(error, file=sys.stderr)
     return results
@@ -126,6 +126,7 @@ def run(bench: Bench) -> None:
             continue
         for kind in ["int8", "int4"] if (model.stem, "int4") in GOALS else ["int8"]:
             figures = judge(bench, model, quantize(bench, model, kind))
+            print(f"  {model.stem}, {kind}: {figures}", file=sys.stderr)
             rows += [[model.stem, kind, tool, *map(number, own)] for tool, own in figures.items()]
             goals += targets(model, kind, figures[OURS])
         files.remove(bench.scratch / "newer")
