@@ -95,6 +95,10 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
+def has_vnni() -> bool:
+    return "vnni" in Path("/proc/cpuinfo").read_text()
+
+
 def machine() -> str:
     found = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     installed = {package.name.lower(): package.version for package in metadata.distributions()}

@@ -10,6 +10,8 @@ import numpy as np
 import onnx
 from onnxruntime import quantization
 
+from benchmarks.report import has_vnni
+
 
 class Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
     def __init__(self, path: Path) -> None:
@@ -23,13 +25,15 @@ class Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
 
 def to_int8(source: Path, result: Path, samples: Path) -> None:
     operators = [node.op_type for node in onnx.load(source, load_external_data=False).graph.node]
+    # Without VNNI its eight-bit weights saturate, and it offers seven bits for that.
+    settings = {"per_channel": True, "reduce_range": not has_vnni()}
     if operators.count("Conv") > operators.count("MatMul"):
         unsigned = quantization.QuantType.QUInt8
         quantization.quantize_static(
-            source, result, Samples(samples), per_channel=True, activation_type=unsigned
+            source, result, Samples(samples), activation_type=unsigned, **settings
         )
     else:
-        quantization.quantize_dynamic(source, result, ["MatMul", "Gather"], per_channel=True)
+        quantization.quantize_dynamic(source, result, ["MatMul", "Gather"], **settings)
 
 
 def to_int4(source: Path, result: Path) -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from benchmarks import files, measure
 from benchmarks.bench import Bench, convert
 from benchmarks.measure import JobError, Usage, job, zooport
-from benchmarks.report import Target, number
+from benchmarks.report import Target, has_vnni, number
 from benchmarks.zoo import Model
 
 OURS, PEER = "zooport", "ONNX Runtime"
@@ -131,7 +131,7 @@ def run(bench: Bench) -> None:
             goals += targets(model, kind, figures[OURS])
         files.remove(bench.scratch / "newer")
 
-    vnni = "VNNI" if "vnni" in Path("/proc/cpuinfo").read_text() else "no VNNI"
+    vnni = "VNNI" if has_vnni() else "no VNNI"
     bench.report.note(
         f"Sizes and times are shares of the source's. This processor has {vnni}; "
         "the time targets are stated for one that has it."
