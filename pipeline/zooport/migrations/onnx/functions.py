@@ -62,7 +62,9 @@ class Calls:
     def always_given(self, function: Graph, parameter: str) -> bool:
         """Whether no call leaves `parameter` out. One that is only passed on may be missing."""
         given = [node.attrs.get(parameter) for node in self.callers[function]]
-        return parameter in _defaults(function) or all(x and not reference(x) for x in given)
+        return parameter in parameter_defaults(function) or all(
+            x and not reference(x) for x in given
+        )
 
 
 def bind(graph: Graph, values: Mapping[str, Any]) -> None:
@@ -113,7 +115,7 @@ def specialise(net: Net, is_needed: Callable[[Calls, Graph, Node, str], bool]) -
 
 def _copies(function: Graph, parameters: list[str], calls: Calls, namer: Namer) -> list[Graph]:
     """Bind `function` for its first call, and return the copies that the other calls now use."""
-    defaults = _defaults(function)
+    defaults = parameter_defaults(function)
     groups: dict[str, tuple[dict[str, Any], list[Node]]] = {}
     for node in calls.callers[function]:
         values = {name: node.attrs.pop(name, defaults.get(name)) for name in parameters}
@@ -147,7 +149,7 @@ def _forget(function: Graph, parameters: list[str]) -> None:
             function.extras[field] = kept
 
 
-def _defaults(function: Graph) -> dict[str, Any]:
+def parameter_defaults(function: Graph) -> dict[str, Any]:
     return {entry["name"]: _value(entry) for entry in function.extras.get("attribute_proto", ())}
 
 

@@ -125,7 +125,9 @@ def _contracted(
         shape = [math.prod(sizes[c] for c in group) for group in groups]
         return b.reshape(z, shape if batch else shape[1:])
 
-    result = matmul(b, matrices(x, ours, batch, rows, inner), matrices(y, theirs, batch, inner, columns))
+    result = matmul(
+        b, matrices(x, ours, batch, rows, inner), matrices(y, theirs, batch, inner, columns)
+    )
     letters = "".join(batch + rows + columns)
     return b.reshape(result, [sizes[c] for c in letters]), letters
 

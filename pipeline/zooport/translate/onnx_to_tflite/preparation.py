@@ -52,12 +52,12 @@ def _inline_functions(net: Net) -> None:
 
 
 def _inline(call: Node, function: Graph) -> None:
-    from zooport.migrations.onnx.functions import all_nodes, bind, defaults, reference
+    from zooport.migrations.onnx.functions import all_nodes, bind, parameter_defaults, reference
 
     graph, body = call.graph, clone_graph(function)
     assert graph is not None
     named = (reference(x) for node in all_nodes(body) for x in node.attrs.values())
-    bind(body, {**dict.fromkeys(filter(None, named)), **defaults(function), **call.attrs})
+    bind(body, {**dict.fromkeys(filter(None, named)), **parameter_defaults(function), **call.attrs})
     arguments: dict[Value, Value | None] = {x: call.input(i) for i, x in enumerate(body.inputs)}
     for formal, actual in arguments.items():
         for reader, index in list(formal.uses):

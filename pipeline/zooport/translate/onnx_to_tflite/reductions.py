@@ -135,6 +135,8 @@ def top_k(b: FromOnnx, node: Node) -> None:
     indices = Value(b.name_for("indices"), "int32", shape)
     operands = [x if is_largest else b.op("NEG", x), b.const(int32(count))]
     b.emit("TOPK_V2", operands, [values, indices], {})
-    b.put(node.output, in_result_type(b, node, values if is_largest else b.op("NEG", values)), layout)
+    b.put(
+        node.output, in_result_type(b, node, values if is_largest else b.op("NEG", values)), layout
+    )
     for output in filter(None, node.outputs[1:]):
         b.put(output, b.cast(indices, "int64"), layout)

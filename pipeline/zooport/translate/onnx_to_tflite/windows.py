@@ -43,7 +43,9 @@ class Window:
         return (self.before, self.count) == (other.before, other.count)
 
 
-def windows_of(b: FromOnnx, node: Node, sizes: Sequence[int], kernel: Sequence[int]) -> list[Window]:
+def windows_of(
+    b: FromOnnx, node: Node, sizes: Sequence[int], kernel: Sequence[int]
+) -> list[Window]:
     """Return the windows of `node`, with the padding that it states or implies."""
     rank, mode = len(sizes), node.attrs.get("auto_pad", "NOTSET")
     strides, dilations = (node.attrs.get(name) or [1] * rank for name in ("strides", "dilations"))
