@@ -220,6 +220,20 @@ def resizing():
     yield case("Upsample", IMAGE, np.float32([1, 1, 2, 2]), mode="linear", opset=9)
 
 
+def sampling():
+    grid = x(2, 3, 5, 2, low=-1.6, high=1.6)
+    paddings = ("zeros", "border", "reflection")
+    for mode, padding, corners in product(("linear", "nearest"), paddings, (0, 1)):
+        yield case(
+            "GridSample", IMAGE, grid, mode=mode, padding_mode=padding, align_corners=corners
+        )
+    yield case("GridSample", VOLUME, x(1, 2, 3, 2, 3))
+    yield from (case("DFT", x(2, 12, 1), onesided=1), case("DFT", x(2, 6, 2), 9, inverse=1))
+    yield from (case("DFT", x(2, 6, 3, 2), 4, 1), case("DFT", x(2, 6, 3, 1), opset=17))
+    yield case("STFT", x(2, 40, 1), 5, w(12))
+    yield case("STFT", x(2, 40, 1), 7, None, 8, onesided=0)
+
+
 def products():
     for other in (w(6, 5), x(6, 5), w(6), x(4, 6, 3), x(3, 2, 1, 1, 6, 2)):
         yield case("MatMul", IMAGE, other)
@@ -292,7 +306,7 @@ def quantisation():
 
 
 GROUPS = elementwise, shapes, indexing, reductions, norms, windows, resizing, products, attention
-CASES = [each for group in (*GROUPS, recurrent, quantisation) for each in group()]
+CASES = [each for group in (*GROUPS, sampling, recurrent, quantisation) for each in group()]
 
 
 @pytest.mark.parametrize("each", CASES, ids=str)
@@ -304,4 +318,4 @@ def test_an_operator_agrees_with_onnx_runtime(each):
 
 def test_every_operator_has_a_case():
     nested = {"If", "Loop", "Scan"}  # in test_whole_nets.py
-    assert TABLE.entries.keys() == {each.op for each in CASES} | nested
+    assert TABLE.entries.keys() == {each.op for each in CASES if each.op != "Upsample"} | nested

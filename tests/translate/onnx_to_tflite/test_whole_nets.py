@@ -9,13 +9,17 @@ import pytest
 from tests.support.onnx_models import parse, run
 from tests.support.onnx_to_tflite import assert_agrees, run_tflite, translate, w
 from tests.support.zoos import cli, cli_json
+from zooport.dialects.runtime import RunError
+from zooport.options import ModelOptions
+from zooport.translate.onnx_to_tflite import TRANSLATOR
+from zooport.verify import VerifyContext
 from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats import read_net
 from zooport_codecs.formats.onnx.decode import from_proto
-from zooport_codecs.graph import Tensor
+from zooport_codecs.graph import ArrayTensor, Tensor
 
 IMAGE = {"x": w(1, 4, 8, 8)}
-CONVNET = """g (float[SIZES] x) => (float[1, 5] y) {
+CONVNET = """g (float[SIZES] x) => (float[batch, 40] y) {
     a = Conv<pads = [1, 1, 1, 1]>(x, k1, b1)
     r = Relu(a)
     d = Conv<group = 8, pads = [1, 1, 1, 1], strides = [2, 2]>(r, k2, b1)
@@ -29,8 +33,8 @@ CONVNET = """g (float[SIZES] x) => (float[1, 5] y) {
 
 
 def convnet(sizes="1, 4, 8, 8"):
-    kernels = {"k1": w(8, 4, 3, 3), "k2": w(8, 1, 3, 3), "k3": w(8, 8, 1, 1), "k4": w(5, 8)}
-    return parse(CONVNET.replace("SIZES", sizes), b1=w(8), b4=w(5), **kernels)
+    kernels = {"k1": w(8, 4, 3, 3), "k2": w(8, 1, 3, 3), "k3": w(8, 8, 1, 1), "k4": w(40, 8)}
+    return parse(CONVNET.replace("SIZES", sizes), b1=w(8), b4=w(40), **kernels)
 
 
 def refusal(model):
@@ -118,22 +122,6 @@ def test_branches_read_outer_values_and_nest():
         k=w(4, 4, 1, 1),
     )
     assert assert_agrees(model, *BOTH_WAYS)["IF"] == 1
-
-
-def test_a_branch_that_cannot_run_at_these_sizes_fails_only_when_it_is_taken():
-    model = parse(
-        """g (float[1,4,8,8] x, bool c, bool d) => (y) {
-        z = If(c) <then_branch = t () => (p) { p = Neg(x) },
-                   else_branch = e () => (p) { p = RNN<hidden_size = 8>(x, k, k) }>
-        y = Flatten(z) }""",
-        k=w(1, 8, 8),
-    )
-    net, journal = translate(model)
-    assert "one branch of an If fails" in journal.warnings[0]
-    for outputs in run_tflite(net, BOTH_WAYS[:1]):
-        np.testing.assert_array_equal(outputs["y"], -IMAGE["x"].reshape(1, -1))
-    with pytest.raises(Exception, match="out of bounds|GATHER"):
-        list(run_tflite(net, BOTH_WAYS[-1:]))
 
 
 def test_a_loop_stops_by_its_count_or_its_condition():
@@ -271,6 +259,46 @@ def converted(tmp_path, model, *flags, status=0):
     paths = tmp_path / "zoo", tmp_path / "store"
     flags = "--to", "tflite", "--dim", "batch=1", "--verify", "require", *flags
     return cli_json("convert", *paths, *flags, status=status)["models"][0]
+
+
+def test_a_branch_that_cannot_run_at_the_fixed_sizes_fails_only_when_it_is_taken(tmp_path):
+    model = parse(
+        """g (float[batch, 1, 8] x, bool c) => (float[?, ?] y) {
+        z = If(c) <then_branch = t () => (p) { p = Neg(x) },
+                   else_branch = e () => (p) {
+                       s = Squeeze(x)  a, p = RNN<hidden_size = 8>(s, k, k) }>
+        y = Flatten(z) }""",
+        k=w(1, 8, 8),
+    )
+    assert "cannot run at these sizes" in converted(tmp_path, model)["warnings"][0]
+    cli("export", tmp_path / "store", tmp_path / "out")
+    net, x = read_net(tmp_path / "out" / "net.tflite"), w(1, 1, 8)
+    for outputs in run_tflite(net, [{"x": x, "c": np.array(True)}]):
+        np.testing.assert_array_equal(outputs["y"], -x[0])
+    with pytest.raises(RunError):
+        list(run_tflite(net, [{"x": x, "c": np.array(False)}]))
+
+
+@pytest.mark.parametrize("is_faulty", [False, True])
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_a_quantised_net_is_verified_layer_by_layer(tmp_path, dtype, is_faulty):
+    model = qdq(
+        """c = Conv<pads = [1, 1, 1, 1]>(a, kf, bf)
+        d = QuantizeLinear(c, s, z)  e = DequantizeLinear(d, s, z)  o = Conv<group = 4>(e, tf)""",
+        dtype,
+    )
+    onnx.save(model, tmp_path / "net.onnx")
+    net, journal = translate(model)
+    if is_faulty:
+        kernel = next(node for node in net.graph.nodes if node.op == "CONV_2D").inputs[1]
+        kernel.const = ArrayTensor(kernel.const.numpy()[:, ::-1])
+    path = tmp_path / "net.onnx"
+    context = VerifyContext(
+        lambda: read_net(path), lambda: path, ModelOptions(), tmp_path, 1 << 31, 120
+    )
+    verdict = TRANSLATOR.verify(context, net, journal.correspondence)
+    assert verdict.outcome == ("mismatch" if is_faulty else "passed")
+    assert "'d'" in verdict.detail if is_faulty else verdict.facts["values"] >= 3
 
 
 def test_quantising_a_convolutional_net_gives_an_int8_model(tmp_path):

@@ -24,10 +24,12 @@ from zooport.translate.onnx_to_tflite import (  # noqa: F401 - these fill the ta
     recurrent,
     reductions,
     resize,
+    sampling,
     shapes,
+    spectra,
     subgraphs,
 )
-from zooport.translate.onnx_to_tflite.builder import TABLE, CannotRun, FromOnnx, Model, held_type
+from zooport.translate.onnx_to_tflite.builder import TABLE, FromOnnx, Model, held_type
 from zooport.translate.onnx_to_tflite.preparation import prepare
 from zooport.translate.onnx_to_tflite.target import narrow_weight
 from zooport_codecs.errors import ErrorKind, ModelError
@@ -53,9 +55,6 @@ class OnnxToTflite(Translator):
         except Declined as reason:
             b.obstacles.add("the interface", str(reason))
             b.obstacles.raise_if_any("TFLite")
-        except CannotRun as fault:
-            message = f"cannot be translated to TFLite, as it cannot run at these sizes: {fault}"
-            raise ModelError(message, kind=ErrorKind.TRANSLATION) from None
         _warn_of_float_layers(b)
 
         for graph in (b.graph, *b.model.subgraphs):

@@ -31,10 +31,6 @@ _TYPES |= {"uint8", "uint16", "uint32"}
 _MAX_SIZE = 2**31 - 1
 
 
-class CannotRun(Exception):
-    """The source's own runtime would fail at this node, with the sizes that it is given."""
-
-
 @dataclass
 class Model:
     """What the builders of all the graphs of one net share."""
@@ -64,6 +60,7 @@ class FromOnnx(TfliteBuilder):
             self.model, self.stem = parent.model, parent.stem
         # The integers that stand for a float value, by their scale and zero point.
         self.quantised: dict[tuple[Value, float, int], Value] = {}
+        self.signed: dict[Value, Value] = {}  # the int8 form of each quantised uint8 value
         self._constants: dict[tuple[Value, Layout], Value] = {}
 
     def key(self, node: Node) -> str:
@@ -227,6 +224,7 @@ class FromOnnx(TfliteBuilder):
         found = {}
         for index, source in enumerate(sources):
             layout, result = next(iter(self._lookup(source).items()), (None, None))
+            result = result and self.signed.get(result, result)
             if result is not None and result.producer is not None:
                 found[index] = Counterpart(result.name, layout)
         return found

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from zooport.translate.onnx_to_tflite import subgraphs
-from zooport.translate.onnx_to_tflite.builder import TABLE, CannotRun, FromOnnx
+from zooport.translate.onnx_to_tflite.builder import TABLE, FromOnnx
 from zooport.translate.onnx_to_tflite.target import dims
 from zooport_codecs.graph import Graph, Node, Value
 
@@ -42,28 +42,11 @@ def branch(b: FromOnnx, node: Node) -> None:
         put_all(b, node, _inline(b, graphs[0 if decided else 1]))
         return
     sides = [b.nested(b.name_for(name)) for name in ("then", "else")]
-    faults = {}
     for side, graph in zip(sides, graphs, strict=True):
-        try:
-            subgraphs.set_outputs(side, _inline(side, graph))
-        except CannotRun as fault:
-            faults[side] = fault
-    if len(faults) == len(sides):
-        raise faults[sides[0]]
-    for side, reason in faults.items():
-        [other] = (each for each in sides if each is not side)
-        b.warn(f"one branch of an If fails at these sizes, in TFLite as in ONNX: {reason}")
-        subgraphs.set_outputs(side, [_failure(side, condition, x) for x in other.graph.outputs])
+        subgraphs.set_outputs(side, _inline(side, graph))
     is_alike = subgraphs.have_same_form(sides[0].graph.outputs, sides[1].graph.outputs)
     b.require(is_alike, "its branches give different sizes")
     put_all(b, node, subgraphs.branch(b, b.get(condition), *sides))
-
-
-def _failure(b: FromOnnx, condition: Value, model: Value) -> Value:
-    """Return a value like `model` that fails when it is computed, and not when it is loaded."""
-    outside = b.op("ADD", b.cast(b.reshape(b.get(condition), [1]), "int32"), 1)
-    element = b.take(b.const(np.zeros(1, model.dtype)), outside, 0)
-    return b.broadcast(element, dims(model))
 
 
 def _stays_true(b: FromOnnx, body: Graph) -> bool:

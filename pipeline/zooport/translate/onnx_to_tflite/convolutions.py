@@ -84,7 +84,14 @@ def _cropping(b: FromOnnx, node: Node, x: Value, weights: Value) -> list[Window]
     windows = windows_of(b, node, dims(x)[1:-1], dims(weights)[2:])
     extras = node.attrs.get("output_padding") or [0] * len(windows)
     mode, cropped = node.attrs.get("auto_pad", "NOTSET"), []
-    for w, extra, wanted in zip(windows, extras, b.shape(node.output)[2:], strict=True):
+    if mode.startswith("SAME") and "output_shape" not in node.attrs:
+        longest = (
+            (w.size - 1) * w.stride + w.reach + n for w, n in zip(windows, extras, strict=True)
+        )
+        lengths = [min(w.size * w.stride, n) for w, n in zip(windows, longest, strict=True)]
+    else:
+        lengths = list(b.shape(node.output)[2:])
+    for w, extra, wanted in zip(windows, extras, lengths, strict=True):
         excess, before = (w.size - 1) * w.stride + w.reach - wanted, w.before
         if "output_shape" in node.attrs or mode.startswith("SAME"):
             total = max(excess + extra, 0)

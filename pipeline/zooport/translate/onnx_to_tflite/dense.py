@@ -89,7 +89,7 @@ def quantised_product(b: FromOnnx, node: Node) -> None:
 
 
 def _subscripts(equation: str, ranks: list[int]) -> tuple[list[str], str]:
-    """Return the letters of each operand and of the result, with those for an ellipsis filled in."""
+    """Return the letters of each operand and of the result, with any ellipsis spelled out."""
     left, arrow, result = equation.replace(" ", "").partition("->")
     terms = left.split(",")
     hidden = [rank - len(term.replace("...", "")) for term, rank in zip(terms, ranks, strict=True)]

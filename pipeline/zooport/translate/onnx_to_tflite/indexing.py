@@ -12,7 +12,7 @@ from zooport.translate.onnx_to_tflite.elementwise import in_result_type, narrowe
 from zooport.translate.onnx_to_tflite.target import Dims, dims, int32, replaced
 from zooport_codecs.graph import Array, Node, Value, derived
 
-# For each reduction: the operator that combines the updates of a row, and the one that applies them.
+# For each reduction: the operators that combine the updates of a row, and apply them.
 _REDUCTIONS = {
     "add": ("UNSORTED_SEGMENT_SUM", "ADD"),
     "mul": ("UNSORTED_SEGMENT_PROD", "MUL"),

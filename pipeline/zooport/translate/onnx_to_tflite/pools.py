@@ -38,8 +38,20 @@ def _operand(b: FromOnnx, node: Node) -> tuple[Value, list[Window], list[Window]
     [source] = b.inputs(node, 1)
     x = b.cast(b.get(source, channels_last(b.rank(source))), "float32")
     stated = windows_of(b, node, dims(x)[1:-1], node.attrs["kernel_shape"])
-    counts = zip(stated, b.shape(node.output)[2:], strict=True)
-    return x, stated, [replace(w, after=max(w.needed(n) - w.before, 0)) for w, n in counts]
+    is_dilated = any(window.dilation != 1 for window in stated)
+    is_automatic = node.attrs.get("auto_pad", "").startswith("SAME")
+    b.require(not (is_dilated and is_automatic), "runtimes differ on dilations with auto_pad")
+    windows = list(map(_rounded_up, stated)) if node.attrs.get("ceil_mode") else stated
+    b.require(all(window.count > 0 for window in windows), "its window is larger than its operand")
+    return x, stated, windows
+
+
+def _rounded_up(w: Window) -> Window:
+    """Return `w` with room for a last window that overhangs, unless it starts in the padding."""
+    count = replace(w, after=w.after + w.stride - 1).count
+    if (count - 1) * w.stride >= w.before + w.size:
+        count -= 1
+    return replace(w, after=max(w.needed(count) - w.before, 0))
 
 
 def _is_native(windows: list[Window]) -> bool:

@@ -65,7 +65,8 @@ def put_quantised(b: FromOnnx, node: Node, x: Value, layout: Layout, first: int)
         return
     codes = integers.quantize(b, x, grid)
     if dtype == "uint8":
-        codes = b.op("QUANTIZE", codes, dtype=dtype)
+        signed, codes = codes, b.op("QUANTIZE", codes, dtype=dtype)
+        b.signed[codes] = signed
         codes.quant = Grid(grid.scale, grid.zero_point + _SHIFTS[dtype]).quant
     b.put(node.output, codes, layout)
 
@@ -128,11 +129,10 @@ def _as_int8(b: FromOnnx, x: Value, grid: Grid) -> Value | None:
         return None
     if x.dtype == "int8":
         return x
-    if x.producer is not None and x.producer.op == "QUANTIZE":
-        return x.producer.inputs[0]
-    codes = b.op("QUANTIZE", x, dtype="int8")
-    codes.quant = grid.quant
-    return codes
+    if x not in b.signed:
+        b.signed[x] = b.op("QUANTIZE", x, dtype="int8")
+        b.signed[x].quant = grid.quant
+    return b.signed[x]
 
 
 @TABLE.on("DequantizeLinear")

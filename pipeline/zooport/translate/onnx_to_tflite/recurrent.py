@@ -11,7 +11,7 @@ from functools import partial
 from typing import TypeAlias
 
 from zooport.translate.onnx_to_tflite import functions, subgraphs
-from zooport.translate.onnx_to_tflite.builder import TABLE, CannotRun, FromOnnx
+from zooport.translate.onnx_to_tflite.builder import TABLE, FromOnnx
 from zooport.translate.onnx_to_tflite.control import put_all, reverse
 from zooport.translate.onnx_to_tflite.dense import linear
 from zooport.translate.onnx_to_tflite.elementwise import where
@@ -117,8 +117,7 @@ def _run(
 @TABLE.on("LSTM|GRU|RNN")
 def recurrent_layer(b: FromOnnx, node: Node) -> None:
     source, _, weights = b.inputs(node, 3)
-    if b.rank(source) != 3:
-        raise CannotRun(f"{node.label} gets {b.rank(source)} axes, not 3")
+    b.require(b.rank(source) == 3, "its operand does not have 3 axes")
     swap = (1, 0, 2) if node.attrs.get("layout") else None
     x, (directions, _, size) = b.get(source, swap), b.shape(weights)
     lengths, activations = b.optional(node, 4), _activations(b, node, directions)

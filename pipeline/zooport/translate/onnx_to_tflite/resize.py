@@ -36,11 +36,11 @@ class _Axis(NamedTuple):
         """Return the coordinate in the operand of each element of the result."""
         steps, scale = np.arange(self.new, dtype=np.float32), np.float32(self.scale)
         centres = (steps + 0.5) / scale - 0.5
-        shift = self.old / 2 * (1 - self.new / (self.scale * self.old))
+        shift = self.old / 2 * (1 - self.new / (scale * self.old))
         return {
             "asymmetric": steps / scale,
             "half_pixel": centres,
-            "half_pixel_symmetric": centres + np.float32(shift),
+            "half_pixel_symmetric": np.float32(shift + (steps.astype(float) + 0.5) / scale - 0.5),
             "pytorch_half_pixel": centres if self.new > 1 else steps,
             "tf_half_pixel_for_nn": (steps + 0.5) / scale,
             "align_corners": steps * (self.old - 1) / max(self.new - 1, 1),
@@ -48,19 +48,23 @@ class _Axis(NamedTuple):
 
 
 def _axes(b: FromOnnx, node: Node) -> list[_Axis]:
-    old, new = b.shape(b.inputs(node, 1)[0]), b.shape(node.output)
-    scales = [after / before for before, after in zip(old, new, strict=True)]
-    chosen = b.axes(node.attrs.get("axes") or range(len(old)), len(old))
-    given, sizes = node.input(2), node.input(3)
+    """Return what happens to each axis. Sizes are multiplied in float32, as runtimes do."""
+    axes = [_Axis(size, size, 1.0) for size in b.shape(b.inputs(node, 1)[0])]
+    chosen = b.axes(node.attrs.get("axes") or range(len(axes)), len(axes))
+    old, given = np.array([axes[index].old for index in chosen], np.float32), node.input(2)
     policy = node.attrs.get("keep_aspect_ratio_policy", "stretch")
     if given and math.prod(b.shape(given)):
-        for axis, scale in zip(chosen, b.array(given, "scales").tolist(), strict=True):
-            scales[axis] = scale
-    elif sizes and policy != "stretch":
-        ratios = b.array(sizes, "sizes") / np.array(old)[chosen]
-        for axis in chosen:
-            scales[axis] = float(ratios.min() if policy == "not_larger" else ratios.max())
-    return list(map(_Axis, old, new, scales))
+        scales = b.array(given, "scales")
+        new = np.floor(old * scales)
+    else:
+        new = b.array(b.known(node.input(3), "it has no sizes"), "sizes").astype(np.float32)
+        scales = new / old
+        if policy != "stretch":
+            scales[:] = scales.min() if policy == "not_larger" else scales.max()
+            new = np.floor(old * scales + 0.5)
+    for index, size, scale in zip(chosen, new.tolist(), scales.tolist(), strict=True):
+        axes[index] = _Axis(axes[index].old, int(size), scale)
+    return axes
 
 
 def _places(b: FromOnnx, node: Node, axis: _Axis) -> Array:

@@ -10,6 +10,7 @@ from zooport.dialects.onnx.dialect import OnnxDialect
 from zooport.dialects.onnx.shapes.annotations import set_shape, with_shape, with_size
 from zooport.options import ModelOptions
 from zooport.passes import PassSet
+from zooport.passes.onnx.dims.branches import stub_branch
 from zooport.passes.onnx.dims.expressions import names_in, substitute
 from zooport.rewrite import Journal, Rewriter, sweep
 from zooport_codecs.errors import ModelError, did_you_mean
@@ -122,6 +123,25 @@ def fix_input_shapes(onnx: _Fixing) -> int:
 
 
 @sweep
+def stub_failing_branches(onnx: _Fixing) -> int:
+    """Replace a branch that cannot run at the fixed sizes by one that fails only if it is taken."""
+    graphs, count = [onnx.net.graph], 0
+    for graph in graphs:  # grows as it goes
+        for node in graph.nodes:
+            if node.op != "If" or onnx.domain(node):
+                continue
+            if fault := stub_branch(onnx, node):
+                onnx.journal.warnings.append(
+                    f"one branch of {node.label} cannot run at these sizes ({fault}); "
+                    "it now reads out of bounds, so do not give inputs that take it"
+                )
+                onnx.inference.forget()
+                count += 1
+            graphs += node.graphs
+    return count
+
+
+@sweep
 def declare_known_sizes(onnx: _Fixing) -> int:
     """Declare the sizes that follow from those fixed, on outputs and wherever a shape is given."""
     main, changed = onnx.net.graph, 0
@@ -154,7 +174,8 @@ def _sharpened(onnx: OnnxDialect, value: Value, declared: Shape | None) -> Shape
 def _drive(rewriter: Rewriter[_Fixing]) -> None:
     rewriter.dialect.options, rewriter.dialect.journal = rewriter.options, rewriter.journal
     if rewriter.run_once([fix_dimensions, fix_input_shapes]):
-        rewriter.run_once([declare_known_sizes])
+        rewriter.run_once([stub_failing_branches, declare_known_sizes])
 
 
-PASSES = PassSet([fix_dimensions, fix_input_shapes, declare_known_sizes], _Fixing, _drive)
+_SWEEPS = [fix_dimensions, fix_input_shapes, stub_failing_branches, declare_known_sizes]
+PASSES = PassSet(_SWEEPS, _Fixing, _drive)
