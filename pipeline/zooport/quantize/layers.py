@@ -101,11 +101,11 @@ def widen_half_weights(onnx: OnnxDialect, exclude: tuple[str, ...]) -> None:
             graph.declare(value)
 
 
-def find_layers(onnx: OnnxDialect, exclude: tuple[str, ...]) -> Survey:
+def find_layers(onnx: OnnxDialect, exclude: tuple[str, ...], for_tflite: bool = False) -> Survey:
     """Return the layers of the main graph as they run, and the reasons to leave others alone."""
     survey = Survey([], {}, set())
     for value, tensor in constants(onnx):
-        if not _is_candidate(value, tensor):
+        if not _is_candidate(value, tensor, for_tflite):
             continue
         readers = readers_of(onnx, value, tensor)
         globs = excluding(exclude, value, (node for node, _ in readers))
@@ -121,9 +121,13 @@ def find_layers(onnx: OnnxDialect, exclude: tuple[str, ...]) -> Survey:
     return survey
 
 
-def _is_candidate(value: Value, tensor: Tensor) -> bool:
-    """Small convolutions count too, since one in floats would break a chain of integer ones."""
-    is_kernel = any((node.op, index) == ("Conv", 1) for node, index in value.uses)
+def _is_candidate(value: Value, tensor: Tensor, for_tflite: bool) -> bool:
+    """Small convolutions count too, since one in floats would break a chain of integer ones.
+
+    In TFLite that holds for products as well.
+    """
+    chained = ("Conv", "Gemm", "MatMul") if for_tflite else ("Conv",)
+    is_kernel = any(node.op in chained and index == 1 for node, index in value.uses)
     is_small_kernel = is_kernel and tensor.dtype == "float32" and tensor.size > 0
     return bool(value.uses) and (is_large_weight(tensor) or is_small_kernel)
 

@@ -46,7 +46,7 @@ def quantize(
     if is_quantized(onnx):
         journal.warnings.append("the model is already quantised, so --quantize leaves it alone")
         return source
-    survey = find_layers(onnx, options.weights_exclude)
+    survey = find_layers(onnx, options.weights_exclude, options.to == "tflite")
     warn_of_idle_globs(options.weights_exclude, survey.matched_globs, journal)
     details: dict[str, Any] = {"type": options.quantize, "layers": {}}
     journal.details["quantization"] = details
@@ -58,7 +58,7 @@ def quantize(
     if onnx.opset < (needed := TARGETS[options.quantize].opset):
         raise_opset(onnx.net, needed, f"{options.quantize} layers", options, journal)
         onnx = _working_copy(onnx.net, options)
-        survey = find_layers(onnx, options.weights_exclude)
+        survey = find_layers(onnx, options.weights_exclude, options.to == "tflite")
     if not options.samples:
         journal.warnings.append(_made_up_warning(survey.layers))
     bench = Bench(source, options, folder, limits, journal.warnings)
@@ -127,7 +127,7 @@ def _calibrate(
         return layers, calibration
     calibration = equalization.equalize(streams, calibration)
     onnx.inference.forget()
-    return find_layers(onnx, options.weights_exclude).layers, calibration
+    return find_layers(onnx, options.weights_exclude, options.to == "tflite").layers, calibration
 
 
 def _rows_to_keep(layer: Layer, policy: Policy) -> int:

@@ -203,7 +203,7 @@ def resizing():
     ):
         attrs = {"mode": mode, "coordinate_transformation_mode": name}
         yield case("Resize", IMAGE, None, np.float32([1, 1, 2, 2]), **attrs)
-        yield case("Resize", IMAGE, None, np.float32([1, 1, 0.6, 1.7]), **attrs)
+        yield case("Resize", IMAGE, None, np.float32([1, 1, 0.65, 1.7]), **attrs)
         yield case("Resize", IMAGE, None, None, [2, 4, 10, 1], **attrs)
     for rounding in ("floor", "ceil", "round_prefer_ceil"):
         yield case("Resize", IMAGE, None, None, [2, 4, 11, 4], nearest_mode=rounding)

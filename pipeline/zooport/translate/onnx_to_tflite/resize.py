@@ -40,7 +40,7 @@ class _Axis(NamedTuple):
         return {
             "asymmetric": steps / scale,
             "half_pixel": centres,
-            "half_pixel_symmetric": np.float32(shift + (steps.astype(float) + 0.5) / scale - 0.5),
+            "half_pixel_symmetric": centres + shift,
             "pytorch_half_pixel": centres if self.new > 1 else steps,
             "tf_half_pixel_for_nn": (steps + 0.5) / scale,
             "align_corners": steps * (self.old - 1) / max(self.new - 1, 1),
