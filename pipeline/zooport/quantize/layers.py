@@ -121,7 +121,7 @@ def find_layers(onnx: OnnxDialect, exclude: tuple[str, ...], for_tflite: bool = 
     return survey
 
 
-def _is_candidate(value: Value, tensor: Tensor, for_tflite: bool) -> bool:
+def _is_candidate(value: Value, tensor: Tensor, for_tflite: bool = False) -> bool:
     """Small convolutions count too, since one in floats would break a chain of integer ones.
 
     In TFLite that holds for products as well.

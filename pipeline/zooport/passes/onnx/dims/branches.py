@@ -35,7 +35,7 @@ def _fault(onnx: OnnxDialect, graph: Graph) -> str:
 
 def _possible_branches(onnx: OnnxDialect, node: Node) -> list[Graph]:
     condition = node.input(0)
-    decided = condition and onnx.facts(condition).const
+    decided = onnx.facts(condition).const if condition else None
     if decided is None or decided.size != 1 or len(node.graphs) != 2:
         return list(node.graphs)
     return [node.attrs["then_branch" if decided.numpy().item() else "else_branch"]]
