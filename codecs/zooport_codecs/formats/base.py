@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from zooport_codecs.graph import Net, Node, Tensor
 from zooport_codecs.graph.composite import outer_nodes
 
 HEAD_BYTES = 4096
+BATCH = "batch"  # the name of the inputs' leading axis, in formats whose sizes have no names
 
 # A tensor stands for its carriers' bytes, which are streamed. `packing.packed` closes the gaps.
 Piece: TypeAlias = bytes | memoryview | Tensor
@@ -40,6 +42,7 @@ class Format(ABC):
     name: str
     suffixes: tuple[str, ...] = ()  # in lower case
     constant_ops: frozenset[str] = frozenset()  # left out of node counts
+    implied_dimensions: tuple[str, ...] = ()  # that all its nets have, though no file names them
     # Whether a file that `decode` refuses is passed over, or stored under `--files`, and does not
     # fail the run. True where such files are common in zoos and many are of kinds we cannot read.
     is_optional: bool = False
@@ -78,6 +81,14 @@ class Format(ABC):
     @abstractmethod
     def version(self, net: Net) -> str:
         """The version as `--target` spells it, or "" if the format has none."""
+
+    def dimension_names(self, net: Net) -> list[str]:
+        """Return the names that `--dim` can fix, with those in formulas such as `past+seq`."""
+        ports = (*net.graph.inputs, *net.graph.outputs)
+        dims = {dim for value in ports for dim in value.shape or () if isinstance(dim, str)}
+        for formula in [dim for dim in dims if re.search(r"[+*/(]| - ", dim)]:
+            dims.update(re.findall(r"[A-Za-z_]\w*\b(?!\()", formula))
+        return sorted(dims.union(self.implied_dimensions) - {"", "?"})
 
     def facts(self, net: Net) -> dict[str, list[dict[str, Any]]]:
         """Further tables for `zooport show`, by title."""

@@ -15,6 +15,7 @@ from typing import Any, Protocol
 from zooport.options import ModelOptions
 from zooport.rewrite import Journal
 from zooport.stages.leg import Leg, Result
+from zooport.stages.order import FIX_SIZES
 from zooport.stages.stage import Resources, Stage, StageContext, Translation
 from zooport.stages.stopwatch import Stopwatch
 from zooport.verify import Verdict, VerifyContext
@@ -67,7 +68,8 @@ def run_stages(
     results: list[Result] = []
     for index, (own_stages, translation) in enumerate(_legs(stages)):
         room = replace(resources, scratch=resources.scratch / f"leg-{index}")
-        context = _verify_context(original, options, room)
+        own_options = options if FIX_SIZES in own_stages else _without_fixing(options)
+        context = _verify_context(original, own_options, room)
         results.append(Leg(net.format, own_stages, context, room, stopwatch).run(net))
         if translation is not None:
             net = results[-1].net
@@ -103,6 +105,12 @@ def _legs(stages: Sequence[Stage]) -> Iterator[tuple[list[Stage], Translation | 
         else:
             own.append(stage)
     yield own, None
+
+
+def _without_fixing(options: ModelOptions) -> ModelOptions:
+    """Return the options for a leg that finds its sizes fixed, and may only choose free ones."""
+    verify_dims = options.verify_dims | options.dim
+    return replace(options, dim={}, input_shapes={}, verify_dims=verify_dims)
 
 
 def _verify_context(original: Original, options: ModelOptions, room: Resources) -> VerifyContext:

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from zooport.dialects.runtime import LoadError, Port, Program, RunError
+from zooport.dialects.sizes import fixed_ports
 from zooport.isolation import CrashError, KilledError, MemoryLimitError, TimeLimitError, isolated
 from zooport.verify import Verdict, VerifyContext
 from zooport.verify.inputs.evidence import Evidence, Lookups
-from zooport.verify.inputs.guesses import by_port
-from zooport.verify.inputs.sizes import wanted_size
 from zooport.verify.reasons import Reason
 from zooport.verify.rounding import USUAL, Allowance, Grid
 from zooport.verify.runs import check_loads
@@ -96,20 +95,13 @@ class Harness(ABC):
     def evidence(self, value: Value) -> Evidence:
         return self.lookups.evidence(value)
 
-    def with_fixed_sizes(self, port: Port) -> Port:
-        """Return the input as `--dim` and `input_shapes` make it, fixed sizes included."""
-        options = self.context.options
-        if (given := by_port([port], options.input_shapes).get(port.name)) is not None:
-            return replace(port, shape=given, bounds=())
-        if not options.dim or not port.shape:
-            return port
-        shape, bounds = list(port.shape), list(port.bounds)
-        for axis in range(len(shape)):
-            if (size := wanted_size(port, axis, options.dim)) is not None:
-                shape[axis] = size
-                if bounds:
-                    bounds[axis] = size, size
-        return replace(port, shape=tuple(shape), bounds=tuple(bounds))
+    def fixed_inputs(self, entry: Entry) -> Sequence[Port]:
+        """Return the inputs as `--dim` and `input_shapes` make them, fixed sizes included."""
+        return fixed_ports(entry.inputs, self.context.options)
+
+    def pools_rows(self, output: Value) -> bool:
+        """Return whether `output` is one list for the whole batch, such as of detections."""
+        return False
 
     def optimised(self, program: Program) -> Program | None:
         """Return the program as users load it, if they have optimisations on that we have off."""

@@ -23,6 +23,7 @@ _ALLOWANCES = {
     **dict.fromkeys(("Sigmoid", "Tanh", "SoftMax", "Softmax", "Erf", "Gelu", "Elu"), SATURATING),
     **dict.fromkeys(("RandomUniform", "Multinomial"), RANDOM),
 }
+_POOL_ROWS = ("DetectionOutput", "Proposal", "NonMaxSuppression", "MulticlassNms", "MatrixNms")
 
 
 def _rows(node: Node, index: int) -> int | None:
@@ -70,6 +71,12 @@ class OpenVinoHarness(Harness):
 
     def allowance(self, node: Node) -> Allowance:
         return _ALLOWANCES.get(node.op, USUAL)
+
+    def pools_rows(self, output: Value) -> bool:
+        node = output.producer
+        while node is not None and node.op in ("Convert", "Reshape", "Squeeze") and node.inputs[0]:
+            node = node.inputs[0].producer
+        return node is not None and node.op in _POOL_ROWS
 
     def names(self, value: Value) -> Sequence[str]:
         return list(value.extras.get("names", ()))

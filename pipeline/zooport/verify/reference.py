@@ -75,7 +75,7 @@ def _plans(harness: Harness, entries: Sequence[Entry]) -> Iterator[Sets]:
 
 def _entry_plans(harness: Harness, entry: Entry, arrays: Mapping[str, Array]) -> Iterator[Sets]:
     options = harness.context.options
-    ports = [harness.with_fixed_sizes(port) for port in entry.inputs]
+    ports = harness.fixed_inputs(entry)
     values = zip(ports, entry.input_values, strict=True)
     evidence = {port.name: harness.evidence(value) for port, value in values}
     for batches in batchings(arrays, ports, options):

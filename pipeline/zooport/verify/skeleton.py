@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any, ClassVar, TypeAlias
 
 from zooport.dialects.runtime import LoadError, Port, Program
-from zooport.verify import Verdict, Verifier, VerifyContext, runs
+from zooport.verify import Verdict, Verifier, VerifyContext, rows, runs
 from zooport.verify.harness import FAILURES, Entry, Harness, SkipError, StoppedError, describe
 from zooport.verify.reasons import Reason
 from zooport.verify.reference import Baseline, run_source
@@ -98,7 +98,25 @@ class RuntimeVerifier(Verifier):
                 if not self._source_is_repeatable:
                     return Verdict("skipped", Reason.RANDOM_SOURCE)
                 return Verdict("mismatch", Reason.OUTPUTS_DIFFER, entry.about(fault), largest)
+        if self._row_fault:
+            if not self._source_is_repeatable:
+                return Verdict("skipped", Reason.RANDOM_SOURCE)
+            return Verdict("mismatch", Reason.OUTPUTS_DIFFER, self._row_fault, largest)
         return Verdict("passed", max_error=largest)
+
+    @cached_property
+    def _row_fault(self) -> str:
+        """Where a fixed batch was changed: how the resized source differs from the source."""
+        changes = {}
+        for entry in self.entries:
+            outputs = zip(entry.outputs, entry.output_values, strict=False)
+            pooled = {port.name for port, value in outputs if self.harness.pools_rows(value)}
+            if change := rows.Rebatching.of(entry.inputs, self.harness.fixed_inputs(entry), pooled):
+                changes[entry.name] = change
+        if not changes:
+            return ""
+        baseline = self.baseline
+        return self.harness.call(rows.first_fault, baseline.program, baseline.cases, changes)
 
     def fault(self, entry: Entry, found: runs.Findings) -> str:
         """Return what is wrong with the outputs of one call, if anything is."""
@@ -136,6 +154,7 @@ class RuntimeVerifier(Verifier):
         return ""
 
     def _entry_change(self, old: Entry, new: Entry) -> str:
+        fixed = {port.name: port for port in self.harness.fixed_inputs(old)}
         sides = (("input", old.inputs, new.inputs), ("output", old.outputs, new.outputs))
         for side, olds, news in sides:
             if len(olds) != len(news):
@@ -146,7 +165,7 @@ class RuntimeVerifier(Verifier):
                 # What an output is declared to be may loosen; what it is shows in the comparison.
                 same = (was.dtype, was.quantisation) == (now.dtype, now.quantisation)
                 if side == "input":
-                    accepted = (_show(was), _show(self.harness.with_fixed_sizes(was)))
+                    accepted = (_show(was), _show(fixed[was.name]))
                     same = same and _show(now) in accepted
                 if not same:
                     return f"the {side} {was.name!r} was {_show(was)} and is {_show(now)}"

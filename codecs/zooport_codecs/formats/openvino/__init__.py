@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections.abc import Iterable
 
-from zooport_codecs.formats.base import HEAD_BYTES, EncodeOptions, Files, Format
+from zooport_codecs.formats.base import BATCH, HEAD_BYTES, EncodeOptions, Files, Format
 from zooport_codecs.formats.source import LFS_POINTER, Source
 from zooport_codecs.graph import Net
 from zooport_codecs.text import decode_text
@@ -30,6 +30,7 @@ def _after_prolog(head: bytes) -> str:
 class OpenVino(Format):
     name = "openvino"
     suffixes = (".xml",)
+    implied_dimensions = (BATCH,)
 
     def recognises(self, name: str, head: bytes) -> bool:
         text = _after_prolog(head)
@@ -56,6 +57,12 @@ class OpenVino(Format):
 
     def side_files(self, net: Net, name: str) -> Iterable[str]:
         return [weights_name(name)]
+
+    def dimension_names(self, net: Net) -> list[str]:
+        from zooport_codecs.formats.openvino.parameters import layout_of
+
+        names = {name for value in net.graph.inputs for name in layout_of(value)}
+        return sorted(names.union(self.implied_dimensions) - {"?", "..."})
 
     def version(self, net: Net) -> str:
         return str(net.extras["version"])

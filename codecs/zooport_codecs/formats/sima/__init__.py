@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from zooport_codecs.formats.base import EncodeOptions, Files, Format
+from zooport_codecs.formats.base import BATCH, EncodeOptions, Files, Format
 from zooport_codecs.formats.containers.zip_head import ZIP_MAGIC, first_member
 from zooport_codecs.formats.source import LFS_POINTER, Source
 from zooport_codecs.graph import Net
@@ -27,6 +27,7 @@ def arrays_name(name: str) -> str:
 class Sima(Format):
     name = "sima"
     suffixes = (".sima", ".sima.yaml")
+    implied_dimensions = (BATCH,)
     constant_ops = frozenset({"constant"})
 
     def recognises(self, name: str, head: bytes) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from zooport_codecs.formats.base import EncodeOptions, Files, Format
+from zooport_codecs.formats.base import BATCH, EncodeOptions, Files, Format
 from zooport_codecs.formats.source import Source
 from zooport_codecs.graph import Net
 
@@ -15,6 +15,7 @@ CUSTOM = "custom"  # the domain of custom operators
 class Tflite(Format):
     name = "tflite"
     suffixes = (".tflite",)
+    implied_dimensions = (BATCH,)
 
     def recognises(self, name: str, head: bytes) -> bool:
         return head[4:8] == IDENTIFIER

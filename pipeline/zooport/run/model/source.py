@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -162,12 +161,7 @@ def joint_digest(digests: Iterable[str]) -> str:
 
 
 def named_dims(net: Net) -> list[str]:
-    """Return the names of the interface's dimensions, and those in formulas such as `past+seq`."""
-    ports = (*net.graph.inputs, *net.graph.outputs)
-    dims = {dim for value in ports for dim in value.shape or () if isinstance(dim, str)}
-    for formula in [dim for dim in dims if re.search(r"[+*/(]| - ", dim)]:
-        dims.update(re.findall(r"[A-Za-z_]\w*\b(?!\()", formula))
-    return sorted(dims - {"", "?"})
+    return formats.get_format(net.format).dimension_names(net)
 
 
 def count_nodes(net: Net) -> int:

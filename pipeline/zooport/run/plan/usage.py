@@ -47,6 +47,8 @@ def _dims_of_models(plans: Sequence[SourcePlan], names: Names) -> Iterator[Seque
     for plan in plans:
         for key in plan.selected_models:
             yield plan.cache[key].dims or ()
+            if format := all_formats().get(plan.cache[key].format or ""):
+                yield format.implied_dimensions  # which older headers do not list
     for plan in plans:
         unknown = [key for key in plan.selected_models if plan.cache[key].dims is None]
         unknown.sort(key=plan.index.size)

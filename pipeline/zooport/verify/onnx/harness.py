@@ -69,9 +69,9 @@ class OnnxHarness(Harness):
     def evidence(self, value: Value) -> Evidence:
         return evidence.gather(value)
 
-    def with_fixed_sizes(self, port: Port) -> Port:
-        """Return the input as it is: its sizes have names, by which `Inputs` fixes them."""
-        return port
+    def fixed_inputs(self, entry: Entry) -> Sequence[Port]:
+        """Return the inputs as they are: their sizes have names, by which `Inputs` fixes them."""
+        return entry.inputs
 
     def optimised(self, program: Program) -> Program:
         assert isinstance(program, OnnxProgram)

@@ -8,12 +8,13 @@ from typing import Any
 
 from zooport.dialects.onnx.dialect import OnnxDialect
 from zooport.dialects.onnx.shapes.annotations import set_shape, with_shape, with_size
+from zooport.dialects.runtime import is_fixed
+from zooport.dialects.sizes import no_such_input, refusal
 from zooport.options import ModelOptions
 from zooport.passes import PassSet
 from zooport.passes.onnx.dims.branches import stub_branch
 from zooport.passes.onnx.dims.expressions import names_in, substitute
 from zooport.rewrite import Journal, Rewriter, sweep
-from zooport_codecs.errors import ModelError, did_you_mean
 from zooport_codecs.graph import Dim, Graph, Net, Shape, Value
 from zooport_codecs.graph.names import is_foreign_body
 
@@ -55,20 +56,16 @@ def _mapped(data: Any, change: Callable[[str], Dim]) -> Any:
     return {key: _mapped(item, change) for key, item in data.items()}
 
 
-def _is_fixed(dim: Dim) -> bool:
-    return isinstance(dim, int) and dim >= 0  # some exporters write -1 for a free size
-
-
 def _allows(declared: Shape | None, shape: tuple[int, ...]) -> bool:
     if declared is None:
         return True
     pairs = zip(declared, shape, strict=False)
-    return len(declared) == len(shape) and all(a == b for a, b in pairs if _is_fixed(a))
+    return len(declared) == len(shape) and all(a == b for a, b in pairs if is_fixed(a))
 
 
 def _check_default(value: Value) -> None:
     if value.const is not None and not _allows(value.shape, value.const.shape):
-        raise ModelError(
+        raise refusal(
             f"the input {value.name!r} cannot be fixed to {list(value.shape or ())}: "
             f"its default has the shape {list(value.const.shape)}"
         )
@@ -104,12 +101,11 @@ def fix_input_shapes(onnx: _Fixing) -> int:
     for name, shape in sorted(onnx.options.input_shapes.items()):
         value = inputs.get(name)
         if value is None:
-            hint = did_you_mean(name, inputs)
-            onnx.journal.warnings.append(f"input_shapes: the model has no input {name!r}{hint}")
+            onnx.journal.warnings.append(no_such_input(name, list(inputs)))
         elif value.dtype is None:
-            raise ModelError(f"the input {name!r} is not a tensor, so its shape cannot be fixed")
+            raise refusal(f"the input {name!r} is not a tensor, so its shape cannot be fixed")
         elif not _allows(value.shape, shape):
-            raise ModelError(
+            raise refusal(
                 f"the input {name!r} cannot be fixed to {list(shape)}: "
                 f"its shape is {list(value.shape or ())}"
             )
