@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +14,8 @@ from zooport_codecs.graph import Shape
 
 class Observation(NamedTuple):
     shapes: dict[tuple[str, int], Shape]  # by layer and output; those of unknown rank are left out
-    failure: str = ""  # the runtime's whole message
+    failure: str = ""
+    failed_layer: str = ""
 
 
 def observe(path: Path, inputs: Mapping[str, Mapping[int, int]]) -> Observation:
@@ -22,29 +24,45 @@ def observe(path: Path, inputs: Mapping[str, Mapping[int, int]]) -> Observation:
     try:
         model = openvino.Core().read_model(str(path))
     except RuntimeError as error:
-        raise LoadError(brief(str(error).strip().rpartition("\n")[2])) from None
+        raise LoadError(_cause(error)) from None
     for parameter in model.get_parameters():
         if sizes := inputs.get(parameter.get_friendly_name()):
             old = parameter.get_partial_shape()
             dims = dict(enumerate(old)) if old.rank.is_static else {}
             dims |= {axis: openvino.Dimension(size) for axis, size in sizes.items()}
             parameter.set_partial_shape(openvino.PartialShape(list(dims.values())))
+    # Not `reshape`, which first rewrites layers in ways that our net would not share.
     try:
-        # Not `reshape`, which first rewrites layers in ways that our net would not share.
         model.validate_nodes_and_infer_types()
     except RuntimeError as error:
-        return Observation(dict(_shapes(model)), str(error))
-    return Observation(dict(_shapes(model)))
+        layers = model.get_ordered_ops()
+        reached = list(takewhile(_is_valid, layers))
+        failed = layers[len(reached)].get_friendly_name() if len(reached) < len(layers) else ""
+        return Observation(dict(_shapes(reached)), _cause(error), failed)
+    return Observation(dict(_shapes(model.get_ordered_ops())))
 
 
-def _shapes(model: Any) -> Iterator[tuple[tuple[str, int], Shape]]:
-    """Yield the shapes in the order in which they are inferred."""
-    for layer in model.get_ordered_ops():
+def _is_valid(layer: Any) -> bool:
+    try:
+        layer.validate_and_infer_types()
+    except RuntimeError:
+        return False
+    return True
+
+
+def _cause(error: Exception) -> str:
+    """Return the last line of a message, since those before it are about OpenVINO's own code."""
+    return brief(str(error).strip().rpartition("\n")[2])
+
+
+def _shapes(layers: Sequence[Any]) -> Iterator[tuple[tuple[str, int], Shape]]:
+    """Yield the shapes of the outputs of `layers`, and of the layers in their bodies."""
+    for layer in layers:
         if layer.get_type_name() in ("Loop", "TensorIterator"):
-            yield from _shapes(layer.get_function())
+            yield from _shapes(layer.get_function().get_ordered_ops())
         elif layer.get_type_name() == "If":
-            yield from _shapes(layer.get_then_body())
-            yield from _shapes(layer.get_else_body())
+            yield from _shapes(layer.get_then_body().get_ordered_ops())
+            yield from _shapes(layer.get_else_body().get_ordered_ops())
         for index in range(layer.get_output_size()):
             dims = layer.get_output_partial_shape(index)
             if dims.rank.is_static:

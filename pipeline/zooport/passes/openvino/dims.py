@@ -9,7 +9,7 @@ from typing import Any
 
 from zooport.dialects.openvino.dialect import OpenVinoDialect
 from zooport.dialects.openvino.shapes import observe
-from zooport.dialects.runtime import LoadError, Port, brief, distinct
+from zooport.dialects.runtime import LoadError, Port, distinct
 from zooport.options import ModelOptions
 from zooport.passes import PassSet
 from zooport.passes.resizing import Inference, Inputs, Resizer, in_runtime
@@ -21,7 +21,6 @@ from zooport_codecs.formats.openvino.parameters import bounds_of, layout_of, sha
 from zooport_codecs.graph import Net, Node, Shape, Value
 from zooport_codecs.graph.clone import clone
 
-_FAILED_LAYER = re.compile(r"node '\S+ (layer_\d+) ")
 _AXIS_ATTRIBUTES = ("SoftMax", "Softmax", "LogSoftmax", "TopK")
 _AXIS_OPERANDS = {
     **dict.fromkeys(("CumSum", "MVN", "NormalizeL2", "LRN", "Reverse", "Split"), 1),
@@ -75,16 +74,13 @@ class _OpenVinoResizer(Resizer):
             if isinstance(layer, Value) and layer in inputs
         }
         try:
-            shapes, failure = in_runtime(observe, path, sizes)
+            shapes, failure, failed_layer = in_runtime(observe, path, sizes)
         except LoadError as error:
-            return Inference(failure=str(error))
-        found = Inference(failure=brief(failure.strip().rpartition("\n")[2]))
-        culprit = next(iter(_FAILED_LAYER.findall(failure)), None)
-        if isinstance(node := layers.get(culprit or ""), Node):
+            return Inference(failure=_with_own_names(str(error), layers))
+        found = Inference(failure=_with_own_names(failure, layers))
+        if isinstance(node := layers.get(failed_layer), Node):
             found.failed_node = node
         for (name, index), shape in shapes.items():
-            if failure and culprit in (name, None):  # the shapes from there on are the old ones
-                break
             if (source := layers.get(name)) is not None:
                 results = source.outputs if isinstance(source, Node) else [source]
                 found.seen.update((value, shape) for value in results[index : index + 1] if value)
@@ -120,6 +116,12 @@ def _layers(net: Net) -> dict[str, Node | Value]:
     for graph in net.walk():
         layers += [*graph.inputs, *graph.nodes]
     return {f"layer_{number}": layer for number, layer in enumerate(layers)}
+
+
+def _with_own_names(message: str, layers: dict[str, Node | Value]) -> str:
+    """Return a message of the runtime with the names that the source gives its layers."""
+    names = {unique: layer.name for unique, layer in layers.items()}
+    return re.sub(r"layer_\d+", lambda match: names.get(match[0], match[0]), message)
 
 
 def _without_dims(port: dict[str, Any]) -> dict[str, Any]:

@@ -45,7 +45,7 @@ def result_place(op: str, attrs: Record, operands: Sequence[Place]) -> Place:
     if op == "tuple":
         return tuple(operands)
     if op == "tuple_get_item" and isinstance(operands[0], tuple):
-        return operands[0][field(attrs, "index")]
+        return operands[0][int(field(attrs, "index"))]
     axes = list(leaves(operands))
     batched = [axis for axis in axes if axis is not None]
     if not batched:
