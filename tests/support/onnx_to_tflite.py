@@ -66,14 +66,15 @@ class Case:
                 array = np.float32(operand) if type(operand) is float else operand
                 weights.append(numpy_helper.from_array(np.asarray(array), name))
         results = [f"y{index}" for index in range(self.outputs)]
-        nodes.append(helper.make_node(self.op, names, results, **self.attrs))
+        domain, _, op = self.op.rpartition(".")
+        nodes.append(helper.make_node(op, names, results, domain=domain, **self.attrs))
         inputs = [
             helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(a.dtype), a.shape)
             for name, a in feeds.items()
         ]
         outputs = list(map(helper.make_empty_tensor_value_info, results))
         graph = helper.make_graph(nodes, "case", inputs, outputs, weights)
-        opsets = [helper.make_opsetid("", self.opset)]
+        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("com.microsoft", 1)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=10), feeds
 
 

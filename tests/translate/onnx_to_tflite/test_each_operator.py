@@ -283,6 +283,14 @@ def recurrent():
     yield layer("GRU", activations=["HardSigmoid", "Relu"], **parameters)
 
 
+def microsoft():
+    yield from (case(f"com.microsoft.{op}", IMAGE) for op in ("Gelu", "FastGelu", "QuickGelu"))
+    yield from (case(f"com.microsoft.{op}", IMAGE, w(6)) for op in ("BiasGelu", "FastGelu"))
+    yield case("com.microsoft.FusedMatMul", IMAGE, OTHER, transB=1, alpha=0.3)
+    yield case("com.microsoft.FusedMatMul", IMAGE, w(7, 2), transA=1)
+    yield case("com.microsoft.SkipLayerNormalization", LINE, x(2, 4, 9, seed=1), w(9), x(9), w(9))
+
+
 def quantisation():
     scales, zero = np.float32([0.02, 0.03, 0.05, 0.01]), np.uint8(120)
     for point in (zero, np.int8(-3), np.int16(5), None):
@@ -306,7 +314,9 @@ def quantisation():
 
 
 GROUPS = elementwise, shapes, indexing, reductions, norms, windows, resizing, products, attention
-CASES = [each for group in (*GROUPS, sampling, recurrent, quantisation) for each in group()]
+CASES = [
+    each for group in (*GROUPS, microsoft, sampling, recurrent, quantisation) for each in group()
+]
 
 
 @pytest.mark.parametrize("each", CASES, ids=str)

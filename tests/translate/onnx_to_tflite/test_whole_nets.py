@@ -164,6 +164,8 @@ WEIGHTS = {
     "kz": np.zeros(4, np.int8),
     "bias": np.int32([900, -5000, 0, 4000]),
     "bs": np.float32(0.02) * np.float32([0.002, 0.003, 0.001, 0.004]),
+    "one": np.float32(0.002),
+    "off": np.int8(9),
     "rows": np.int64([1, 4, 64]),
     "twice": np.float32([1, 1, 2, 2]),
 }
@@ -194,6 +196,9 @@ def qdq(middle, dtype="int8", scale=0.03):
         "l = Reshape(a, rows)  o = Conv<pads = [1, 1]>(l, lf)",
         "o = ConvTranspose<strides = [2, 2], pads = [1, 1, 1, 1]>(a, uf, bf)",
         "o = MatMul(a, mf)",
+        "u = DequantizeLinear(k, one, off)  o = Conv<pads = [2, 0, 1, 1]>(a, u)",
+        "u = DequantizeLinear(thin, one, off)  o = Conv<group = 4>(a, u)",
+        "u = DequantizeLinear(matrix, one, off)  o = MatMul(a, u)",
         "o = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1], strides = [2, 2]>(a)",
         "o = AveragePool<kernel_shape = [2, 2]>(a)",
         "o = Concat<axis = 1>(a, a)",
@@ -248,6 +253,11 @@ def test_all_obstacles_are_listed_and_none_that_only_follows_from_another():
     ):
         assert part in message
     assert "Neg" not in message
+
+
+def test_an_invalid_node_is_named():
+    model = parse("g (float[2] x, float[3] y) => (z) { z = Add(x, y) }")
+    assert "Add node 'z' is not valid" in refusal(model)
 
 
 # The command line

@@ -18,6 +18,7 @@ from zooport.translate.onnx_to_tflite import (  # noqa: F401 - these fill the ta
     functions,
     indexing,
     integers,
+    microsoft,
     norms,
     pools,
     quantisation,
@@ -112,7 +113,7 @@ def _warn_of_float_layers(b: FromOnnx) -> None:
     if count:
         b.warn(
             f"{count} quantised layer(s) compute in float in TFLite, whose integer kernels need "
-            "symmetric 8-bit weights and a quantised result"
+            "a quantised result, and 8-bit weights that are symmetric or have a single scale"
         )
 
 

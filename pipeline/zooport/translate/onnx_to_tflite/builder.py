@@ -14,7 +14,7 @@ from typing import Any, Self
 import numpy as np
 
 from zooport.dialects.onnx.dialect import OnnxDialect
-from zooport.dialects.onnx.shapes.facts import Call, Facts, Unknown
+from zooport.dialects.onnx.shapes.facts import NOT_INFERRED, Call, Facts, Unknown
 from zooport.rewrite.journal import Counterpart
 from zooport.stages.stage import StageContext
 from zooport.translate import layouts
@@ -80,6 +80,8 @@ class FromOnnx(TfliteBuilder):
                 super().translate([node])
             except Unknown:
                 self.obstacles.add(self.key(node), "its sizes or axes are computed at run time")
+            except NOT_INFERRED as error:  # as from a missing attribute, or sizes that clash
+                self.obstacles.add(self.key(node), f"{node.label} is not valid: {error!r}")
             for value in outputs:
                 self._learn(value)
 

@@ -33,6 +33,8 @@ class Grid(NamedTuple):
         return np.asarray(levels.clip(-128, 127), np.int8)
 
 
+UINT8_SHIFT = 128  # what a uint8 code is above the int8 code for the same number
+
 _BOUNDS = {"RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 # Rounding keeps the order of numbers, so it may come before these. They take so many operands.
 _SELECTING = {"CONCATENATION": None, "MAXIMUM": 2, "MINIMUM": 2, **dict.fromkeys(MOVES, 1)}
@@ -170,7 +172,8 @@ def _layer(b: FromOnnx, node: Node, grid: Grid) -> Value | None:
     own = grid_of(x)
     if own is None or weights is None or weights.dtype != "int8" or weights.quant is None:
         return None
-    if any(weights.quant["zero_point"]) or weights.quant.get("axis", channel) != channel:
+    is_asymmetric, axis = any(weights.quant["zero_point"]), weights.quant.get("axis")
+    if axis is not None and (is_asymmetric or axis != channel):
         return None
     scales = np.float32(own.scale) * np.array(weights.quant["scale"], np.float32)
     bias = node.input(at_bias)
@@ -184,7 +187,28 @@ def _layer(b: FromOnnx, node: Node, grid: Grid) -> Value | None:
     offsets.quant = {"scale": scales.tolist(), "zero_point": [0] * len(scales)}
     if len(scales) > 1:
         offsets.quant["axis"] = 0
-    return _again(b, node, {at_input: _codes(b, x), at_weights: weights, at_bias: offsets}, grid)
+    operands = {at_input: _codes(b, x), at_weights: weights, at_bias: offsets}
+    if not is_asymmetric:
+        return _again(b, node, operands, grid)
+    # Only the older uint8 kernels take weights with a zero point.
+    operands |= {place: unsigned(b, operands[place]) for place in (at_input, at_weights)}
+    result = _again(b, node, operands, Grid(grid.scale, grid.zero_point + UINT8_SHIFT))
+    result.dtype = "uint8"
+    return b.op("QUANTIZE", result, dtype="int8")
+
+
+def unsigned(b: FromOnnx, codes: Value) -> Value:
+    """Return the uint8 tensor that stands for the same numbers as an int8 one."""
+    assert codes.quant is not None
+    if codes.const is None:
+        result = b.op("QUANTIZE", codes, dtype="uint8")
+    else:
+        shifted = derived.elementwise(
+            lambda x: x.view(np.uint8) ^ UINT8_SHIFT, "uint8", codes.const
+        )
+        result = b.const(shifted, codes.name)
+    result.quant = {**codes.quant, "zero_point": [codes.quant["zero_point"][0] + UINT8_SHIFT]}
+    return result
 
 
 def real_constant(value: Value) -> Array | None:

@@ -11,7 +11,7 @@ from zooport.translate.onnx_to_tflite.integers import Grid
 from zooport.translate.onnx_to_tflite.target import dims, int32
 from zooport_codecs.graph import Array, Node, Value, derived, dtypes
 
-_SHIFTS = {"int8": 0, "uint8": 128}  # what a code of each type is above its int8
+_SHIFTS = {"int8": 0, "uint8": integers.UINT8_SHIFT}
 
 
 def _parameters(b: FromOnnx, node: Node, first: int) -> tuple[Array, Array] | None:
@@ -65,9 +65,8 @@ def put_quantised(b: FromOnnx, node: Node, x: Value, layout: Layout, first: int)
         return
     codes = integers.quantize(b, x, grid)
     if dtype == "uint8":
-        signed, codes = codes, b.op("QUANTIZE", codes, dtype=dtype)
+        signed, codes = codes, integers.unsigned(b, codes)
         b.signed[codes] = signed
-        codes.quant = Grid(grid.scale, grid.zero_point + _SHIFTS[dtype]).quant
     b.put(node.output, codes, layout)
 
 
