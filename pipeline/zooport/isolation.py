@@ -193,6 +193,8 @@ class Sandbox:
             resident = meter.sample(find_children=time.monotonic() - started > _POLL_SECONDS)
         finally:
             self.usage = Usage(*meter.take())
+        if isinstance(answer, Exception):
+            raise answer
         if answer is None:
             raise exit_error(process.wait(timeout=30))
         if resident.own > min(_REUSE_BELOW_BYTES, (memory or sys.maxsize) // 2):
@@ -208,6 +210,8 @@ def _ask(process: subprocess.Popen[bytes], request: bytes, answers: queue.Simple
         answers.put(pickle.load(process.stdout))
     except (EOFError, OSError, ValueError, pickle.UnpicklingError):
         answers.put(None)
+    except Exception as error:  # `call` raises it, rather than wait for an answer that has come
+        answers.put(error)
 
 
 def serve() -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import os
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import fields
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from zooport_codecs.store import Store
 
 Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
+Config: TypeAlias = "os.PathLike[str] | None"  # the value of `--config`
 
 
 def _pairs(context: click.Context, flag: click.Parameter, items: tuple[str, ...]) -> Any:
@@ -41,6 +43,15 @@ def _pairs(context: click.Context, flag: click.Parameter, items: tuple[str, ...]
             inner = inner.setdefault(part, {})
         inner[path[-1]] = Bare(value)
     return found
+
+
+def _read_config(context: click.Context, flag: click.Parameter, path: str | None) -> Any:
+    """Read the config once, since it may be a pipe, or may be edited while the command runs."""
+    if path is None:
+        return None
+    from zooport.config.reader import read_config
+
+    return read_config(path)
 
 
 def _many(metavar: str) -> dict[str, Any]:
@@ -87,7 +98,7 @@ def flags(names: str) -> Decorator:
             flag = "--" + name.replace("_options", "_option").replace("_", "-")
             command = click.option(flag, name, help=_HELP[name], **_SHAPES[name])(command)
         about = "A YAML file with any options; flags win."
-        return click.option("--config", metavar="FILE", help=about)(command)
+        return click.option("--config", metavar="FILE", help=about, callback=_read_config)(command)
 
     return decorate
 
@@ -96,7 +107,7 @@ def given(values: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value not in (None, ())}
 
 
-def _open(url: str, config: str | None, store_options: dict[str, Any] | None) -> Store:
+def _open(url: str, config: Config, store_options: dict[str, Any] | None) -> Store:
     from zooport_codecs.storage import Location
     from zooport_codecs.store import Store
 
@@ -112,7 +123,7 @@ def on_store(command: Callable[..., Any]) -> Callable[..., Any]:
     """Give the command its first argument, STORE, opened, and the flags that this may take."""
 
     @wraps(command)
-    def opened(store: str, config: str | None, store_options: Any, **others: Any) -> Any:
+    def opened(store: str, config: Config, store_options: Any, **others: Any) -> Any:
         if config and others.get("prefix") == "":
             from zooport.config import Settings
 

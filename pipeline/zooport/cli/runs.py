@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from zooport.cli.flags import complete_model, example, flags, given, print_json, print_lines
+from zooport.cli.flags import Config, complete_model, example, flags, given, print_json, print_lines
 
 if TYPE_CHECKING:
     from zooport.results import RunResult
@@ -19,7 +19,7 @@ _RUNNING = "workers scheduler timeout memory force dry_run json metrics"
 _LOCATION = click.Path(readable=False)
 
 
-def _finish(result: RunResult, config: str | None, options: dict[str, Any]) -> None:
+def _finish(result: RunResult, config: Config, options: dict[str, Any]) -> None:
     from zooport.config import Settings
     from zooport.terminal.summary import summary
 
@@ -49,7 +49,7 @@ def _finish(result: RunResult, config: str | None, options: dict[str, Any]) -> N
     f"{_SELECTING} files bundle label adopt retry_failed fail_on {_RUNNING} "
     "source_options store_options"
 )
-def convert(source: str | None, store: str | None, config: str | None, **options: Any) -> None:
+def convert(source: str | None, store: str | None, config: Config, **options: Any) -> None:
     """Convert the new and changed models of SOURCE into STORE.
 
     SOURCE is a folder, a file, a glob or another store. A config can give `sources` and `store`.
@@ -63,7 +63,7 @@ def convert(source: str | None, store: str | None, config: str | None, **options
 @click.command(epilog=example("zooport migrate store --target onnx=21 --target tosa=1.0 --dry-run"))
 @click.argument("store", type=_LOCATION)
 @flags(f"target source_version verify {_SELECTING} retry_failed fail_on {_RUNNING} store_options")
-def migrate(store: str, config: str | None, **options: Any) -> None:
+def migrate(store: str, config: Config, **options: Any) -> None:
     """Take stored models to another version of their format."""
     from zooport import api
 
@@ -83,9 +83,7 @@ def migrate(store: str, config: str | None, **options: Any) -> None:
 @flags(
     f"tag layout delete external_data functions {_SELECTING} {_RUNNING} store_options dest_options"
 )
-def export(
-    store: str, dest: str, models: tuple[str, ...], config: str | None, **options: Any
-) -> None:
+def export(store: str, dest: str, models: tuple[str, ...], config: Config, **options: Any) -> None:
     """Write models to DEST in their own formats.
 
     MODEL is a name, a glob, NAME@VERSION or NAME@TAG; all models by default. What DEST already has

@@ -34,9 +34,14 @@ class Bare(str):
 
 @dataclass
 class ConfigFile:
+    """Holds a config that has been read. It can stand for its path, as a pipe reads only once."""
+
     path: Path
     data: dict[str, Any] = field(default_factory=dict)
     lines: dict[KeyPath, int] = field(default_factory=dict)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
     def where(self, key_path: KeyPath) -> str:
         key_path = tuple(map(_spelling, key_path))
@@ -50,6 +55,8 @@ def _spelling(part: str | int) -> str | int:
 
 
 def read_config(where: str | os.PathLike[str]) -> ConfigFile:
+    if isinstance(where, ConfigFile):
+        return where
     file = ConfigFile(Path(where).expanduser())
     try:
         with file.path.open("rb") as stream:

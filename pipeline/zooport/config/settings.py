@@ -78,12 +78,22 @@ class Settings:
         return [Settings(self._config, self._flags, variant, source) for variant in variants]
 
     @property
-    def is_of_a_job(self) -> bool:
+    def shares_prefix(self) -> bool:
         """Whether the run's prefix is shared among variants or sources."""
         return bool(self.variant) or len(self.options.sources) > 1
 
     def matches(self, globs: Collection[str], name: str) -> bool:
-        return bool(globs) and any(matches(globs, name, prefix) for prefix in self._prefixes)
+        """Return whether any of `globs` matches the model `name`."""
+        return any(self._matches(glob, name) for glob in globs)
+
+    def _matches(self, glob: str, name: str) -> bool:
+        prefixes = self._prefixes
+        if self.variant and self.variant not in glob.split("/"):
+            # No wildcard stands for the variant, or `*int8*` would match all of the variant `int8`.
+            rest = name.removeprefix(f"{join(self.options.prefix, self.variant)}/")
+            name = join(self.options.prefix, rest)
+            prefixes = [self.options.prefix, join(self.options.prefix, self.source_prefix)]
+        return any(matches([glob], name, prefix) for prefix in prefixes)
 
     def excludes(self, name: str) -> bool:
         return self.matches(self._exclude, name)
@@ -104,7 +114,7 @@ class Settings:
 
     def for_model(self, name: str) -> ModelOptions:
         """Return the model's options, as one object for all models that match the same globs."""
-        globs = tuple(glob for glob in self._overrides if self.matches([glob], name))
+        globs = tuple(glob for glob in self._overrides if self._matches(glob, name))
         if globs not in self._by_globs:
             overrides = [self._overrides[glob] for glob in globs]
             merged = _merged([self._config, self._variant, *overrides, self._flags])
@@ -115,7 +125,7 @@ class Settings:
 
     def overrides_used(self, names: Collection[str]) -> dict[str, bool]:
         """Return for the glob of each override whether it matches one of `names`."""
-        return {g: any(self.matches([g], name) for name in names) for g in self._overrides}
+        return {glob: any(self._matches(glob, name) for name in names) for glob in self._overrides}
 
 
 def _is_plainly_right(name: str, value: object) -> bool:

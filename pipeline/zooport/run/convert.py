@@ -1,133 +1,161 @@
-"""The `convert` command: plan every source and variant, run one graph, and remember the results."""
+"""The `convert` command plans every source and variant, runs one graph, and caches the results."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from zooport.options import SourceSpec
 from zooport.results import ModelResult
-from zooport.run.plan.departed import departed
+from zooport.run.incremental.cache import PlanCache
+from zooport.run.plan.departed import departed, prune_cache
+from zooport.run.plan.inventory import Inventory
 from zooport.run.plan.listing import list_source
 from zooport.run.plan.names import Names
 from zooport.run.plan.source_plan import SourcePlan, Work
-from zooport.run.plan.usage import check_options, nothing_found
+from zooport.run.plan.usage import check_options, nothing_found, warn_of_empty_selections
 from zooport.run.session import Session
 from zooport.run.task import Outcome, Task
 from zooport_codecs.errors import StorageError, UsageError, ZooportError
 from zooport_codecs.storage import Location
-from zooport_codecs.store import Version, layout
+from zooport_codecs.store import layout
 
 
 def convert(session: Session, sources: Sequence[SourceSpec]) -> None:
-    store, result = session.store, session.result
-    locations = [_location(session, source) for source in sources]
-    result.sources, result.variants = list(map(repr, locations)), list(session.options.variants)
-    result.source = ", ".join(result.sources)
-    has_store = layout.require_store_or_room(store.folder)
-    if has_store:
-        session.follow_earlier_runs()
-    stored = store.current()
-    names, plans = Names(stored), list[SourcePlan]()
-    try:
+    """Convert what is new or has changed in `sources`, and fill in the session's result."""
+    _Conversion(session).run(sources)
+
+
+class _Conversion:
+    def __init__(self, session: Session) -> None:
+        self._session, self._result = session, session.result
+        self._had_store = layout.require_store_or_room(session.store.folder)
+        if self._had_store:
+            session.follow_earlier_runs()
+        self._stored = session.store.current()
+        self._names = Names(self._stored)
+        self._inventories: list[Inventory] = []  # one for each source and variant
+        # Sources in one folder, such as two of its files, have one file in the store's `cache/`.
+        self._caches: dict[tuple[str, str], PlanCache] = {}
+
+    def run(self, sources: Sequence[SourceSpec]) -> None:
+        try:
+            self._select_all(sources)
+            self._execute(self._plan())
+            self._report_departed()
+            self._report_passed_over()
+        except BaseException:
+            with suppress(StorageError):  # the first error is the one to show
+                self._save_caches()
+            raise
+        self._save_caches()
+
+    def _select_all(self, sources: Sequence[SourceSpec]) -> None:
+        """Take the inventories. Of several sources, one that cannot be listed fails alone."""
+        session, result = self._session, self._result
+        shared = session.options.source_options
+        locations = [Location.of(source.url, shared | source.source_options) for source in sources]
+        result.sources = [repr(location) for location in locations]
+        result.source = ", ".join(result.sources)
+        result.variants = list(session.options.variants)
+        store_url = session.store.folder.url
         for source, location in zip(sources, locations, strict=True):
             try:
-                plans += _select(session, source, location, stored, names)
+                self._inventories += self._select(source, location)
             except ZooportError as error:
-                is_the_stores = isinstance(error, StorageError) and error.root == store.folder.url
-                if len(sources) == 1 or is_the_stores or isinstance(error, UsageError):
+                has_store_failed = isinstance(error, StorageError) and error.root == store_url
+                if len(sources) == 1 or has_store_failed or isinstance(error, UsageError):
                     raise
                 failure = ModelResult(repr(location), "source", "failed")
                 failure.fail(str(error), error.kind)
                 result.models.append(failure)
-        _execute(session, _plan(session, plans, names))
-        _report_the_rest(session, plans, names)
-    except BaseException:
-        with suppress(StorageError):  # the first error is the one to show
-            _save_caches(session, plans, has_store)
-        raise
-    _save_caches(session, plans, has_store)
+        if not result.failed:  # or else the missing models may be in the source that failed
+            warn_of_empty_selections(self._inventories, session.warn)
 
+    def _select(self, source: SourceSpec, location: Location) -> list[Inventory]:
+        """List one source, and return its inventory for each variant."""
+        session, store = self._session, self._session.store
+        variants = session.settings.for_source(source)
+        has_bundles = any(settings.bundle_globs for settings in variants)
+        listing = list_source(location.pinned(), store.location, hidden=has_bundles)
+        inventories = []
+        for settings in variants:
+            cache = self._cache(listing.folder.url, settings.prefix)
+            inventory = Inventory(
+                listing, settings, cache, store, self._stored, session.inspect, session.warn
+            )
+            inventory.select(self._names)
+            inventories.append(inventory)
+        if not any(inventory.candidates for inventory in inventories):
+            # In a job of several sources, the variants may well have no use for one of them.
+            if len(self._result.sources) == 1 or not inventories[0].index.models:
+                raise nothing_found(inventories, repr(location))
+            session.warn(f"no model of {location!r} is selected")
+        return inventories
 
-def _location(session: Session, source: SourceSpec) -> Location:
-    return Location.of(source.url, session.options.source_options | source.source_options)
+    def _cache(self, url: str, prefix: str) -> PlanCache:
+        if (url, prefix) not in self._caches:
+            self._caches[url, prefix] = PlanCache(self._session.store.folder, url, prefix)
+        return self._caches[url, prefix]
 
+    def _plan(self) -> list[Work]:
+        """Return the work to do. A model that needs none gets its result here."""
+        work, results, dims = [], [], set[str]()
+        for inventory in self._inventories:
+            plan = SourcePlan(inventory)
+            for item in plan.plan(self._names):
+                if isinstance(item, Work):
+                    work.append(item)
+                else:
+                    item.variant = inventory.settings.variant
+                    results.append(item)
+            dims |= plan.dims_to_fix
+        if work or any(result.status == "converted" for result in results):
+            check_options(self._inventories, dims, self._names, self._session.warn)
+        self._result.models += results
+        return work
 
-def _select(
-    session: Session,
-    source: SourceSpec,
-    location: Location,
-    stored: Mapping[str, Version],
-    names: Names,
-) -> list[SourcePlan]:
-    """List one source, and return its plan for each variant."""
-    variants = session.settings.for_source(source)
-    has_bundles = any(settings.bundle_globs for settings in variants)
-    listing = list_source(location.pinned(), session.store.location, hidden=has_bundles)
-    plans = []
-    for settings in variants:
-        plan = SourcePlan(listing, settings, session.store, stored, session.inspect, session.warn)
-        plan.select(names)
-        plans.append(plan)
-    if not any(plan.candidates for plan in plans):
-        # In a job of several sources, the variants may well have no use for one of them.
-        if len(session.result.sources) == 1 or not plans[0].index.models:
-            raise nothing_found(plans, repr(location))
-        session.warn(f"no model of {location!r} is selected")
-    return plans
+    def _execute(self, work: Sequence[Work]) -> None:
+        session = self._session
+        by_task = {id(item.job.task): item for item in work}
 
+        def remember(task: Task, outcome: Outcome) -> None:
+            item = by_task[id(task)]
+            outcome.result.variant = item.plan.inventory.settings.variant
+            if not session.options.dry_run:
+                item.plan.remember(item.candidate, outcome)
+                item.plan.inventory.cache.save_if_due()
 
-def _plan(session: Session, plans: Sequence[SourcePlan], names: Names) -> list[Work]:
-    """Return the work to do. What needs none gets its result here."""
-    work, results = [], []
-    for plan in plans:
-        for item in plan.plan(names):
-            if isinstance(item, Work):
-                work.append(item)
-            else:
-                item.variant = plan.settings.variant
-                results.append(item)
-    if work or any(result.status == "converted" for result in results):
-        dims = {dim for plan in plans for dim in plan.dims_to_fix}
-        check_options(plans, dims, names, session.warn)
-    session.result.models += results
-    return work
+        one_of_each = {item.plan.inventory: item.candidate for item in work}
+        probes = [inventory.probe(candidate) for inventory, candidate in one_of_each.items()]
+        session.execute([item.job for item in work], probes, remember)
+        session.report_lost_races()
 
+    def _report_departed(self) -> None:
+        """Report the stored models that their source no longer has, or has as part of another."""
+        names = set()
+        for inventory in self._inventories:
+            prune_cache(inventory)
+            names.update(departed(inventory, self._names))
+            for warning in inventory.superseded(self._names):
+                self._session.warn(warning)
+        self._result.left_source = sorted(names)
 
-def _execute(session: Session, work: Sequence[Work]) -> None:
-    by_task = {id(item.job.task): item for item in work}
+    def _report_passed_over(self) -> None:
+        """Report the files that no variant stores."""
+        by_source: dict[int, list[Inventory]] = {}
+        for inventory in self._inventories:
+            by_source.setdefault(id(inventory.listing), []).append(inventory)
+        reasons = self._result.passed_over_files
+        for first, *others in by_source.values():
+            stored_by_others = {key for inventory in others for key in inventory.stored_keys()}
+            for key, reason in first.passed_over().items():
+                if key not in stored_by_others:
+                    reasons[first.settings.name_without_variant(key)] = reason
+        self._result.passed_over = len(reasons)
 
-    def remember(task: Task, outcome: Outcome) -> None:
-        item = by_task[id(task)]
-        outcome.result.variant = item.plan.settings.variant
-        if not session.options.dry_run:
-            item.plan.remember(item.candidate, outcome)
-            item.plan.cache.save_if_due()
-
-    probes = {item.plan: item.plan.probe(item.candidate) for item in work}
-    session.execute([item.job for item in work], list(probes.values()), remember)
-    session.report_lost_races()
-
-
-def _report_the_rest(session: Session, plans: Sequence[SourcePlan], names: Names) -> None:
-    """Add the files that were passed over and the models that have left their source."""
-    result = session.result
-    by_source: dict[int, list[SourcePlan]] = {}
-    for plan in plans:
-        by_source.setdefault(id(plan.listing), []).append(plan)
-        result.left_source += departed(plan, names)
-        for warning in plan.superseded(names):
-            session.warn(warning)
-    for first, *others in by_source.values():
-        stored_by_others = {key for plan in others for key in plan.stored_keys()}
-        for key, reason in first.passed_over().items():
-            if key not in stored_by_others:
-                result.passed_over_files[first.settings.name_without_variant(key)] = reason
-    result.left_source = sorted(set(result.left_source))
-    result.passed_over = len(result.passed_over_files)
-
-
-def _save_caches(session: Session, plans: Sequence[SourcePlan], had_store: bool) -> None:
-    if not session.options.dry_run and (had_store or session.has_written):
-        for plan in plans:
-            plan.cache.save()
+    def _save_caches(self) -> None:
+        session = self._session
+        if not session.options.dry_run and (self._had_store or session.has_written):
+            for cache in self._caches.values():
+                cache.save()

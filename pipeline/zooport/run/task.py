@@ -121,7 +121,7 @@ class Task(ABC):
             raise error  # nothing can go on without the store or the destination
         cause, kind, repeats = _explain(error)
         for location in filter(None, [run.store, source]):
-            cause = scrub(cause, location.url, location.options)
+            cause = scrub(cause, location.url + location.query, location.options)
         return self.failure(cause, kind, repeats)
 
 

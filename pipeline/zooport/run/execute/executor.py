@@ -60,15 +60,16 @@ class Executor:
     def run_locally(
         self, run: RunContext, jobs: Sequence[Job], deliver: Deliver, in_process: bool
     ) -> None:
-        tasks = list(dict.fromkeys(_leaves(jobs)))
+        """Run `jobs` on this machine, in sandboxes unless only this process sees their files."""
+        tasks = [job.task for job in dict.fromkeys(_parallel_jobs(jobs))]
         modules = []
         if not in_process:
-            modules = [Worker.__module__, *max(tasks, key=lambda job: job.task.size).task.modules]
+            modules = [Worker.__module__, *max(tasks, key=lambda task: task.size).modules]
             self._sandboxes.start(1, modules)  # it imports its modules while we import Dask
         from zooport.run.execute import local
         from zooport.run.execute.graph import build_graph
 
-        limits = local.local_limits(self._options, [job.task for job in tasks], run.store.is_local)
+        limits = local.local_limits(self._options, tasks, run.store.is_local)
         if in_process:
             worker = Worker(replace(limits, slots=1), None)
         else:
@@ -109,11 +110,11 @@ class Executor:
             cluster.close()
 
 
-def _leaves(jobs: Sequence[Job]) -> Iterator[Job]:
-    """Yield the jobs that could run side by side: for a job that needs others, those others."""
+def _parallel_jobs(jobs: Sequence[Job]) -> Iterator[Job]:
+    """Yield the jobs that could run side by side, in place of those that only join them."""
     for job in jobs:
-        if len(job.needs) > 1:
-            yield from _leaves(job.needs)
+        if len(job.needs) > 1 or any(len(needed.needs) > 1 for needed in job.needs):
+            yield from _parallel_jobs(job.needs)
         else:
             yield job
 

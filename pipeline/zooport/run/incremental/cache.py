@@ -29,6 +29,7 @@ class CacheEntry:
     members: list[str] = field(default_factory=list)  # the files that it names, if it is an index
     side_files: list[str] | None = None  # these two are None until the model has been decoded
     dims: list[str] | None = None
+    are_side_files_stale: bool = False  # whether they date from before the file last changed
     size: int | None = None  # of a model in a store
     source_digest: str | None = None
 
@@ -40,6 +41,10 @@ class CacheEntry:
     adopted: str | None = None  # the digest of the content that a run with `--adopt` took over
     # For a stored model that the source lacks: its version, and the key that it came from, if any.
     departed: list[Any] | None = None
+
+    @property
+    def knows_side_files(self) -> bool:
+        return self.side_files is not None and not self.are_side_files_stale
 
     def with_result(self, result: ModelResult, settings: str, limits: str) -> CacheEntry:
         return replace(self, result=result.as_remembered(), settings=settings, limits=limits)

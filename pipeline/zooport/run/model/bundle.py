@@ -17,6 +17,7 @@ from zooport.run.model.source import ModelSource
 from zooport.run.model.write import Document
 from zooport.run.task import Observed, Outcome, RunContext, Task
 from zooport.stages.stage import Resources
+from zooport.verify.reasons import TRANSIENT
 from zooport_codecs.document.header import Header, sha256
 from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats import EncodeOptions, get_format, output
@@ -44,13 +45,14 @@ class MemberTask(ConvertTask):
         return Outcome(replace(prepared.report, status="converted"), value=document)
 
 
-class Layout(NamedTuple):
+class BundleLayout(NamedTuple):
     """A bundle's folder, as the plan saw it."""
 
     members: list[str]  # these three are paths in the bundle
     executables: list[str]
     empty_folders: list[str]
     fingerprints: dict[str, str | None]  # of every file, by key
+    side_files: dict[str, Sequence[str]]  # the keys that each member stands for, by its name
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +61,7 @@ class BundleTask(ConvertTask):
 
     stage = "publish"
 
-    layout: Layout
+    layout: BundleLayout
 
     def run(self, run: RunContext, resources: Resources, needed: Sequence[Outcome]) -> Outcome:
         outcome = self._publish(run, resources, needed)
@@ -81,10 +83,19 @@ class BundleTask(ConvertTask):
             if member.value is not None
         }
         try:
+            self._check_side_files(needed)
             source = _BundleSource(self, documents, Store(run.store))
             return convert_model(self, source, run, resources)
         except Exception as error:
             return self.failure_from(error, run)
+
+    def _check_side_files(self, members: Sequence[Outcome]) -> None:
+        """Raise if the plan took a file for part of a net that did not read it, and so lost it."""
+        for member in members:
+            read = member.observed.side_files if member.observed else []
+            for key in self.layout.side_files[member.result.name]:
+                if key in self.layout.fingerprints and key not in read:
+                    raise SourceChangedError(key)
 
 
 def add_members_costs(result: ModelResult, members: Sequence[Outcome]) -> None:
@@ -153,9 +164,8 @@ class _BundleSource(ModelSource):
     def check_unchanged(self) -> None:
         """Raise if a file has changed since the listing: members are read at different times."""
         planned = self._task.layout.fingerprints
-        for key, entry in zip(
-            planned, self._folder.map_small_io(self._folder.stat, planned), strict=True
-        ):
+        entries = self._folder.map_small_io(self._folder.stat, planned)
+        for key, entry in zip(planned, entries, strict=True):
             if entry is None or entry.fingerprint != planned[key]:
                 raise SourceChangedError(key)
 
@@ -181,9 +191,16 @@ def bundle_header(members: Mapping[str, Header], earlier: Header | None = None) 
 
 
 def _weakest_verification(members: Mapping[str, Header]) -> dict[str, Any]:
-    for path, header in members.items():
-        if header.is_unverified:
-            return {**header.verification, "member": path}
+    """Return the verdict of a member that is unverified, or else the largest error of all."""
+    unverified = [
+        {**header.verification, "member": path}
+        for path, header in members.items()
+        if header.is_unverified
+    ]
+    # One that may pass another time comes first, so that the bundle is tried again.
+    transient = [verdict for verdict in unverified if verdict.get("reason") in TRANSIENT]
+    if unverified:
+        return (transient or unverified)[0]
     verdicts = [header.verification for header in members.values()]
     errors = [v.get("max_error", 0.0) for v in verdicts if v["outcome"] == "passed"]
     return {"outcome": "passed", "max_error": max(errors)} if errors else {"outcome": "off"}

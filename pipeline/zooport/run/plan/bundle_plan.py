@@ -30,9 +30,13 @@ def bundle_candidate(
     """Return the bundle with its members: its nets, and as plain files all that no net includes."""
     cache = index.cache
     nets = [key for key in index.models if key in bundle.files]
+    side_files = {key: cache[key].side_files or [] for key in nets}
     taken = set(nets)
     for key in nets:
-        taken.update(cache[key].members, cache[key].side_files or ())
+        taken.update(cache[key].members, side_files[key])
+    # `--exclude` cannot take out a file that a net needs, so a change to it counts as well.
+    listed = index.listing.scan.files
+    bundle.files |= {key: listed[key] for key in sorted(taken) if key in listed}
     formats = {key: str(cache[key].format) for key in nets}
     formats |= {key: "file" for key in bundle.files if key not in taken}
 
@@ -42,7 +46,7 @@ def bundle_candidate(
         name = join(bundle.name, bundle.path(key))
         if settings.format != format:
             name = translated_name(name, settings.format)
-        members.append(Candidate(key, name, format, settings))
+        members.append(Candidate(key, name, format, settings, side_files=side_files.get(key, ())))
     own = resolver.resolve(bundle.name, BUNDLE)
     digests = [own.digest, {member.name: member.settings.digest for member in members}]
     settings = own._replace(digest=sha256(json.dumps(digests).encode()))
@@ -73,7 +77,7 @@ def bundle_job(
     can_spread: bool,
 ) -> Job:
     """Return the job that publishes the bundle, which needs one for each changed member."""
-    from zooport.run.model.bundle import BundleTask, Layout, MemberTask
+    from zooport.run.model.bundle import BundleLayout, BundleTask, MemberTask
     from zooport.run.model.parts import job_for
 
     bundle, whole = candidate.bundle, task_for(candidate)
@@ -81,8 +85,9 @@ def bundle_job(
     header = current.header if current and not current.is_damaged else None
     paths, needs = [], []
     for member in candidate.members:
-        paths.append(member.name.removeprefix(f"{candidate.name}/"))
-        previous = header.member(paths[-1]) if header and paths[-1] in header.members else None
+        path = member.name.removeprefix(f"{candidate.name}/")
+        paths.append(path)
+        previous = header.member(path) if header and path in header.members else None
         task = task_for(member)
         # Whether the bundle may replace one from another source is decided for the whole.
         request: Request = task.request._replace(adopt=True)
@@ -92,8 +97,9 @@ def bundle_job(
         if not isinstance(decide(task.cached, listed(member), stored, request), Skip):
             needs.append(job_for(task, can_spread))
 
-    layout = Layout(
+    layout = BundleLayout(
         members=paths,
+        side_files={member.name: member.side_files for member in candidate.members},
         executables=[bundle.path(key) for key, entry in bundle.files.items() if entry.executable],
         empty_folders=list(map(bundle.path, bundle.empty_folders)),
         fingerprints={key: entry.fingerprint for key, entry in bundle.files.items()},

@@ -19,6 +19,7 @@ class Candidate:
     settings: ResolvedSettings
     bundle: BundleFolder | None = None
     members: Sequence[Candidate] = ()
+    side_files: Sequence[str] = ()  # of a member, by key: they are no members of their own
 
     @property
     def is_translation(self) -> bool:

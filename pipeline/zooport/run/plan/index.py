@@ -50,12 +50,12 @@ class SourceIndex:
                 # A model that has turned into garbage must fail, and keep its side files.
                 format=entry.format or stored_format(key),
                 side_files=old.side_files if entry.side_files is None else entry.side_files,
+                are_side_files_stale=entry.side_files is None and old.side_files is not None,
                 adopted=old.adopted,
             )
 
-        for key, entry in zip(
-            changed, listing.folder.map_small_io(recognise, changed), strict=True
-        ):
+        entries = listing.folder.map_small_io(recognise, changed)
+        for key, entry in zip(changed, entries, strict=True):
             cache[key] = entry
         self._read_indexes([key for key in changed if listing.recognise(key).is_index])
         members = {member for key in self.keys for member in cache[key].members}
@@ -96,9 +96,7 @@ class SourceIndex:
                 key = posixpath.dirname(key)
                 folders.add(key)
         nearby = [key for key in self.models if posixpath.dirname(key) in folders]
-        self.look_inside(
-            [k for k in nearby if k not in self.unchanged or self.cache[k].side_files is None]
-        )
+        self.look_inside([key for key in nearby if not self.cache[key].knows_side_files])
 
     def look_inside(self, keys: Sequence[str]) -> dict[str, Outcome]:
         """Learn the side files and the dimensions of models that no task has decoded yet."""
@@ -107,8 +105,12 @@ class SourceIndex:
         outcomes = dict(zip(keys, self._run(keys, index_only=False), strict=True))
         for key, outcome in outcomes.items():
             entry, observed = self.cache[key], outcome.observed
-            dims = observed.dims if observed else None
-            self.cache[key] = replace(entry, side_files=side_files_after(entry, outcome), dims=dims)
+            self.cache[key] = replace(
+                entry,
+                side_files=side_files_after(entry, outcome),
+                are_side_files_stale=outcome.has_failed and not outcome.repeats,
+                dims=observed.dims if observed else None,
+            )
         return outcomes
 
     def _read_indexes(self, keys: Sequence[str]) -> None:
