@@ -1,4 +1,4 @@
-"""Calling a function in another process, which may crash, hang or eat memory at no cost to ours.
+"""A sandbox calls a function in another process, where a crash, a hang or a leak cannot harm us.
 
 This uses `subprocess`, since Dask's workers may not have `multiprocessing` children, and since
 those would import the user's main script again.
@@ -78,7 +78,7 @@ def exit_error(status: int) -> CrashError:
 
 
 def _spawn(preload: Sequence[str]) -> subprocess.Popen[bytes]:
-    """A process that imports as this one does. In its own session, Ctrl-C does not reach it."""
+    """Start a process that imports as this one does. Ctrl-C does not reach its own session."""
     path = os.pathsep.join(entry or os.getcwd() for entry in sys.path)
     environment = {**_TUNING, **os.environ, **NO_TELEMETRY, "PYTHONPATH": path}
     return subprocess.Popen(
@@ -102,14 +102,14 @@ def _kill(process: subprocess.Popen[bytes]) -> None:
 
 
 class Usage(NamedTuple):
-    """What one call cost, with the processes that it started. Memory is sampled as it runs."""
+    """Holds what one call cost, with the processes that it started. Memory is only sampled."""
 
     cpu_seconds: float = 0.0
     peak_bytes: int = 0
 
 
 class Sandbox:
-    """A process that is started when needed and serves one call after another."""
+    """Serves one call after another in a process that it starts when needed."""
 
     def __init__(self, preload: Sequence[str] = ()) -> None:
         self._preload = preload
@@ -176,7 +176,9 @@ class Sandbox:
         meter = self._meter
         assert meter is not None
         threading.Thread(target=_ask, args=(process, request, answers), daemon=True).start()
-        room = memory and memory - (psutil.Process().memory_info().rss if _is_sandboxed else 0)
+        room = memory
+        if memory and _is_sandboxed:
+            room = memory - psutil.Process().memory_info().rss
         started = within_room = time.monotonic()
         try:
             while True:

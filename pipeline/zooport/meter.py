@@ -1,4 +1,4 @@
-"""Measuring the memory and the CPU time of a process and of those that it starts."""
+"""This module measures the memory and the CPU time of a process and of those that it starts."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _SEARCH_SECONDS = 1.0  # finding children takes a look at every process of the m
 
 
 class Resident(NamedTuple):
-    """Bytes in memory."""
+    """Counts the bytes that a process has in memory."""
 
     own: int
     total: int  # with its descendants

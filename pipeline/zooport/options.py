@@ -1,4 +1,4 @@
-"""Every option, declared once. The config file, its schema and the flags' help derive from here."""
+"""This module declares every option, for the config file, its schema and the flags' help."""
 
 from __future__ import annotations
 
@@ -201,7 +201,7 @@ class Options(Variant):
 
     @property
     def memory_bytes(self) -> int | None:
-        """`memory` as a number. Raises ValueError if it is no size."""
+        """Return `memory` as a number. Raise ValueError if it is no size."""
         if self.memory is None:
             return None
         from dask.utils import parse_bytes

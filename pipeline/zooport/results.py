@@ -1,4 +1,4 @@
-"""What a run did. As JSON, this is what `--json` prints and what `runs/` keeps."""
+"""Results say what a run did. As JSON, they are what `--json` prints and what `runs/` keeps."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def summarize_quantization(details: dict[str, Any], most_layers: int = 10) -> di
 
 @dataclass
 class ModelResult:
-    """What a run did with one model. In a dry run, `status` is what it would be."""
+    """Says what a run did with one model. In a dry run, `status` is what it would be."""
 
     name: str
     format: str
@@ -65,7 +65,7 @@ class ModelResult:
 
     @property
     def cause(self) -> str:
-        """The error, without the model's name."""
+        """Return the error without the model's name."""
         return (self.error or "").removeprefix(f"{self.name}: ")
 
     def fail(self, cause: str, kind: ErrorKind) -> None:
@@ -106,7 +106,7 @@ class ModelResult:
 
 @dataclass
 class RunResult:
-    """What one run of `convert`, `migrate` or `export` did."""
+    """Says what one run of `convert`, `migrate` or `export` did."""
 
     id: str
     command: str

@@ -1,4 +1,4 @@
-"""The `zooport` command. Commands import what they need when they run, so `--help` is quick."""
+"""This is the `zooport` command. Commands import their modules late, so `--help` is quick."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Flags for the options in `zooport.options`, and what all commands share."""
+"""This module makes the flags for `zooport.options`, and holds what all commands share."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ Config: TypeAlias = "os.PathLike[str] | None"  # the value of `--config`
 
 
 def _pairs(context: click.Context, flag: click.Parameter, items: tuple[str, ...]) -> Any:
-    """NAME=VALUE flags as a mapping. Only a target can have several values for a name."""
+    """Return NAME=VALUE flags as a mapping. Only a target can have several values for a name."""
     if not items:
         return None
     from zooport.config.reader import Bare
@@ -91,7 +91,7 @@ _HELP = {item.name: item.metadata["description"] for item in fields(Options)}
 
 
 def flags(names: str) -> Decorator:
-    """`--config`, and a flag for each of the options that `names` lists."""
+    """Return a decorator that adds `--config`, and a flag for each option that `names` lists."""
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         for name in reversed(names.split()):
@@ -155,7 +155,7 @@ def print_json(data: Any) -> None:
 
 
 def _finite(data: Any) -> Any:
-    """JSON has no infinity and no NaN."""
+    """Return `data` with None for each infinity and NaN, which JSON lacks."""
     if isinstance(data, dict):
         return {key: _finite(item) for key, item in data.items()}
     if isinstance(data, list):

@@ -1,4 +1,4 @@
-"""The commands that fan out over a zoo."""
+"""These commands fan out over a zoo."""
 
 from __future__ import annotations
 

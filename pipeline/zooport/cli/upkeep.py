@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from zooport.cli.flags import (
+    Config,
     Decorator,
     complete_model,
     example,
@@ -129,7 +130,7 @@ def rm(store: Store, models: tuple[str, ...], force: bool, as_json: bool) -> Non
 @click.option("--read-data", is_flag=True, help="Also read and re-hash every array.")
 @flags("workers scheduler timeout memory store_options")
 @json_flag
-def check(store: str, read_data: bool, as_json: bool, config: str | None, **options: Any) -> None:
+def check(store: str, read_data: bool, as_json: bool, config: Config, **options: Any) -> None:
     """Find missing or damaged graphs, arrays and chunks; exit 1 if there are any."""
     from zooport import api
 

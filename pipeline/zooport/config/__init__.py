@@ -1,4 +1,4 @@
-"""From a config file and flags to the settings of a run, and of each model in it."""
+"""This package turns a config file and flags into the settings of a run and of each model."""
 
 from zooport.config.settings import Settings
 

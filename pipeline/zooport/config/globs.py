@@ -1,4 +1,4 @@
-"""The globs that choose models."""
+"""This module matches the globs that choose models."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def _compiled(glob: str) -> re.Pattern[str]:
 
 
 def matches(globs: Iterable[str], name: str, prefix: str = "") -> bool:
-    """Whether a glob fits the model `name`, with or without its prefix, or a folder that it is in.
+    """Return whether a glob fits `name`, with or without its prefix, or a folder that it is in.
 
     `*` also matches `/`, and a glob without `/` may match at any depth.
     """

@@ -1,4 +1,4 @@
-"""Reading a config file as people save it.
+"""This module reads a config file as people save it.
 
 Scalars stay text until their option's type is known, so `0.30`, `no` and `1e-4` mean what they say.
 """
@@ -27,7 +27,7 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 
 
 class Bare(str):
-    """Text that was written without quotes, and so may be meant as a number or a truth value."""
+    """Marks text that was written without quotes, and so may mean a number or a truth value."""
 
     __slots__ = ()
 
@@ -63,7 +63,8 @@ def read_config(where: str | os.PathLike[str]) -> ConfigFile:
             raw = stream.read(MAX_BYTES + 1)
         if len(raw) > MAX_BYTES:
             raise UsageError(f"{file.path} is larger than {MAX_BYTES >> 20} MiB")
-        root = yaml.compose(decode_text(raw), yaml.BaseLoader)
+        text = decode_text(raw)
+        root = yaml.compose(text, yaml.BaseLoader)
     except OSError as error:
         raise UsageError(f"cannot read the config {file.path}: {error.strerror}") from None
     except UnicodeDecodeError as error:
@@ -74,7 +75,7 @@ def read_config(where: str | os.PathLike[str]) -> ConfigFile:
     except RecursionError:
         raise UsageError(f"{file.path} is nested more than {MAX_DEPTH} deep") from None
     except yaml.YAMLError as error:
-        raise UsageError(f"{file.path}{_syntax_problem(error)}") from None
+        raise UsageError(f"{file.path}{_syntax_problem(error, text)}") from None
     data = None if root is None else _convert(root, (), file)
     if not raw.strip():  # more likely a failed download than a wish for the defaults
         raise UsageError(f"the config {file.path} is empty")
@@ -84,18 +85,19 @@ def read_config(where: str | os.PathLike[str]) -> ConfigFile:
     return file
 
 
-def _syntax_problem(error: yaml.YAMLError) -> str:
-    """Without PyYAML's quotation of the line, which may hold a password."""
+def _syntax_problem(error: yaml.YAMLError, text: str) -> str:
+    """Describe the error without PyYAML's quotation of the line, which may hold a password."""
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
         return f": {getattr(error, 'reason', 'not YAML')}"
-    hint = ""
-    if "alias" in f"{error.context} {error.problem}":
+    mark, hint = error.problem_mark, ""
+    start = error.context_mark or mark
+    if text.startswith("*", start.index) or text.startswith("*", mark.index):
         hint = "; put a glob that starts with * in quotes"
-    elif "'\\t'" in str(error.problem):
+    elif text.startswith("\t", mark.index):
         hint = "; use spaces, not tabs"
-    elif "flow" in str(error.context) and "{" in str(error.problem):
+    elif text.startswith("${", mark.index - 1):
         hint = "; put ${VARIABLE} in quotes inside brackets and braces"
-    return f", line {error.problem_mark.line + 1}: {error.problem}{hint}"
+    return f", line {mark.line + 1}: {error.problem}{hint}"
 
 
 def _convert(node: yaml.Node, key_path: KeyPath, file: ConfigFile) -> Any:
@@ -126,7 +128,9 @@ def _mapping(node: yaml.MappingNode, key_path: KeyPath, file: ConfigFile) -> dic
             raise UsageError(f"{here}: {key.value!r} is given twice")
         if key.value == "<<":
             bases = _convert(value, (*key_path, "<<"), file)
-            for base in reversed(bases) if isinstance(bases, list) else [bases]:
+            if not isinstance(bases, list):
+                bases = [bases]
+            for base in reversed(bases):
                 if not isinstance(base, dict):
                     raise UsageError(f"{here}: << takes a mapping")
                 merged.update(base)
@@ -140,7 +144,9 @@ def _expand(match: re.Match[str], where: str) -> str:
     name, default = match.groups()
     if name is None:
         return "${"
-    value = os.environ.get(name) or (os.environ.get(name) if default is None else default)
+    value = os.environ.get(name)
+    if not value and default is not None:
+        value = default
     if value is None:
         raise UsageError(f"{where}: the environment variable {name} is not set")
     return value

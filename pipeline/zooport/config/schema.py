@@ -1,4 +1,4 @@
-"""The JSON Schema of config files, for editors. Run this module to print it."""
+"""This module makes the JSON Schema of config files, for editors. Run it to print the schema."""
 
 from __future__ import annotations
 

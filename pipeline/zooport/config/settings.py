@@ -1,4 +1,4 @@
-"""Layering the options: defaults, the config, a variant, the overrides in order, then flags."""
+"""Options apply in layers: defaults, the config, a variant, the overrides in order, then flags."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _CHOICES = {"passes": get_args(Passes), "verify": get_args(Verify)}
 
 
 class Settings:
-    """The options of a run, or with `variant` and `source` those of one part of a job."""
+    """Holds the options of a run, or with `variant` and `source` those of one part of a job."""
 
     def __init__(
         self,
@@ -60,7 +60,7 @@ class Settings:
         cls, config: str | os.PathLike[str] | None = None, flags: Mapping[str, Any] | None = None
     ) -> Settings:
         flags = flags or {}
-        if config is None and all(_is_plainly_right(*item) for item in flags.items()):
+        if config is None and all(_needs_no_validation(*item) for item in flags.items()):
             return cls({}, flags)
         from zooport.config.validate import validate  # pydantic takes a tenth of a second
 
@@ -79,7 +79,7 @@ class Settings:
 
     @property
     def shares_prefix(self) -> bool:
-        """Whether the run's prefix is shared among variants or sources."""
+        """Return whether the run's prefix is shared among variants or sources."""
         return bool(self.variant) or len(self.options.sources) > 1
 
     def matches(self, globs: Collection[str], name: str) -> bool:
@@ -128,8 +128,8 @@ class Settings:
         return {glob: any(self._matches(glob, name) for name in names) for glob in self._overrides}
 
 
-def _is_plainly_right(name: str, value: object) -> bool:
-    """Whether this is one of the commonest flags, with a value that needs no closer look."""
+def _needs_no_validation(name: str, value: object) -> bool:
+    """Return whether this is a common flag with a value that needs no closer look."""
     if type(value) is bool:
         return type(_DEFAULTS.get(name)) is bool
     if name == "workers":
@@ -142,7 +142,7 @@ def _dotted(key_path: KeyPath) -> str:
 
 
 def _merged(layers: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
-    """A later layer wins, key by key inside mappings. Skipped rules add up, to be safe."""
+    """Merge the layers. A later one wins, key by key inside mappings, but skipped rules add up."""
     result: dict[str, Any] = {}
     for layer in layers:
         for key, value in layer.items():

@@ -1,4 +1,4 @@
-"""Checking options, wherever they come from, and saying where each mistake is."""
+"""This module checks options, wherever they come from, and says where each mistake is."""
 
 from __future__ import annotations
 
@@ -35,16 +35,16 @@ def adapter() -> TypeAdapter[Options]:
 def validate(
     given: Mapping[str, Any], where: Callable[[KeyPath], str], folder: Path
 ) -> dict[str, Any]:
-    """The options that were given, in their proper types. Paths are relative to `folder`."""
+    """Return the options that were given, in their proper types. Paths are relative to `folder`."""
     problems: list[Problem] = []
-    data = _tidy(given, Options, (), problems)
+    data = _normalise(given, Options, (), problems)
     try:
         options = adapter().validate_python(data)
     except ValidationError as error:
         problems += [(item["loc"], item["msg"].removeprefix("Input ")) for item in error.errors()]
     else:
         result = _given(options, data, folder)
-        problems += _further_problems(result, ())
+        problems += _value_problems(result, ())
         if not problems:
             return result
     raise UsageError("\n".join(f"{where(key_path)}: {text}" for key_path, text in problems))
@@ -73,7 +73,7 @@ def _hints(kind: type) -> dict[str, Any]:
     return {item.name: hints[item.name] for item in fields(kind)}
 
 
-def _tidy(value: Any, kind: Any, key_path: KeyPath, problems: list[Problem]) -> Any:
+def _normalise(value: Any, kind: Any, key_path: KeyPath, problems: list[Problem]) -> Any:
     """Allow the spellings that people use, such as one item for a list; the rest is pydantic's."""
     origin, arguments = get_origin(kind), get_args(kind)
     if kind is SourceSpec and isinstance(value, str | os.PathLike):
@@ -87,21 +87,25 @@ def _tidy(value: Any, kind: Any, key_path: KeyPath, problems: list[Problem]) -> 
             elif name not in hints:
                 problems.append(((*key_path, key), _unknown(name, hints)))
             elif item is not None or type(None) in get_args(hints[name]):
-                known[name] = _tidy(item, hints[name], (*key_path, name), problems)
+                known[name] = _normalise(item, hints[name], (*key_path, name), problems)
         return known
     if kind is Any:
         return _storage_option(str(key_path[-1]), value)
     if origin is dict and isinstance(value, Mapping):
-        return {k: _tidy(item, arguments[1], (*key_path, k), problems) for k, item in value.items()}
+        return {
+            k: _normalise(item, arguments[1], (*key_path, k), problems) for k, item in value.items()
+        }
     if origin is tuple and arguments[0] in (str, SourceSpec):
         items = enumerate(value if isinstance(value, list | tuple) else [value])
-        return [_tidy(item, arguments[0], (*key_path, index), problems) for index, item in items]
+        return [
+            _normalise(item, arguments[0], (*key_path, index), problems) for index, item in items
+        ]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     wants_text = kind is str or str in arguments
-    return (
-        str(value) if type(value) is Bare or (wants_text and type(value) in (int, float)) else value
-    )
+    if type(value) is Bare or (wants_text and type(value) in (int, float)):
+        return str(value)
+    return value
 
 
 def _unknown(name: str, hints: Mapping[str, Any]) -> str:
@@ -113,7 +117,7 @@ def _unknown(name: str, hints: Mapping[str, Any]) -> str:
 
 
 def _storage_option(name: str, value: Any) -> Any:
-    """fsspec's options have no declared types, so bare words are read as YAML would."""
+    """Read bare words as YAML would, since fsspec's options have no declared types."""
     if type(value) is dict:
         return {key: _storage_option(key, item) for key, item in value.items()}
     if type(value) is list:
@@ -127,7 +131,7 @@ def _storage_option(name: str, value: Any) -> Any:
     return float(value) if "." in value else int(value)
 
 
-def _further_problems(options: Mapping[str, Any], at: KeyPath) -> Iterator[Problem]:
+def _value_problems(options: Mapping[str, Any], at: KeyPath) -> Iterator[Problem]:
     for key in ("target", "source_version"):
         for name in options.get(key, ()):
             if name not in plugins("formats"):
@@ -149,9 +153,9 @@ def _further_problems(options: Mapping[str, Any], at: KeyPath) -> Iterator[Probl
     for name, variant in options.get("variants", {}).items():
         if not name or "/" in name or not _is_plain_path(name):
             yield ("variants", name), "a variant's name should be one word, such as server"
-        yield from _further_problems(variant, ("variants", name))
+        yield from _value_problems(variant, ("variants", name))
     for glob, override in options.get("overrides", {}).items():
-        yield from _further_problems(override, (*at, "overrides", glob))
+        yield from _value_problems(override, (*at, "overrides", glob))
 
 
 def _is_plain_path(path: str | None) -> bool:

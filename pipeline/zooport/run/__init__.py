@@ -1,4 +1,4 @@
-"""Running a command over a zoo. The modules here, one for each command, join these packages:
+"""This package runs a command over a zoo. Its modules, one for each command, join these packages:
 
 - `plan/` lists the sources and makes jobs,
 - `incremental/` decides which models to redo,

@@ -1,4 +1,4 @@
-"""A run's totals in Prometheus's text format, for node_exporter's textfile collector."""
+"""This module writes a run's totals as Prometheus text, for node_exporter's textfile collector."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Scratch folders that name their process, so that a run can clear what a killed one left."""
+"""Scratch folders name their process, so that a run can clear what a killed one left."""
 
 from __future__ import annotations
 

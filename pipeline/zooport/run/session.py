@@ -1,4 +1,4 @@
-"""What `convert`, `migrate` and `export` share: the lease, progress and the run's record."""
+"""A session keeps the lease, the progress and the record of one run of a command."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class Session:
-    """One run of a command. Leaving its `with` block writes the record, however the run ends."""
+    """Manages one run. Leaving its `with` block writes the record, however the run ends."""
 
     def __init__(
         self,
@@ -113,9 +113,9 @@ class Session:
                 self._lease.require()
 
         self._progress.expect(len(jobs), sum(job.task.size for job in jobs))
-        in_store = (self.store.location, run.lease or layout.MARKER)
-        is_there = self._writes or layout.is_store(self.store.folder)
-        executor.run(run, jobs, [in_store, *probes] if is_there else probes, deliver)
+        if self._writes or layout.is_store(self.store.folder):  # a dry run may have no store yet
+            probes = [(self.store.location, run.lease or layout.MARKER), *probes]
+        executor.run(run, jobs, probes, deliver)
 
     def inspect(self, tasks: Sequence[Task]) -> list[Outcome]:
         """Run tasks whose outcomes the plan needs, on this machine and within the usual limits."""
@@ -146,7 +146,7 @@ class Session:
 
     @property
     def has_written(self) -> bool:
-        """Whether the run has taken its lease, and so has made the store if there was none."""
+        """Return whether the run has taken its lease, and so has made sure of a store."""
         return self._lease is not None
 
     @cached_property
@@ -171,7 +171,8 @@ class Session:
 
     def _record(self) -> None:
         try:
-            if self._writes and (self._lease or (self.result.error is None and self._has_store)):
+            had_nothing_to_do = self._has_store and self.result.error is None
+            if self._writes and (self.has_written or had_nothing_to_do):
                 records.write_run(self.store.folder, self.result.to_json())
             if self._lease:
                 records.unmark_start(self.store.folder, self.result.id)

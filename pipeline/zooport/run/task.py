@@ -1,4 +1,4 @@
-"""What travels between the driver and the workers: locations, settings and small results."""
+"""Tasks and outcomes carry locations, settings and small results between driver and workers."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ PART_BYTES = 512 << 20  # the weights of one task, where a model is spread over 
 
 @dataclass(frozen=True)
 class RunContext:
-    """What all tasks of a run share."""
+    """Holds what all tasks of a run share."""
 
     id: str
     started: str
@@ -47,7 +47,7 @@ class SourceRef:
 
 @dataclass(frozen=True)
 class Observed:
-    """What a task saw of its source, for the header and for the next run's plan."""
+    """Holds what a task saw of its source, for the header and for the next run's plan."""
 
     files: dict[str, str | None]  # the fingerprint of each key looked up; None if it was absent
     searches: list[Any] = field(default_factory=list)  # each a folder, a glob and what matched
@@ -59,7 +59,7 @@ class Observed:
 
 @dataclass
 class Outcome:
-    """What a task gives back, whether it succeeded or failed."""
+    """Holds what a task gives back, whether it succeeded or failed."""
 
     result: ModelResult
     repeats: bool = True  # whether the same source and settings would give the same again
@@ -73,7 +73,7 @@ class Outcome:
 
 @dataclass(frozen=True, kw_only=True)
 class Task(ABC):
-    """A piece of the work on one model. It may run twice, and must then have the same effect."""
+    """Does some work on one model. It may run twice, and must then have the same effect."""
 
     stage: ClassVar[str]  # with the name, the task's key in the graph
 
@@ -89,17 +89,17 @@ class Task(ABC):
 
     @property
     def runs_the_model(self) -> bool:
-        """Whether a runtime loads the model, which takes memory in proportion to its size."""
+        """Return whether a runtime loads the model, which takes memory by its size."""
         return False
 
     @property
     def modules(self) -> list[str]:
-        """The modules that a process can import while it waits for this task."""
+        """Return the modules that a process can import while it waits for this task."""
         return [type(self).__module__]
 
     @property
     def source_location(self) -> Location | None:
-        """The folder that the task reads its model from, unless that is the run's store."""
+        """Return the folder that the task reads its model from, unless that is the run's store."""
         return None
 
     def result(self, status: Status) -> ModelResult:
@@ -127,7 +127,7 @@ class Task(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """A task, and the jobs whose outcomes it needs."""
+    """Pairs a task with the jobs whose outcomes it needs."""
 
     task: Task
     needs: Sequence[Job] = ()

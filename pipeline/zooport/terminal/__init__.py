@@ -1,1 +1,1 @@
-"""Showing things to a person at a terminal, or in a log."""
+"""This package shows things to a person at a terminal, or in a log."""

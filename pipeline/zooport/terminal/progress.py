@@ -1,4 +1,4 @@
-"""How far a run has got: a bar on a terminal, plain lines in a log."""
+"""This module shows how far a run has got, as a bar on a terminal or as plain lines in a log."""
 
 from __future__ import annotations
 
@@ -15,19 +15,19 @@ if TYPE_CHECKING:
 
 
 class Progress:
-    """Told of a run as it goes. This one shows nothing but warnings, through `logging`."""
+    """Follows a run as it goes. This base class shows only warnings, through `logging`."""
 
     def expect(self, tasks: int, size: int) -> None:
-        """This much more work has been planned."""
+        """Note that this much more work has been planned."""
 
     def finished(self, result: ModelResult, size: int) -> None:
-        """One task is done."""
+        """Note that one task is done."""
 
     def warn(self, message: str) -> None:
         logging.getLogger("zooport").warning("%s", safe(message))
 
     def close(self) -> None:
-        """The run is over."""
+        """Note that the run is over."""
 
 
 def on_stderr() -> Progress:

@@ -1,4 +1,4 @@
-"""The lines that end a run."""
+"""This module writes the lines that end a run."""
 
 from __future__ import annotations
 
@@ -19,18 +19,19 @@ def summary(run: RunResult) -> Iterator[str]:
         yield f"{'failed before' if model.known_failure else 'FAILED'}: {safe(model.error)}"
     if run.left_source:
         more = len(run.left_source) - _MOST_NAMED
-        names = ", ".join(run.left_source[:_MOST_NAMED]) + (
-            f" and {more:,} more" if more > 0 else ""
-        )
+        names = ", ".join(run.left_source[:_MOST_NAMED])
+        if more > 0:
+            names += f" and {more:,} more"
         yield f"No longer in the source, but kept: {safe(names)}"
     for place in run.deleted:
         yield f"{'would delete' if run.dry_run else 'deleted'} {safe(place)}"
     yield _counts(run, len(done))
     if done and not run.dry_run:
         yield from _totals(run, done)
-    yield (
-        "Dry run: nothing was changed" if run.dry_run else f"Run {run.id} took {run.seconds:.1f} s"
-    )
+    if run.dry_run:
+        yield "Dry run: nothing was changed"
+    else:
+        yield f"Run {run.id} took {run.seconds:.1f} s"
 
 
 def _plan(run: RunResult, planned: Sequence[ModelResult]) -> Iterator[str]:
@@ -46,7 +47,7 @@ def _plan(run: RunResult, planned: Sequence[ModelResult]) -> Iterator[str]:
 def _counts(run: RunResult, done: int) -> str:
     verb = {"convert": "converted", "migrate": "migrated", "export": "exported"}[run.command]
     failed, known = len(run.failed), sum(model.known_failure for model in run.failed)
-    parts = [f"{done:,} {'to be ' * run.dry_run}{verb}"]
+    parts = [f"{done:,} to be {verb}" if run.dry_run else f"{done:,} {verb}"]
     if unchanged := len(run.models) - done - failed:
         parts.append(f"{unchanged:,} unchanged")
     if failed:

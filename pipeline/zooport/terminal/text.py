@@ -1,4 +1,4 @@
-"""Words, numbers and tables. Text from models never reaches a terminal as control codes."""
+"""This module formats words, numbers and tables. It lets no control code reach a terminal."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import TextIO
 
 
 def safe(text: object) -> str:
-    """`text` on one line, with whatever is not printable spelled out."""
+    """Return `text` on one line, with whatever is not printable spelled out."""
     text = str(text)
     return text if text.isprintable() else "".join(map(_visible, text))
 
@@ -53,7 +53,7 @@ def _width(text: str) -> int:
 
 
 def table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> list[str]:
-    """Aligned lines, never cut short. A title that starts with `>` is aligned to the right.
+    """Return aligned lines, never cut short. A title that starts with `>` is aligned to the right.
 
     Rich's tables would take seconds for ten thousand rows.
     """

@@ -1,1 +1,1 @@
-"""Turning jobs into one Dask graph, and running it on this machine or on a cluster."""
+"""This package turns jobs into one Dask graph, and runs it on this machine or on a cluster."""

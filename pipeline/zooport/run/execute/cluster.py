@@ -1,4 +1,4 @@
-"""Running a graph on the user's `distributed` cluster, whose workers may come and go."""
+"""This module runs a graph on the user's `distributed` cluster, whose workers may come and go."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 CALL_SECONDS = 30.0  # for the scheduler to answer
 REPORT_SECONDS = 15.0  # for a worker to import zooport and report
-_LOOK_SECONDS = 2.0
+_POLL_SECONDS = 2.0
 _MOST_PROBLEMS = 10
 _LOST = "the connection to the Dask scheduler is lost"
 
@@ -38,7 +38,7 @@ class NoAnswerError(ClusterError):
 
 
 class Cluster:
-    """One run on a cluster. A client that is passed in is left open."""
+    """Carries out one run on a cluster. It leaves open a client that is passed in."""
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class Cluster:
         self._warn = warn
         self._is_healthy = True  # until the scheduler or some worker has failed to answer
         self._answering: list[str] = []
-        self._last_look = self._last_had_workers = time.monotonic()
+        self._last_poll = self._last_had_workers = time.monotonic()
 
     def set_up(self, paths: Mapping[str, str]) -> None:
         """Check the scheduler and the workers, which must see `paths`, and plug the run in."""
@@ -100,7 +100,7 @@ class Cluster:
             while pending:
                 self._watch()
                 try:
-                    key = finished.get(timeout=_LOOK_SECONDS / 2)
+                    key = finished.get(timeout=_POLL_SECONDS / 2)
                     outcomes = self._outcomes(pending[key], graph)
                 except queue.Empty:
                     continue
@@ -115,7 +115,7 @@ class Cluster:
 
     def close(self) -> None:
         """End the run's processes on every worker."""
-        patience = CALL_SECONDS if self._is_healthy else _LOOK_SECONDS
+        patience = CALL_SECONDS if self._is_healthy else _POLL_SECONDS
         client = self._client
         if client.status == "running":
             for remove in (client.unregister_worker_plugin, client.unregister_scheduler_plugin):
@@ -158,9 +158,9 @@ class Cluster:
     def _watch(self) -> None:
         """Raise if an unfit worker has joined, or if the cluster is gone for good."""
         now = time.monotonic()
-        if now - self._last_look < _LOOK_SECONDS:
+        if now - self._last_poll < _POLL_SECONDS:
             return
-        self._last_look = now
+        self._last_poll = now
         self._raise_problems()
         if self._workers():
             self._last_had_workers = now

@@ -1,4 +1,4 @@
-"""A worker that is part of a `distributed` cluster."""
+"""This module adapts a worker to a `distributed` cluster."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from zooport.run.task import Outcome, RunContext, Task
 from zooport_codecs.errors import ErrorKind
 
 _THREADS = 2  # a task's own, so that it computes while it waits for storage
-_LOOK_SECONDS = 5.0
+_POLL_SECONDS = 5.0
 
 
 class ClusterWorker(Worker):
@@ -84,7 +84,7 @@ class ClusterWorker(Worker):
         try:
             while not set(workers).isdisjoint(client.scheduler_info(n_workers=-1)["workers"]):
                 with suppress(TimeoutError):
-                    outcome: Outcome = future.result(timeout=_LOOK_SECONDS)
+                    outcome: Outcome = future.result(timeout=_POLL_SECONDS)
                     return outcome
             return None
         finally:

@@ -1,4 +1,4 @@
-"""Choosing where a run's graph goes. Dask is imported only once there is something to do."""
+"""This module chooses where a graph runs. It imports Dask only once there is something to do."""
 
 from __future__ import annotations
 
@@ -83,7 +83,7 @@ class Executor:
 
     @cached_property
     def scheduler(self) -> Client | str | None:
-        """The cluster that an argument, an option, the current client or Dask's config names."""
+        """Return the cluster that an argument, an option, a live client or Dask's config names."""
         if self._client or self._options.scheduler:
             return self._client or self._options.scheduler
         if "distributed" in sys.modules:

@@ -1,4 +1,4 @@
-"""Building the Dask graph of a run.
+"""This module builds the Dask graph of a run.
 
 A node is a task, or a batch of small ones, and gives a list of outcomes. Its key is the stage and
 the name of its first model, such as `("convert-1a2b3c4d", "vision/a.onnx")`; the suffix keeps the

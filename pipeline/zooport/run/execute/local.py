@@ -1,4 +1,4 @@
-"""Running a graph on this machine, with Dask's threaded scheduler."""
+"""This module runs a graph on this machine, with Dask's threaded scheduler."""
 
 from __future__ import annotations
 

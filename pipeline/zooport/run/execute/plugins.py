@@ -1,4 +1,4 @@
-"""The Dask plug-ins that set a run up on each worker, and end it even if the driver is killed.
+"""These Dask plug-ins set a run up on each worker, and end it even if the driver is killed.
 
 Their classes are made inside functions, so that they travel by value: a worker that lacks zooport
 must be able to say so, and must not be harmed by a plug-in that it cannot load.

@@ -1,4 +1,4 @@
-"""The processes in which one worker runs the tasks of one run."""
+"""This module keeps the processes in which one worker runs the tasks of one run."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A worker's side of a run: sharing out its memory, and running each task in a sandbox.
+"""A worker shares out its memory among tasks, and runs each of them in a sandbox.
 
 Dask can neither time out nor stop a running task, so each of its threads drives a process of its
 own. A crash, a hang or a leak is then pinned on one model, and never costs a Dask worker.
@@ -38,7 +38,7 @@ class ClusterError(ZooportError):
 
 @dataclass(frozen=True)
 class Limits:
-    """What one worker has to share out."""
+    """Holds the memory, the slots and the time that one worker has to share out."""
 
     memory: int
     slots: int  # how many tasks Dask gives it at once
@@ -63,7 +63,7 @@ class Worker:
         self.limits = limits
         self.sandboxes = sandboxes
         self._memory = Budget(limits.memory)
-        self._line = threading.Lock()
+        self._queue = threading.Lock()
 
     def run(self, task: Task, run: RunContext, needed: Sequence[Outcome]) -> Outcome:
         """Run `task`. After a crash, or if it hits a limit, try it once more alone."""
@@ -93,7 +93,7 @@ class Worker:
 
     @property
     def is_one_of_many(self) -> bool:
-        """Whether there may be other workers, with more memory."""
+        """Return whether there may be other workers, with more memory."""
         return False
 
     def slot(self) -> AbstractContextManager[object]:
@@ -127,7 +127,7 @@ class Worker:
     def _admission(self, memory: int) -> Iterator[None]:
         """Wait until `memory` is free. Tasks wait in line, so that large ones do not starve."""
         with ExitStack() as held:
-            with self._line:
+            with self._queue:
                 held.enter_context(self._memory.hold(memory))
             yield
 

@@ -1,4 +1,4 @@
-"""What earlier runs learnt about each file, kept in the store's `cache/`."""
+"""The cache keeps what earlier runs learnt about each file, in the store's `cache/`."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ _SAVE_SECONDS = 30.0  # the most that a killed run forgets
 
 @dataclass
 class CacheEntry:
-    """What is known of one file of a source. All but `adopted` can be found out again."""
+    """Holds what is known of one file of a source. All but `adopted` can be found out again."""
 
     # The entry holds while these fingerprints, and the results of these searches, stay the same.
     files: dict[str, str | None] = field(default_factory=dict)
@@ -55,7 +55,7 @@ _EMPTY_RESULT = vars(ModelResult("", "", "unchanged"))
 
 
 class PlanCache:
-    """The entries of one subject, such as a source and a prefix, by key."""
+    """Holds the entries of one subject, such as a source and a prefix, by key."""
 
     def __init__(self, folder: Folder, *subject: str) -> None:
         self._folder = folder

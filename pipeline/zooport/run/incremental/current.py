@@ -1,4 +1,4 @@
-"""Reading what `decide` needs to know of a stored version."""
+"""This module reads what `decide` needs to know of a stored version."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Whether to redo a model. These functions do no I/O; `docs/nightly.md` has them as a table.
+"""These functions decide whether to redo a model, without I/O. `docs/nightly.md` has the table.
 
 The driver asks first with what a listing tells it, and again with the stored header if that is
 not enough. If it still takes the source's content, a task reads that and asks once more.
@@ -18,7 +18,7 @@ from zooport_codecs.store import Version
 
 
 class Listed(NamedTuple):
-    """What is known of the model in its source."""
+    """Describes the model as its source has it."""
 
     url: str
     is_unchanged: bool = False  # whether its files have the fingerprints of the cache entry
@@ -26,7 +26,7 @@ class Listed(NamedTuple):
 
 
 class Current(NamedTuple):
-    """What is known of the model's current version in the store."""
+    """Describes the model's current version in the store."""
 
     version: Version
     header: Header | None = None  # None if it has not been read, or cannot be
@@ -34,7 +34,7 @@ class Current(NamedTuple):
 
 
 class Request(NamedTuple):
-    """What the run asks for."""
+    """Holds what the run asks for."""
 
     settings: str  # the digest of those that bear on the model
     limits: str = ""  # of memory and time, which bear only on whether it can be verified

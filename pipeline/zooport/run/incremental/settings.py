@@ -1,4 +1,4 @@
-"""The options that bear on one model, given its format. Only a change to these redoes it."""
+"""This module finds the options that bear on a model. Only a change to these redoes it."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""The tasks: the work on one model, as ordinary functions that know nothing of Dask."""
+"""These tasks do the work on one model, as ordinary functions that know nothing of Dask."""

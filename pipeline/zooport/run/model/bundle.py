@@ -1,4 +1,4 @@
-"""Converting a folder as one entry: a task for each changed member, and one to publish."""
+"""A folder becomes one entry through a task for each changed member, and one that publishes."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ class MemberTask(ConvertTask):
 
 
 class BundleLayout(NamedTuple):
-    """A bundle's folder, as the plan saw it."""
+    """Describes a bundle's folder as the plan saw it."""
 
     members: list[str]  # these three are paths in the bundle
     executables: list[str]
@@ -119,7 +119,7 @@ def members_failure(task: Task, members: Sequence[Outcome]) -> Outcome:
 
 
 class _BundleSource(ModelSource):
-    """The new documents of some members, and the others as the current version has them."""
+    """Joins the new documents of some members with the others from the current version."""
 
     def __init__(self, task: BundleTask, documents: Mapping[str, Document], store: Store) -> None:
         self._task = task

@@ -1,4 +1,4 @@
-"""Converting one model: decode it, run its stages, write its weights and publish it."""
+"""This module decodes one model, runs its stages, writes its weights and publishes it."""
 
 from __future__ import annotations
 
@@ -87,7 +87,7 @@ def prepare(
 
 @dataclass(frozen=True)
 class Prepared:
-    """A model whose stages are done, and whose weights are still to be written."""
+    """Holds a model whose stages are done, and whose weights are still to be written."""
 
     draft: Draft
     tensors: Sequence[Tensor]

@@ -1,4 +1,4 @@
-"""Looking inside a model for the plan, where a listing does not tell enough."""
+"""This task looks inside a model for the plan, where a listing does not tell enough."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Spreading one large model over several workers: prepare it, write its parts, publish it.
+"""These tasks spread a large model over workers: they prepare it, write its parts and publish it.
 
 Lazy tensors cannot be sent between processes. But building a net is cheap and deterministic once
 the dropped rules are known, so each part builds it again and writes its share of the tensors.
@@ -7,6 +7,7 @@ the dropped rules are known, so each part builds it again and writes its share o
 from __future__ import annotations
 
 import heapq
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -33,10 +34,12 @@ MOST_PARTS_WITH_STAGES = 8  # each of them runs the stages again
 
 def job_for(task: ConvertTask, can_spread: bool) -> Job:
     """Return one task, or for a large model the tasks that prepare, write and publish it."""
-    stages = task.stages if can_spread and task.size > LARGE_BYTES else None
-    if stages is None or not all(stage.is_cheap_to_repeat for stage in stages):
+    if not can_spread or task.size <= LARGE_BYTES:
         return Job(task)
-    count = min(-(-task.size // PART_BYTES), MOST_PARTS_WITH_STAGES if stages else MOST_PARTS)
+    stages = task.stages
+    if not all(stage.is_cheap_to_repeat for stage in stages):
+        return Job(task)
+    count = min(math.ceil(task.size / PART_BYTES), MOST_PARTS_WITH_STAGES if stages else MOST_PARTS)
     common: dict[str, Any] = {"whole": task, "name": task.name, "format": task.format}
     common |= {"reason": task.reason, "parent": task.parent}
     preparation = Job(PrepareTask(**common, size=task.size))

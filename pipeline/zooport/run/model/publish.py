@@ -1,4 +1,4 @@
-"""Making a converted model the store's current version, if it differs from that."""
+"""This module makes a converted model the store's current version, if it differs from that."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Where a task's net comes from: the files of a source, or a version in a store."""
+"""A task reads its net from the files of a source, or from a version in a store."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def open_source(ref: SourceRef, scratch: Path) -> ModelSource:
 
 
 class ModelSource(ABC):
-    """One model as a task reads it."""
+    """Gives a task access to one model."""
 
     url: str  # the same for every version of the model
     _dims: list[str] | None = None
@@ -120,7 +120,7 @@ class FileSource(ModelSource):
 
 
 class StoredSource(ModelSource):
-    """A stored version, or with `member` one member of a stored bundle."""
+    """Reads a stored version, or with `member` one member of a stored bundle."""
 
     def __init__(self, store: Store, version: Version, scratch: Path, member: str = "") -> None:
         self._store, self._version, self._member = store, version, member

@@ -1,4 +1,4 @@
-"""Turning the result of the stages into a graph document and its arrays."""
+"""This module turns the result of the stages into a graph document and its arrays."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ class Document(NamedTuple):
 
 @dataclass(frozen=True)
 class Weights:
-    """Arrays that are complete in the store."""
+    """Describes arrays that are complete in the store."""
 
     addresses: list[str]  # one for each tensor, in order
     stored_bytes: dict[str, int]  # by address
@@ -37,7 +37,7 @@ class Weights:
 
 @dataclass(frozen=True)
 class Draft:
-    """A graph document that lacks only the addresses of its arrays."""
+    """Holds a graph document that lacks only the addresses of its arrays."""
 
     header: Header
     outline: Outline

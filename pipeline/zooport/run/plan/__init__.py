@@ -1,1 +1,1 @@
-"""Deciding what a run must do, in the driver and without Dask."""
+"""This package decides what a run must do, in the driver and without Dask."""

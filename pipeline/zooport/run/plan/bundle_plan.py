@@ -1,4 +1,4 @@
-"""Planning the members of a bundle that has to be looked at."""
+"""This module plans the members of a bundle that may have changed."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Finding the folders that `--bundle` names, and all that they hold."""
+"""This module finds the folders that `--bundle` names, and all that they hold."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _HUB_REVISION = re.compile(r"@(refs/\w+/)?[^/]+")
 
 @dataclass
 class BundleFolder:
-    """One folder of a source. Its files go by their keys below the source."""
+    """Describes one folder of a source. Its files go by their keys below the source."""
 
     folder: str  # "" for SOURCE itself
     name: str  # in the store
@@ -33,7 +33,7 @@ class BundleFolder:
 
     @property
     def key(self) -> str:
-        """Its key in the cache, which no file can have."""
+        """Return the bundle's key in the cache, which no file can have."""
         return f"{self.folder}/"
 
     def path(self, key: str) -> str:
@@ -42,7 +42,7 @@ class BundleFolder:
 
     @property
     def fingerprint(self) -> str | None:
-        """A digest that changes whenever the folder may have, or None if nothing tells."""
+        """Return a digest that changes whenever the folder may have, or None if nothing tells."""
         if any(entry.fingerprint is None for entry in self.files.values()):
             return None
         files = {key: [entry.fingerprint, entry.executable] for key, entry in self.files.items()}

@@ -1,4 +1,4 @@
-"""What a run has selected, before it is known whether there is anything to do."""
+"""A candidate is something that a run has selected, and that may or may not need work."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from zooport.run.plan.bundles import BundleFolder
 
 @dataclass(slots=True)
 class Candidate:
-    """A model, a plain file or a bundle."""
+    """Describes a selected model, plain file or bundle."""
 
     key: str  # in the source and in the cache
     name: str  # in the store

@@ -1,4 +1,4 @@
-"""Finding the stored models that their source no longer has."""
+"""This module finds the stored models that their source no longer has."""
 
 from __future__ import annotations
 
@@ -69,7 +69,5 @@ def absent_keys(inventory: Inventory, names: Names) -> Iterator[str]:
             continue
         if listing.scan.may_hide(key):
             continue
-        if (may_be_translated or listing.covers(key)) and inventory.settings.selects(
-            name
-        ):
+        if (may_be_translated or listing.covers(key)) and inventory.settings.selects(name):
             yield key

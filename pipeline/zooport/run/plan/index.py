@@ -1,4 +1,4 @@
-"""Sorting the files of a source into models, their side files and other files."""
+"""This module sorts the files of a source into models, their side files and other files."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ Inspect: TypeAlias = Callable[[Sequence[Task]], list[Outcome]]
 
 
 class SourceIndex:
-    """Files go by their keys below the source. `update` gives each an entry in the cache.
+    """Sorts the files of a source, by their keys. `update` gives each an entry in the cache.
 
     The driver itself reads only the first bytes of a changed file. Where the plan needs more, as
     the names in an index of shards, it has `inspect` run a task.
@@ -63,7 +63,7 @@ class SourceIndex:
 
         optional = {name for name, format in all_formats().items() if format.is_optional}
         untried = [k for k in candidates if cache[k].format in optional and cache[k].dims is None]
-        self._try_optional([k for k in untried if is_selected(k) and not stored_format(k)])
+        self._try_optional([key for key in untried if is_selected(key) and not stored_format(key)])
         self.models = [key for key in candidates if cache[key].format]
 
     def source_of(self, key: str, format: str) -> SourceRef:

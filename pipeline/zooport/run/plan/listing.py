@@ -1,4 +1,4 @@
-"""What a SOURCE holds, from one listing."""
+"""This module lists a SOURCE, once for all variants."""
 
 from __future__ import annotations
 
@@ -22,15 +22,15 @@ from zooport_codecs.storage.folder import is_hidden
 from zooport_codecs.storage.listing import Listing
 from zooport_codecs.store import Store, Version, layout
 
-_MAGIC = re.compile(r"[*?\[]")
-_MOST_ALIKE = 16
+_WILDCARD = re.compile(r"[*?\[]")
+_MOST_ALIKE = 16  # files with a model's stem that count towards its likely size
 _STORE_MARK = f"{layout.WEIGHTS}/{layout.ZARR_JSON}"
 _HUB_BLOB = re.compile(r"(.*/|)blobs/[0-9a-f]{40}([0-9a-f]{24})?(\.incomplete)?")
 
 
 @dataclass(frozen=True)
 class Recognised:
-    """What the first bytes of a file tell."""
+    """Holds what the first bytes of a file tell."""
 
     entry: CacheEntry
     is_index: bool = False  # whether it names files that would otherwise be taken for models
@@ -38,7 +38,7 @@ class Recognised:
 
 @dataclass
 class SourceListing:
-    """The files below `location`, of which SOURCE names those that `covers` accepts."""
+    """Holds the files below `location`, of which SOURCE names those that `covers` accepts."""
 
     location: Location
     folder: Folder
@@ -181,7 +181,7 @@ def _not_part_of_the_zoo(keys: Iterable[str]) -> tuple[str, ...]:
 def _glob(source: Location, hidden: bool) -> SourceListing | None:
     """List the last folder before the first wildcard, to which names are then relative."""
     root, parts = source, list[str]()
-    while _MAGIC.search(root.url) and not (root.is_local and Path(root.url).is_dir()):
+    while _WILDCARD.search(root.url) and not (root.is_local and Path(root.url).is_dir()):
         root, name = root.split()
         parts.insert(0, name)
     listing = _folder(root, hidden) if parts else None

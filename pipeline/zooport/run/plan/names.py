@@ -1,4 +1,4 @@
-"""Giving each model of a run a name in the store that nothing else has."""
+"""This module gives each model of a run a name in the store that nothing else has."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def translated_name(name: str, format: str) -> str:
 
 
 class Names:
-    """The names that a store has, and those that the sources of a run want."""
+    """Tracks the names that a store has, and those that the sources of a run want."""
 
     def __init__(self, stored: Iterable[str]) -> None:
         self._stored = set(stored)
@@ -47,7 +47,7 @@ class Names:
 
 
 def _refuse_rivals(wanted_by: list[tuple[bool, str]], url: str, is_translation: bool) -> None:
-    """A model in its own format comes before a translation, and the first source before others."""
+    """Raise unless `url` wins the name. The first source that is no translation wins."""
     own = (is_translation, url)
     if wanted_by.count(own) > 1:
         raise ModelError(f"the job converts {url} to this name twice", kind=ErrorKind.NAME_TAKEN)

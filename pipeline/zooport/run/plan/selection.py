@@ -1,4 +1,4 @@
-"""Choosing the stored models that a run works on."""
+"""This module chooses the stored models that a run works on."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Refusing options that name something that no model has, before anything is written."""
+"""This module checks, before anything is written, that options name things that exist."""
 
 from __future__ import annotations
 
