@@ -91,8 +91,8 @@ def bundle_job(
         task = task_for(member)
         # Whether the bundle may replace one from another source is decided for the whole.
         request: Request = task.request._replace(adopt=True)
-        fields = vars(task) | {"parent": whole.parent, "request": request, "reason": ""}
-        task = MemberTask(**fields, previous=previous)
+        task = replace(task, parent=whole.parent, request=request, reason="")
+        task = MemberTask(**vars(task), previous=previous)
         stored = Current(whole.parent, previous) if whole.parent and previous else None
         if not isinstance(decide(task.cached, listed(member), stored, request), Skip):
             needs.append(job_for(task, can_spread))
@@ -104,5 +104,5 @@ def bundle_job(
         empty_folders=list(map(bundle.path, bundle.empty_folders)),
         fingerprints={key: entry.fingerprint for key, entry in bundle.files.items()},
     )
-    source = replace(whole.source, key=bundle.folder)
-    return Job(BundleTask(**vars(whole) | {"source": source}, layout=layout), needs)
+    whole = replace(whole, source=replace(whole.source, key=bundle.folder))
+    return Job(BundleTask(**vars(whole), layout=layout), needs)
