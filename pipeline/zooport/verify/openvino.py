@@ -22,8 +22,12 @@ from zooport_codecs.graph import Array, Graph, Net, Node, Value
 _ALLOWANCES = {
     **dict.fromkeys(("Sigmoid", "Tanh", "SoftMax", "Softmax", "Erf", "Gelu", "Elu"), SATURATING),
     **dict.fromkeys(("RandomUniform", "Multinomial"), RANDOM),
+    # Where a channel is nearly flat, the rounding of its mean is divided by a tiny deviation.
+    "MVN": Allowance(absolute=1e-2),
 }
 _POOL_ROWS = ("DetectionOutput", "Proposal", "NonMaxSuppression", "MulticlassNms", "MatrixNms")
+# The runtime folds and merges the constants of a float16 layer in float16, which rounds them.
+_ROUNDED_CONSTANTS = Allowance(relative=1e-3)
 
 
 def _rows(node: Node, index: int) -> int | None:
@@ -70,7 +74,9 @@ class OpenVinoHarness(Harness):
         return Grid((high - low) / (float(node.attrs["levels"]) - 1), np.zeros(()))
 
     def allowance(self, node: Node) -> Allowance:
-        return _ALLOWANCES.get(node.op, USUAL)
+        allowance = _ALLOWANCES.get(node.op, USUAL)
+        is_half = any(value and value.dtype == "float16" for value in node.outputs)
+        return allowance.widened(_ROUNDED_CONSTANTS) if is_half else allowance
 
     def pools_rows(self, output: Value) -> bool:
         node = output.producer

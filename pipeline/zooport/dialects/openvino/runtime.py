@@ -58,7 +58,9 @@ class OpenVinoRuntime:
         try:
             if self._program.resizable:
                 self._resize(arrays)
-            self._request.infer(dict(enumerate(arrays)))
+            # On one thread, `infer` loses the errors of dynamic shapes and leaves old outputs.
+            self._request.start_async(dict(enumerate(arrays)))
+            self._request.wait()
         except _REFUSALS as error:
             raise RunError(_message(error)) from None
         tensors = zip(self.outputs, self._request.output_tensors, strict=True)
