@@ -96,3 +96,10 @@ def test_a_layer_that_the_runtime_renames_in_version_10_is_still_named(fix):
     ir.output(ir.op("Add", x, ir.const(np.ones((2, 2)), np.float16), name="sum"))
     with pytest.raises(ModelError, match="Add node 'sum'"):
         fix(ir, dim={"batch": 3})
+
+
+def test_a_stated_size_that_depends_on_the_data_becomes_free(fix):
+    ir = Ir()
+    x = ir.input("x", ["?", 4])
+    ir.output(ir.op("NonZero", x, shape=[2, 4], type="i64", version="opset3", output_type="i64"))
+    assert shapes(fix(ir, dim={"batch": 3})) == [(3, 4), (2, None)]

@@ -185,6 +185,8 @@ def _declared(old: Shape | None, known: Shape, before: Shape | None, after: Shap
     for declared, certain, was, now in zip(old, known, before, after, strict=True):
         if certain is not None:
             shape.append(certain)
+        elif declared is None or now is None:
+            shape.append(None)
         else:
-            shape.append(declared if declared is None or was == now else now)
+            shape.append(declared if was == now else now)
     return tuple(shape)
