@@ -1,6 +1,7 @@
 """The manual's commands and snippets run, on the example zoo, and its links lead somewhere.
 
-A block that needs something else follows a comment such as `<!-- needs a cluster -->`.
+A block that needs something else follows a comment such as `<!-- needs a cluster -->`. A command
+that is meant to fail ends in a comment such as `# exits 1`.
 """
 
 import re
@@ -24,8 +25,11 @@ def page_id(page):
 
 
 def zooport_commands(text):
-    lines = (shlex.split(line, comments=True) for line in text.replace("\\\n", " ").splitlines())
-    return [words[1:] for words in lines if words[:1] == ["zooport"]]
+    """Yield each command's exit status and arguments."""
+    for line in text.replace("\\\n", " ").splitlines():
+        words, status = shlex.split(line, comments=True), re.search(r"# exits (\d)$", line)
+        if words[:1] == ["zooport"]:
+            yield int(status[1]) if status else 0, *words[1:]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=page_id)
@@ -35,13 +39,13 @@ def test_examples_run(page, tmp_path, monkeypatch, in_process):
     Path("configs").symlink_to(ROOT / "configs")
     variables = {}
     for needs, language, text in BLOCK.findall(page.read_text()):
-        for name, *args in zooport_commands(text) if language == "sh" else ():
+        for status, name, *args in zooport_commands(text) if language == "sh" else ():
             if needs or "://" in " ".join(args):
                 commands.commands[name].make_context(name, args)  # it must still be spelled right
                 continue
             if name != "convert" and not Path("store").exists():
                 cli("convert", "zoo", "store", "--verify=off")
-            cli(name, *args)
+            cli(name, *args, status=status)
         if language == "python":
             code = compile(text, page_id(page), "exec")
             if not needs:

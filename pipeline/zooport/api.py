@@ -1,4 +1,4 @@
-"""`convert`, `migrate` and `export`, for Python and for the command line alike.
+"""`convert`, `migrate`, `export` and `check`, for Python and for the command line alike.
 
 `options` are the keys of a config file, and win over those in `config`. A model that fails is in
 the result's `failed`; what stops the whole run raises ZooportError.
@@ -93,16 +93,21 @@ def check(
     store: Where,
     *,
     read_data: bool = False,
+    run: bool = False,
     config: Where | None = None,
     client: Client | None = None,
     **options: Any,
 ) -> CheckResult:
-    """Find what is missing or damaged in `store`. With `read_data`, also re-hash every array."""
+    """Find what is missing or damaged in `store`.
+
+    With `read_data`, also re-hash every array. With `run`, also load and run the current and the
+    tagged versions, or only those of `tag`, in the runtimes that are installed.
+    """
     from zooport.run.check import check as run_check
 
     with _session("check", store, Settings.load(config, options), client, False) as session:
         layout.require_store(session.store.folder)
-        return run_check(session, read_data)
+        return run_check(session, read_data, run)
 
 
 def _session(

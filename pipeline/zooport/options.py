@@ -175,6 +175,7 @@ class Options(Variant):
         default=None, metadata=_about("Write the run's totals to this Prometheus text file.")
     )
 
+    gate: bool = field(default=False, metadata=_about("Move no tag if there is any warning."))
     tag: str | None = field(default=None, metadata=_about("Export the versions with this tag."))
     layout: Layout = field(
         default="tree", metadata=_about("Export by name, or as NAME/NUMBER/model.* for a server.")

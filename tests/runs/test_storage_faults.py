@@ -22,7 +22,7 @@ from tests.support.zoos import (
     statuses,
     wait_for,
 )
-from zooport.catalog import upkeep
+from zooport.catalog import removing, rollback, tagging
 from zooport_codecs.machine import this_process
 from zooport_codecs.storage import local
 from zooport_codecs.storage.folder import Folder
@@ -116,10 +116,10 @@ def test_a_lasting_fault_at_any_point_of_convert_loses_nothing(zoo, store, tmp_p
 @pytest.mark.parametrize(
     "act",
     [
-        lambda store: upkeep.collect_garbage(store, Retention(last=1)),
-        lambda store: upkeep.remove(store, [B], force=True),
-        lambda store: upkeep.rollback(store, [A]),
-        lambda store: upkeep.tag(store, "prod", []),
+        lambda store: removing.collect_garbage(store, Retention(last=1)),
+        lambda store: removing.remove(store, [B], force=True),
+        lambda store: rollback.rollback(store, [A]),
+        lambda store: tagging.tag(store, "prod", []),
     ],
     ids=["gc", "rm", "rollback", "tag"],
 )

@@ -14,9 +14,7 @@ from tests.support.zoos import (
     statuses,
     visible_files,
 )
-from zooport.catalog import upkeep
 from zooport_codecs.store.check import check
-from zooport_codecs.store.gc import Retention
 from zooport_codecs.store.leases import Lease, StoreBusyError
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -109,7 +107,7 @@ def test_the_life_of_a_zoo(site, zoo, tmp_path):
     where = (store.url, store.options)
     assert statuses(convert(source, store)) == {"a.onnx": "converted", "vision/b.onnx": "converted"}
     assert set(statuses(convert(source, store)).values()) == {"unchanged"}
-    upkeep.tag(opened(*where), "prod", (), "")
+    zooport.tag(store.url, "prod", store_options=store.options)
 
     # Only the external data changes, and every file is uploaded again.
     save_convnet(zoo / "vision" / "b.onnx", seed=2, head_seed=7, external=True)
@@ -121,8 +119,8 @@ def test_the_life_of_a_zoo(site, zoo, tmp_path):
     assert statuses(export(store, dest, tag="prod"))["vision/b.onnx"] == "exported"
     assert_computes(dest.download(tmp_path / "prod") / "vision" / "b.onnx", 2)
 
-    upkeep.rollback(opened(*where), ["vision/b.onnx"], None)
-    assert upkeep.collect_garbage(opened(*where), Retention(last=1), False)["arrays"] == 1
+    zooport.rollback(store.url, "vision/b.onnx", store_options=store.options)
+    assert zooport.gc(store.url, keep_last=1, store_options=store.options).arrays == 1
     assert numbers(*where) == {"a.onnx": [1], "vision/b.onnx": [1, 3]}
     assert_sound(*where)
 

@@ -30,7 +30,9 @@ def freeze(folder):
         command(world, "tag", "before", [])
         command(world, "gc", intercept=cut_off_at_the_arrays())
         convert(world, {NAME: ["shared", "old"]})
+        command(world, "tag", "prod", [f"{NAME}@2"])
         command(world, "tag", "prod", [])
+        command(world, "untag", "before")
     for key, (data, _) in world.files.items():
         (folder / key).parent.mkdir(parents=True, exist_ok=True)
         (folder / key).write_bytes(data)

@@ -13,12 +13,12 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import zooport
-from zooport.catalog import upkeep
+from zooport.catalog import copying, removing, rollback, tagging
 from zooport_codecs.storage import Entry, Folder, Location
 from zooport_codecs.store import Store, Version, intents, leases, records
 from zooport_codecs.store.gc import Retention
 
-STORE, ZOO = "sim://store", "sim://zoo"
+STORE, OTHER_STORE, ZOO = "sim://store", "sim://other", "sim://zoo"
 TENSOR_BYTES = 1100  # too large to stay in the document
 PAST_THE_LEASE = 2 * leases.EXPIRY_SECONDS
 
@@ -65,8 +65,9 @@ class World:
             monkeypatch.setattr(module, "time", self)
             monkeypatch.setattr(module, "this_process", lambda: self.process.name)
 
-    def reset(self, files, seed=0):
+    def reset(self, files, seed=0, other_files=()):
         self.files = dict(files)  # by key: the content and the time of writing
+        self.other_files = dict(other_files)  # of a store in which nothing goes wrong
         self.now = max((time for _, time in files.values()), default=1.7e9)
         self.random = random.Random(f"{seed} {len(files)}")
         self.process = Process("observer.0", "", {})
@@ -100,24 +101,29 @@ class World:
     def store(self):
         return Store(Location.of(STORE))
 
+    def other_store(self):
+        return Store(Location.of(OTHER_STORE))
+
     def history(self):
         return Version.grouped(self.files)
 
     def broken_promises(self):
-        """Return what is wrong, judged from the files alone. All arrays here have one chunk."""
-        found = list(self.harm)
-        for key, (data, _) in self.files.items():
-            if key.startswith("models/"):
-                for name in re.findall(r'array: "([^"]+)"', data.decode()):
-                    if not {f"weights.zarr/{name}/{file}" for file in ("c.0", "zarr.json")} <= (
-                        self.files.keys()
-                    ):
-                        found.append(f"{key} lacks a file of the array {name}")
-            elif key.startswith("tags/"):
-                for model, id in re.findall(r'- \["?([^",]+)"?, "?([^"\]]+)"?\]', data.decode()):
-                    if Version(model, id).key not in self.files:
-                        found.append(f"{key} names the missing {model}@{id}")
-        return found
+        return [*self.harm, *_faults(self.files), *_faults(self.other_files)]
+
+
+def _faults(files):
+    """Yield what is wrong in a store, judged from its files alone. Arrays here have one chunk."""
+    for key, (data, _) in files.items():
+        if key.startswith("models/"):
+            for name in re.findall(r'array: "([^"]+)"', data.decode()):
+                if not {f"weights.zarr/{name}/{file}" for file in ("c.0", "zarr.json")} <= (
+                    files.keys()
+                ):
+                    yield f"{key} lacks a file of the array {name}"
+        elif key.startswith("tags/"):
+            for model, id in re.findall(r'^- \["?([^",]+)"?, "?([^"\]]+)"?\]', data.decode(), re.M):
+                if Version(model, id).key not in files:
+                    yield f"{key} names the missing {model}@{id}"
 
 
 class SimulatedFolder(Folder):
@@ -129,7 +135,8 @@ class SimulatedFolder(Folder):
 
     @property
     def _files(self):
-        return self._world.files if self.url == STORE else self._process.zoo
+        stores = {STORE: self._world.files, OTHER_STORE: self._world.other_files}
+        return stores.get(self.url, self._process.zoo)
 
     def map_io(self, function, items):
         return tuple(map(function, items))
@@ -195,17 +202,20 @@ def convert(world, zoo, intercept=None, clock_lag=0.0):
 
 
 def _collect(store, last=1, forget=()):
-    return upkeep.collect_garbage(store, Retention(last), forget=forget)
+    return removing.collect_garbage(store, Retention(last), forget=forget)
 
 
 def command(world, name, *args, intercept=None):
     """Run one of the small commands, with the arguments of its function."""
     function = {
         "gc": _collect,
-        "rm": upkeep.remove,
-        "tag": upkeep.tag,
-        "untag": upkeep.untag,
-        "rollback": upkeep.rollback,
+        "rm": removing.remove,
+        "tag": tagging.tag,
+        "untag": tagging.untag,
+        "rollback": rollback.rollback,
+        "undo": tagging.undo_last_move,
+        "copy in": lambda store, *args: copying.copy(world.other_store(), store, *args),
+        "copy out": lambda store, *args: copying.copy(store, world.other_store(), *args),
     }[name]
     return world.run(world.start(name, None, intercept), lambda: function(world.store(), *args))
 

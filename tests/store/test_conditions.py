@@ -53,7 +53,7 @@ def test_the_last_run_is_the_last_whatever_the_clocks_say(clock_lag, leaves_a_re
     convert(world, {A: ["a2"]}, lose_the_record, clock_lag=min(clock_lag, 0))
     last = convert(world, {B: ["b2"]}, clock_lag=max(clock_lag, 0))
     record = command(world, "rollback", [], "last")
-    assert (record["undoes"], [row["name"] for row in record["models"]]) == (last.id, [B])
+    assert (record.undoes, [model.name for model in record.models]) == (last.id, [B])
     command(world, "rm", [A])
     assert check(world.store()).problems == []
 
@@ -115,7 +115,7 @@ def test_refusals_name_the_process_and_the_way_out(world):
     assert "was stopped while tagging a.safetensors@1" in message
     holder = message.removesuffix("`").rpartition("--forget ")[2]
     command(world, "gc", 1, [holder])
-    assert len(command(world, "rm", [A])["models"]) == 1
+    assert len(command(world, "rm", [A]).models) == 1
 
 
 def test_a_version_that_lacks_a_chunk_is_not_published_again(world):

@@ -60,7 +60,7 @@ def test_it_can_still_be_written_to(frozen, zoo):
     assert (frozen / "store.yaml").read_bytes() == (FROZEN / "store.yaml").read_bytes()
 
 
-def test_a_store_with_a_copy_of_an_array_and_a_trace(tmp_path, in_process):
+def test_a_store_with_a_copy_of_an_array_a_trace_and_a_tags_history(tmp_path, in_process):
     store = shutil.copytree(FROZEN.with_name("format-2"), tmp_path / "store")
     name = "a.safetensors"
     assert (store / "store.yaml").read_text().startswith("zooport_store: 2\n")
@@ -72,6 +72,14 @@ def test_a_store_with_a_copy_of_an_array_and_a_trace(tmp_path, in_process):
     assert (record["arrays"], record["traces"]) == (1, ["machine4.1"])
     assert zooport.export(store, tmp_path / "out", f"{name}@prod").ok
     assert (tmp_path / "out" / name).read_bytes() == weights_file(["shared", "old"])
+
+    # Only the tag's history has kept this version.
+    assert numbers(store) == {name: [2, 3]}
+    assert zooport.copy(store, tmp_path / "backup").ok
+    assert (tmp_path / "backup" / "weights.zarr" / copy.name).is_dir()
+    (change,) = zooport.rollback(tmp_path / "backup", tag="prod").tags["prod"]
+    assert change.new_version.number == 2
+    assert_sound(tmp_path / "backup")
 
     # Without the trace, the same model goes back to the array at its address.
     cli("gc", store, "--forget=machine4.1")

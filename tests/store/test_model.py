@@ -24,6 +24,7 @@ class Commands(RuleBasedStateMachine):
         # By model and number: the version's tensors, and those of the source that was last seen.
         self.versions = {}
         self.tags = {}  # by tag and model: the number
+        self.replaced = {}  # by tag: the version that its last move let go of, if any
 
     def teardown(self):
         self.patch.undo()
@@ -67,15 +68,19 @@ class Commands(RuleBasedStateMachine):
     @rule(data=st.data(), tag=TAGS)
     def tag(self, data, tag):
         name, number = self.pick(data)
-        assert command(self.world, "tag", tag, [f"{name}@{number}"])["tag"] == tag
+        assert command(self.world, "tag", tag, [f"{name}@{number}"]).tag == tag
+        if self.tags.get((tag, name)) != number:
+            self.replaced[tag] = name, self.tags.get((tag, name))
         self.tags[tag, name] = number
 
     @precondition(lambda self: self.tags)
     @rule(data=st.data())
     def untag(self, data):
         tag, name = data.draw(st.sampled_from(sorted(self.tags)))
-        assert command(self.world, "untag", tag, [name])["tag"] == tag
-        del self.tags[tag, name]
+        assert command(self.world, "untag", tag, [name]).tag == tag
+        self.replaced[tag] = name, self.tags.pop((tag, name))
+        if all(other != tag for other, _ in self.tags):
+            del self.replaced[tag]
 
     @has_models
     @rule(data=st.data(), whole=st.booleans(), force=st.booleans())
@@ -87,16 +92,18 @@ class Commands(RuleBasedStateMachine):
         assert isinstance(result, Exception) == refused
         if not refused:
             self.versions = {k: v for k, v in self.versions.items() if k not in doomed}
+            self.replaced = {tag: old for tag, old in self.replaced.items() if old not in doomed}
             self.tags = {k: n for k, n in self.tags.items() if (k[1], n) not in doomed}
 
     @has_models
     @rule(last=st.integers(1, 2))
     def gc(self, last):
-        assert command(self.world, "gc", last)["traces"] == []
+        assert command(self.world, "gc", last).traces == []
+        kept = self.tagged() | set(self.replaced.values())
         self.versions = {
             (name, number): content
             for (name, number), content in self.versions.items()
-            if number in self.numbers(name)[-last:] or (name, number) in self.tagged()
+            if number in self.numbers(name)[-last:] or (name, number) in kept
         }
         chunks = [key for key in self.world.files if key.endswith("/c.0")]
         assert len(chunks) == len({label for own, _ in self.versions.values() for label in own})

@@ -6,6 +6,7 @@ commands runs. They are chosen to want the same versions and arrays.
 
 import itertools
 import random
+from functools import partial
 
 import pytest
 
@@ -23,9 +24,17 @@ from zooport_codecs.store import intents, layout, leases
 from zooport_codecs.store.arrays import StoredTensor
 from zooport_codecs.store.check import check
 
-A, B = "a.safetensors", "b.safetensors"
+A, B, C = "a.safetensors", "b.safetensors", "c.safetensors"
 # One array that only an old version has, one that is garbage already, and a new one.
 TONIGHT = {A: ["first", "garbage", "new"]}
+
+
+def undo(world, **how):
+    """Move a tag twice, and then back. Only the last of these commands is ever stopped."""
+    for number in (2, 3):
+        command(world, "tag", "prod", [f"{A}@{number}"])
+    return command(world, "undo", "prod", **how)
+
 
 COMMANDS = {
     "convert": lambda world, **how: convert(world, TONIGHT, **how),
@@ -34,22 +43,33 @@ COMMANDS = {
     "rm old": lambda world, **how: command(world, "rm", [f"{A}@2"], True, **how),
     "tag": lambda world, **how: command(world, "tag", "prod", [f"{A}@2"], **how),
     "rollback": lambda world, **how: command(world, "rollback", [f"{A}@1"], **how),
+    "undo": undo,
+    "copy in": lambda world, **how: command(world, "copy in", [], "prod", **how),
+    "copy out": lambda world, **how: command(world, "copy out", **how),
 }
 
 
 @pytest.fixture
 def world(monkeypatch):
-    """A store in which `a` has three versions, and `b` has been removed."""
+    """A store in which `a` has three versions, and `b` has been removed.
+
+    The other store tags `a`'s first version, and a model with the arrays of `TONIGHT`.
+    """
     world = World(monkeypatch)
     for label in ("first", "second", "third"):
         assert convert(world, {A: [label], B: ["garbage"]}).ok
     command(world, "rm", [B])
-    world.start_files = dict(world.files)
+    ours = dict(world.files)
+
+    assert convert(world, {C: TONIGHT[A]}).ok
+    command(world, "tag", "prod", [f"{A}@1", C])
+    command(world, "copy out", [], "prod")
+    world.restart = partial(world.reset, ours, other_files=world.other_files)
     return world
 
 
 def requests_of(world, name):
-    world.reset(world.start_files)
+    world.restart()
     requests = []
 
     def note(verb, key, land):
@@ -70,7 +90,7 @@ def moments(world, name):
 
 def play(world, victim, fault, n, others):
     """Play one schedule, and return what has gone wrong."""
-    world.reset(world.start_files, seed=n)
+    world.restart(seed=n)
     wrong = []
 
     def meanwhile():
@@ -107,7 +127,8 @@ def test_every_pair_at_every_request(victim, other, world, record_property):
 @pytest.mark.parametrize("victim", COMMANDS)
 def test_several_commands_during_one_fault(victim, world, record_property):
     rng = random.Random(victim)
-    schedules = rng.sample(list(moments(world, victim)), 20)
+    schedules = list(moments(world, victim))
+    schedules = rng.sample(schedules, min(20, len(schedules)))
     record_property("schedules", len(schedules))
     for fault, n in schedules:
         others = rng.choices(list(COMMANDS), k=3)
@@ -135,6 +156,8 @@ def without_tokens(patch):
         (without_traces, "gc", "rm current", "gc deleted the current version"),
         (without_traces, "convert", "gc", "lacks a file"),
         (without_traces, "rollback", "gc", "lacks a file"),
+        (without_traces, "gc", "copy in", "lacks a file"),
+        (without_traces, "copy in", "gc", "lacks a file"),
         (without_traces, "tag", "gc", "names the missing"),
         (without_traces, "tag", "rm old", "names the missing"),
         (without_traces, "rm old", "tag", "names the missing"),
@@ -155,7 +178,7 @@ def test_the_simulation_finds_the_harm_that_each_safeguard_prevents(
 def stop_gc_at_a_chunk(world, fault, meanwhile):
     requests = requests_of(world, "gc")
     n = next(n for n, (verb, key) in enumerate(requests) if verb == "delete" and "/c." in key)
-    world.reset(world.start_files)
+    world.restart()
     stop = fault(world, n, meanwhile)
     command(world, "gc", intercept=stop)
     return stop
@@ -179,9 +202,9 @@ def test_a_retried_request_condemns_only_its_own_array_and_only_for_a_day(world)
     stop_gc_at_a_chunk(world, Retried, None)
     (trace,) = [data for key, (data, _) in world.files.items() if "intent" in key and data]
     assert len(trace.split()) == 1
-    assert len(command(world, "gc")["traces"]) == 1
+    assert len(command(world, "gc").traces) == 1
     world.now += intents.LANDING_SECONDS
-    assert command(world, "gc")["traces"] == []
+    assert command(world, "gc").traces == []
     assert not [key for key in world.files if key.startswith("leases/")]
 
 
@@ -189,9 +212,9 @@ def test_the_trace_of_a_lost_machine_stands_until_it_is_forgotten(world):
     stop_gc_at_a_chunk(world, CutOff, None)
     world.now += 1000 * intents.LANDING_SECONDS
     command(world, "gc")
-    (holder,) = command(world, "gc")["traces"]
+    (holder,) = command(world, "gc").traces
     assert "has no trace of 'other.1'" in str(command(world, "gc", 1, ["other.1"]))
-    assert command(world, "gc", 1, [holder])["traces"] == []
+    assert command(world, "gc", 1, [holder]).traces == []
     assert convert(world, TONIGHT).ok
     assert layout.format_version(world.store().folder) == 1
 
@@ -200,6 +223,6 @@ def test_a_dead_process_may_still_have_a_request_under_way(world, monkeypatch):
     stop_gc_at_a_chunk(world, CutOff, None)
     world.now += 10 * intents.LANDING_SECONDS
     monkeypatch.setattr(intents, "has_ended", lambda holder: True)
-    assert len(command(world, "gc")["traces"]) == 1
+    assert len(command(world, "gc").traces) == 1
     world.now += intents.LANDING_SECONDS
-    assert command(world, "gc")["traces"] == []
+    assert command(world, "gc").traces == []

@@ -69,6 +69,12 @@ class Header:
         """Return the header of one member of this bundle."""
         return Header.of(self.members[path])
 
+    def by_member(self) -> dict[str, Header]:
+        """Return the headers of a bundle's members by path, or else this one under no path."""
+        if self.format != "bundle":
+            return {"": self}
+        return {path: self.member(path) for path in self.members}
+
     def as_member(self) -> dict[str, Any]:
         """Return the fields that a bundle keeps of this member."""
         return {key: value for key, value in vars(self).items() if value}

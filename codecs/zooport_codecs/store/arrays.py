@@ -18,6 +18,7 @@ from zooport_codecs.storage import Folder
 from zooport_codecs.store.address_check import AddressCheck, Chunk
 from zooport_codecs.store.chunks import Grid
 from zooport_codecs.store.layout import WEIGHTS, ZARR_JSON
+from zooport_codecs.threads import map_ahead
 
 ARRAY_NAME = re.compile(r"([0-9a-f]{64})(?:-[0-9]+)?")
 _REFERENCE = re.compile(f'array: "({ARRAY_NAME.pattern})"'.encode())
@@ -99,6 +100,13 @@ class StoredTensor(Tensor):
         data = self._file(index)
         self._check.add(self, index, self._decode(index, data))
         return data
+
+    def checked_files(self, ahead: int) -> Iterator[bytes]:
+        """Yield the chunks' files in order, `ahead` at once. Trust none until the last has come."""
+        check = AddressCheck()
+        for index, data in enumerate(map_ahead(self._file, range(self.grid.count), ahead)):
+            check.add(self, index, self._decode(index, data))
+            yield data
 
     def fetch(self, index: int) -> Chunk:
         """Read one chunk, and check only its own checksum."""

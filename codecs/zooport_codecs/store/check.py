@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import TypeAlias
+from dataclasses import asdict, dataclass, field
+from typing import Any, TypeAlias
 
 from zooport_codecs.errors import DamageError, NotFoundError
 from zooport_codecs.storage import Entry, Folder
@@ -21,7 +21,7 @@ _RECENT_RUNS = 20
 @dataclass(frozen=True)
 class Problem:
     message: str
-    models: list[str]  # as MODEL@VERSION
+    models: list[str]  # as MODEL@VERSION, with the path of a bundle's member in brackets
 
 
 @dataclass
@@ -29,10 +29,17 @@ class CheckResult:
     versions: int = 0
     arrays: int = 0
     problems: list[Problem] = field(default_factory=list)
+    # The rest is about distinct nets, if running them was asked for.
+    ran: int = 0
+    failed: list[Problem] = field(default_factory=list)
+    not_run: list[Problem] = field(default_factory=list)  # through no fault of theirs
 
     @property
     def ok(self) -> bool:
-        return not self.problems
+        return not self.problems and not self.failed
+
+    def to_json(self) -> dict[str, Any]:
+        return {"ok": self.ok, **asdict(self)}
 
 
 # Takes arrays, each under one model that has it, and gives the faults that `read_back` finds.

@@ -80,14 +80,15 @@ def _find(store: Store, retention: Retention, now: float) -> Garbage:
     files = store.folder.list()
     history = Version.grouped(files)
     try:
-        tagged = store.tags.protected()
+        since = None if retention.days is None else now - retention.days * _DAY
+        tagged, earlier = store.tags.protected(since)
         for problem in missing_graphs(store, history, tagged, recorded_versions(store)):
             raise NotFoundError(problem.message)
         doomed = [
             version
             for versions in history.values()
             for version in _expired(versions, files, retention, now, traces)
-            if version not in tagged and not traces.keeper(version.key)
+            if version not in tagged and version not in earlier and not traces.keeper(version.key)
         ]
         needed = _needed_arrays(store, history, set(doomed), traces)
     except (DamageError, NotFoundError) as error:

@@ -35,6 +35,7 @@ class Feature(IntEnum):
 
     BASICS = 1
     ARRAY_COPIES = 2
+    EARLIER_TAG_VALUES = 2
 
 
 NEWEST_FORMAT = int(max(Feature))

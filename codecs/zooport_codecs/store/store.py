@@ -18,7 +18,7 @@ from zooport_codecs.store import layout, leases
 from zooport_codecs.store.arrays import StoredTensor, array_folder, array_names
 from zooport_codecs.store.intents import Intent
 from zooport_codecs.store.tags import Tags
-from zooport_codecs.store.versions import Kind, Version
+from zooport_codecs.store.versions import Kind, Version, is_below
 
 _USUAL_HEADER_BYTES = 16 << 10
 
@@ -56,7 +56,7 @@ class Store:
         if tag is None:
             return self.current(prefix)
         tagged = self.tags.read(tag).items()
-        return {name: v for name, v in tagged if not prefix or f"{name}/".startswith(f"{prefix}/")}
+        return {name: version for name, version in tagged if is_below(name, prefix)}
 
     def has(self, name: str) -> bool:
         return bool(self._versions(name))
@@ -119,11 +119,15 @@ class Store:
     def document(self, version: Version) -> tuple[Header, bytes]:
         """The header and the text of the body, both checked."""
         with self._reading(version):
-            data = self.folder.read(version.key)
-            header, start = _checked_header(version, data)
-            if sha256(body := data[start:]) != header.graph_digest:
-                raise ValueError("its graph does not match its checksum")
-        return header, body
+            return _checked_document(version, self.folder.read(version.key))
+
+    def verbatim(self, version: Version) -> tuple[bytes, list[StoredTensor]]:
+        """Return the document's whole text, checked, and the arrays that it refers to."""
+        arrays: dict[str, StoredTensor] = {}
+        with self._reading(version):
+            text = self.folder.read(version.key)
+            read_body(_checked_document(version, text)[1], partial(self._array, arrays))
+        return text, list(arrays.values())
 
     def load(self, version: Version) -> Loaded:
         """The net, whose weights are read when they are asked for."""
@@ -150,16 +154,17 @@ class Store:
         header = replace(header, parent=parent.id if parent else None, graph_digest=sha256(body))
         head, checksum = write_header(header)
         version = Version.after(name, parent, kind, checksum)
-        self._write_document(version, head, body, lease)
+        self.write_document(version, head + body, lease)
         return version
 
     def restore(self, version: Version, header: Header, body: bytes, lease: str) -> None:
         """Write a document again, as it was before its graph was damaged."""
-        self._write_document(version, write_header(header)[0], body, lease)
+        self.write_document(version, write_header(header)[0] + body, lease)
 
-    def _write_document(self, version: Version, head: bytes, body: bytes, lease: str) -> None:
-        with Intent(self.folder, lease, "keep", map(array_folder, array_names(body))) as intent:
-            intent.write(version.key, head + body)
+    def write_document(self, version: Version, text: bytes, lease: str) -> None:
+        """Write a whole document. Its arrays were written, or found, under the same `lease`."""
+        with Intent(self.folder, lease, "keep", map(array_folder, array_names(text))) as intent:
+            intent.write(version.key, text)
         if leases.was_broken_blindly(self.folder, lease):
             self.folder.delete(version.key)  # that collector may have missed it
             raise leases.LeaseLapsedError
@@ -182,6 +187,13 @@ class Store:
             raise NotFoundError(f"the graph {url} is missing") from None
         except (ValueError, LookupError, TypeError) as error:
             raise DamageError(f"the graph {url} is damaged: {error}") from None
+
+
+def _checked_document(version: Version, data: bytes) -> tuple[Header, bytes]:
+    header, start = _checked_header(version, data)
+    if sha256(body := data[start:]) != header.graph_digest:
+        raise ValueError("its graph does not match its checksum")
+    return header, body
 
 
 def _checked_header(version: Version, data: bytes) -> tuple[Header, int]:

@@ -1,25 +1,29 @@
-"""Tags: named sets of versions, each in one file so that it moves all at once."""
+"""Tags: named sets of versions. Each is one file with its history, so it moves all at once."""
 
 from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from typing import Any
 
 from zooport_codecs.document.emit import flow
 from zooport_codecs.document.header import sha256
 from zooport_codecs.document.parse import parse
 from zooport_codecs.errors import DamageError, NotFoundError, StorageError, UsageError, did_you_mean
 from zooport_codecs.storage import Folder
+from zooport_codecs.store import layout
 from zooport_codecs.store.intents import Intent
 from zooport_codecs.store.layout import TAGS
 from zooport_codecs.store.leases import Lease
+from zooport_codecs.store.tag_history import Move, Tag, replaced_by
 from zooport_codecs.store.tag_index import INDEX, TagIndex
 from zooport_codecs.store.versions import Version
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9._-]{0,99}")  # a leading letter tells it from a version
 _KEY = re.compile(rf"{TAGS}/({_NAME.pattern})\.yaml")
+_MOVES = b"moves:\n"  # after the versions, so that a reader of those need not parse them
 
 
 def check_tag(tag: str) -> None:
@@ -32,6 +36,10 @@ def check_tag(tag: str) -> None:
 
 def _sealed(text: bytes) -> bytes:
     return f'checksum: "{sha256(text)}"\n'.encode() + text
+
+
+def _versions_in(data: Mapping[str, Any]) -> dict[str, Version]:
+    return {model: Version(model, id) for model, id in data["versions"] or ()}
 
 
 def tag_key(tag: str) -> str:
@@ -48,6 +56,18 @@ class Tags:
 
     def read(self, tag: str) -> dict[str, Version]:
         """Return the tag's version of each model that it includes."""
+        return _versions_in(parse(self._text(tag).partition(b"\n" + _MOVES)[0]))
+
+    def load(self, tag: str) -> Tag:
+        """Return the tag with its history."""
+        data = parse(self._text(tag))
+        return Tag(_versions_in(data), [Move.of(move) for move in data.get("moves", ())])
+
+    def load_or_new(self, tag: str) -> Tag:
+        """Return the tag with its history, or an empty one if there is none of that name."""
+        return self.load(tag) if self._folder.stat(tag_key(tag)) else Tag()
+
+    def _text(self, tag: str) -> bytes:
         data = self._folder.read_if_present(tag_key(tag))
         if data is None:
             hint = did_you_mean(tag, self.names())
@@ -55,28 +75,31 @@ class Tags:
         text = data.partition(b"\n")[2]
         if _sealed(text) != data:
             raise DamageError(f"the tag {self._folder.url_of(tag_key(tag))} is damaged")
-        return {model: Version(model, id) for model, id in parse(text)["versions"] or ()}
+        return text
 
-    def protected(self) -> dict[Version, str]:
-        """Return the versions that `gc` must keep, each with a tag that needs it."""
-        found: dict[Version, str] = {}
+    def protected(self, since: float | None = None) -> tuple[dict[Version, str], set[Version]]:
+        """Return the tagged versions, each with one of its tags, and the tags' earlier versions."""
+        tagged: dict[Version, str] = {}
+        earlier: set[Version] = set()
 
-        def read(tag: str) -> None:
-            found.update(dict.fromkeys(self.read(tag).values(), tag))
+        def read(name: str) -> None:
+            tag = self.load(name)
+            tagged.update(dict.fromkeys(tag.versions.values(), name))
+            earlier.update(tag.earlier_versions(since))
 
         self._folder.map_io(read, self.names())
-        return found
+        return tagged, earlier
 
-    def holding(self, versions: Collection[Version]) -> dict[str, dict[str, Version]]:
-        """Return the content of each tag that includes one of `versions`."""
+    def where(self, is_wanted: Callable[[Tag], bool]) -> dict[str, Tag]:
+        """Return the tags that pass the test, by name. It reads every one."""
 
-        def read(tag: str) -> dict[str, Version]:
-            tagged = self.read(tag)
-            return tagged if any(version in versions for version in tagged.values()) else {}
+        def read(name: str) -> Tag | None:
+            tag = self.load(name)
+            return tag if is_wanted(tag) else None
 
         names = self.names()
-        contents = zip(names, self._folder.map_io(read, names), strict=True)
-        return {tag: tagged for tag, tagged in contents if tagged}
+        found = zip(names, self._folder.map_io(read, names), strict=True)
+        return {name: tag for name, tag in found if tag is not None}
 
     def by_version(self, models: Collection[str]) -> dict[Version, list[str]]:
         """Return the tags on the versions of `models`, for display. Damaged tags are left out."""
@@ -91,21 +114,26 @@ class Tags:
         """Return the tags on one version, for display."""
         return self.by_version([version.model]).get(version, [])
 
-    def write(self, tag: str, versions: Collection[Version], lease: str | None = None) -> None:
-        """Replace the tag's content, under the caller's `edit` lease or else one of its own.
+    def write(self, tag: str, versions: Collection[Version]) -> None:
+        """Give the tag these versions and no history, under a lease of its own."""
+        with Lease(self._folder, "edit") as lease:
+            self.save(tag, Tag({version.model: version for version in versions}), lease.key)
+            self.update_index()
 
-        The caller makes sure that `versions` exist, and that no trace condemns them.
+    def save(self, name: str, tag: Tag, lease: str) -> None:
+        """Replace the tag's file, under the caller's `edit` lease.
+
+        The caller makes sure that its versions exist, and that no trace condemns them.
         """
-        if lease is None:
-            with Lease(self._folder, "edit") as own:
-                self.write(tag, versions, own.key)
-                self.update_index()
-            return
-        key = tag_key(tag)
-        lines = [f"- {flow(list(version))}\n" for version in sorted(versions)]
-        subjects = [key, *(version.key for version in versions)]
+        key, versions = tag_key(name), sorted(tag.versions.values())
+        text = "".join(["versions:\n", *(f"- {flow(list(v))}\n" for v in versions)]).encode()
+        if tag.moves:
+            text += _MOVES + "".join(f"- {flow(move.to_data())}\n" for move in tag.moves).encode()
+        if replaced_by(tag.moves):  # which the first release's `gc` would not keep
+            layout.enable(self._folder, layout.Feature.EARLIER_TAG_VALUES)
+        subjects = [key, *(version.key for version in (*versions, *tag.earlier_versions()))]
         with Intent(self._folder, lease, "keep", subjects) as intent:
-            intent.write(key, _sealed("".join(["versions:\n", *lines]).encode()))
+            intent.write(key, _sealed(text))
         self._folder.flush([key])
 
     def delete(self, tag: str, lease: str) -> None:

@@ -69,6 +69,11 @@ def check_name(name: str) -> None:
         raise ModelError(f"a part of the name is longer than {_LONGEST_PART} bytes")
 
 
+def is_below(name: str, prefix: str) -> bool:
+    """Return whether the model `name` is at or below `prefix`."""
+    return not prefix or f"{name}/".startswith(f"{prefix}/")
+
+
 def folded(name: str) -> str:
     """Equal for names that some filesystem would take for the same."""
     return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).casefold())

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from zooport.config.globs import matches
 from zooport_codecs.errors import NotFoundError, UsageError
 from zooport_codecs.store import Store, Version
+from zooport_codecs.store.versions import is_below
 
 
 def resolve_all(
     store: Store, references: Sequence[str], among: dict[str, Version], prefix: str = ""
 ) -> list[Version]:
-    """One version for each model meant; plain names and globs choose from `among`.
+    """Return one version for each model meant; plain names and globs choose from `among`.
 
     No references stand for all of `among`.
     """
@@ -30,6 +31,11 @@ def resolve_all(
         return [version]
 
     return one_each(version for reference in references for version in resolve(reference))
+
+
+def chooser(globs: Sequence[str], prefix: str = "") -> Callable[[str], bool]:
+    """Return a test for the names that lie below `prefix` and, if there are globs, match one."""
+    return lambda name: is_below(name, prefix) and (not globs or matches(globs, name, prefix))
 
 
 def one_each(versions: Iterable[Version]) -> list[Version]:

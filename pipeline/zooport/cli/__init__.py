@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 import click
 
-from zooport.cli import browse, runs, upkeep
+from zooport.cli import browse, promotion, runs, upkeep
 from zooport.cli.flags import example
 from zooport.terminal.text import safe
 from zooport_codecs import __version__
@@ -47,7 +47,7 @@ def _stop(message: str, status: int) -> NoReturn:
 
 @click.group(
     cls=_Commands,
-    commands=[*runs.COMMANDS, *browse.COMMANDS, *upkeep.COMMANDS],
+    commands=[*runs.COMMANDS, *browse.COMMANDS, *promotion.COMMANDS, *upkeep.COMMANDS],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog=example("zooport convert zoo store", "zooport ls store", "zooport export store out"),
 )

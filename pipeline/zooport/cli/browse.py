@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from zooport.cli import listings
+import zooport
+from zooport.cli import listings, moves
 from zooport.cli.flags import (
     complete_model,
     example,
+    flags,
+    given,
     json_flag,
     on_store,
     prefix_flag,
     print_json,
     print_lines,
+    store_argument,
 )
-from zooport.terminal.text import safe, table
+from zooport.terminal.text import counted, safe, table
 from zooport_codecs.errors import DamageError, NotFoundError, UsageError
 
 if TYPE_CHECKING:
@@ -58,6 +62,9 @@ def _readable(store: Store, versions: list[Version]) -> list[ModelInfo]:
 @click.option("--tag", metavar="NAME", help="The versions with this tag, not the current ones.")
 @click.option("--format", "formats", multiple=True, metavar="FORMAT", help="Only this format.")
 @click.option("--version", metavar="VERSION", help="Only this version of the format.")
+@click.option(
+    "--label", "labels", multiple=True, metavar="KEY=VALUE", help="Only versions with this label."
+)
 @click.option("--unverified", is_flag=True, help="Only what was changed and not shown to be right.")
 @click.option(
     "--sort", type=click.Choice(list(_ORDERS)), default="name", help="Largest or newest first."
@@ -71,6 +78,7 @@ def ls(
     tag: str | None,
     formats: tuple[str, ...],
     version: str | None,
+    labels: tuple[str, ...],
     unverified: bool,
     sort: str,
     reverse: bool,
@@ -79,6 +87,8 @@ def ls(
     """List the models of STORE."""
     from zooport.config.globs import matches
 
+    if not all("=" in label for label in labels):
+        raise click.BadParameter("it takes the form KEY=VALUE", param_hint="--label")
     chosen = store.select(prefix, tag)
     infos = _readable(store, [v for name, v in chosen.items() if not globs or matches(globs, name)])
     infos = [
@@ -86,6 +96,7 @@ def ls(
         for info in sorted(infos, key=_ORDERS[sort], reverse=reverse)
         if (not formats or info.header.format in formats)
         and version in (None, info.header.format_version)
+        and set(labels) <= {f"{key}={value}" for key, value in info.header.labels.items()}
         and (not unverified or info.header.is_unverified)
     ]
     if as_json:
@@ -118,17 +129,25 @@ def show(store: Store, model: str, member: str | None, as_json: bool) -> None:
         print_lines(listings.overview(data))
 
 
-@click.command(epilog=example("zooport log store resnet50.onnx", "zooport log store"))
+@click.command(
+    epilog=example(
+        "zooport log store resnet50.onnx", "zooport log store", "zooport log store --tag prod"
+    )
+)
 @on_store
 @click.argument("model", required=False, shell_complete=complete_model)
+@click.option("--tag", metavar="NAME", help="List this tag's moves, or those that moved MODEL.")
 @click.option(
-    "--last", type=click.IntRange(1), default=20, metavar="N", help="How many runs to list."
+    "--last", type=click.IntRange(1), default=20, metavar="N", help="How many runs or moves."
 )
 @json_flag
-def log(store: Store, model: str | None, last: int, as_json: bool) -> None:
-    """List the versions of MODEL, or the store's runs, newest first."""
+def log(store: Store, model: str | None, tag: str | None, last: int, as_json: bool) -> None:
+    """List the versions of MODEL, a tag's moves, or the store's runs, newest first."""
     from zooport_codecs.store import records
 
+    if tag is not None:
+        _log_tag(store, tag, model, last, as_json)
+        return
     if model is not None:
         infos = _readable(store, store.versions(store.resolve(model).model)[::-1])
         data = {"versions": [info.to_json() for info in infos]}
@@ -149,33 +168,59 @@ def log(store: Store, model: str | None, last: int, as_json: bool) -> None:
         print_lines(listings.runs(runs))
 
 
-@click.command(epilog=example("zooport diff store a.onnx", "zooport diff store a.onnx@prod a.onnx"))
-@on_store
+def _log_tag(store: Store, tag: str, model: str | None, last: int, as_json: bool) -> None:
+    history = list(reversed(store.tags.load(tag).moves))
+    if model is not None:
+        history = [replace(m, changes=[c for c in m.changes if c.name == model]) for m in history]
+        history = [move for move in history if move.changes]
+        if not history:
+            store.versions(model)  # a mistyped name gets its own error
+    if as_json:
+        print_json({"tag": tag, "moves": list(map(moves.move_json, history[:last]))})
+    elif history:
+        print_lines(moves.history_lines(history[:last]))
+    else:
+        click.echo(f"The tag {tag} has no such moves on record")
+
+
+@click.command(
+    epilog=example(
+        "zooport diff store a.onnx",
+        "zooport diff store a.onnx@prod a.onnx",
+        "zooport diff store @prod @staging",
+    )
+)
+@store_argument
 @click.argument("old", shell_complete=complete_model)
 @click.argument("new", required=False, shell_complete=complete_model)
+@flags("store_options")
 @json_flag
-def diff(store: Store, old: str, new: str | None, as_json: bool) -> None:
-    """Compare two versions or models.
+def diff(store: str, old: str, new: str | None, as_json: bool, **how: Any) -> None:
+    """Compare two versions, models or tags.
 
-    With one name, compare its previous version with its current one; with one NAME@VERSION, compare
-    that version with the current one.
+    With one name, compare its previous version with its current one; with one NAME@VERSION or @TAG,
+    compare that with what is current.
     """
-    from zooport.catalog.diff import diff
-
-    first = store.resolve(old)
-    second = store.resolve(first.model if new is None else new)
-    if new is None and first == second:
-        earlier = store.versions(first.model)[:-1]
-        if not earlier:
-            raise UsageError(
-                f"{first.model} has only one version; name another model to compare with"
-            )
-        first = earlier[-1]
-    data = diff(store, first, second)
+    result = zooport.diff(store, old, new, **given(how))
     if as_json:
-        print_json(data)
+        print_json(result.to_json())
+    elif result.of_tags:
+        print_lines(_tag_differences(result))
     else:
-        print_lines(listings.differences(data))
+        print_lines(listings.differences(result.to_json()))
+
+
+def _tag_differences(result: zooport.DiffResult) -> Iterator[str]:
+    yield f"{result.old} -> {result.new}"
+    yield from (f"  {line}" for line in moves.change_lines(result.changes))
+    for details in result.details.values():
+        yield ""
+        yield from listings.differences(details)
+    yield ""
+    if result.changes:
+        yield f"They differ in {counted(len(result.changes), 'model')}"
+    else:
+        yield "They have the same versions"
 
 
 @click.command(epilog=example("zooport report store last-night.html"))

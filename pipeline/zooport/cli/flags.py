@@ -84,7 +84,7 @@ _SHAPES: dict[str, dict[str, Any]] = {
     "tag": {"metavar": "NAME"},
     **dict.fromkeys(("force", "adopt", "retry_failed", "dry_run", "json"), _SWITCH),
     "layout": {"type": click.Choice(get_args(Layout))},
-    **dict.fromkeys(("delete", "external_data", "functions"), _SWITCH),
+    **dict.fromkeys(("gate", "delete", "external_data", "functions"), _SWITCH),
     **dict.fromkeys(("source_options", "store_options", "dest_options"), _many("KEY=VALUE")),
 }
 _HELP = {item.name: item.metadata["description"] for item in fields(Options)}
@@ -107,7 +107,7 @@ def given(values: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value not in (None, ())}
 
 
-def _open(url: str, config: Config, store_options: dict[str, Any] | None) -> Store:
+def open_store(url: str, config: Config, store_options: dict[str, Any] | None) -> Store:
     from zooport_codecs.storage import Location
     from zooport_codecs.store import Store
 
@@ -128,11 +128,12 @@ def on_store(command: Callable[..., Any]) -> Callable[..., Any]:
             from zooport.config import Settings
 
             others["prefix"] = Settings.load(config).options.prefix
-        return command(_open(store, config, store_options), **others)
+        return command(open_store(store, config, store_options), **others)
 
-    return click.argument("store", type=click.Path(readable=False))(flags("store_options")(opened))
+    return store_argument(flags("store_options")(opened))
 
 
+store_argument = click.argument("store", type=click.Path(readable=False))
 json_flag = click.option("--json", "as_json", is_flag=True, help=_HELP["json"])
 prefix_flag = click.option("--prefix", default="", metavar="PATH", help=_HELP["prefix"])
 
@@ -140,10 +141,17 @@ prefix_flag = click.option("--prefix", default="", metavar="PATH", help=_HELP["p
 def complete_model(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
     params = context.params
     try:
-        store = _open(params["store"], params.get("config"), params.get("store_options"))
+        store = open_store(params["store"], params.get("config"), params.get("store_options"))
         return [name for name in store.history() if name.startswith(start)]
     except ZooportError:
         return []
+
+
+def models_argument(required: bool = False) -> Decorator:
+    metavar = "MODEL..." if required else "[MODEL]..."
+    return click.argument(
+        "models", metavar=metavar, nargs=-1, required=required, shell_complete=complete_model
+    )
 
 
 def example(*lines: str) -> str:

@@ -65,6 +65,8 @@ def brief(record: dict[str, Any]) -> dict[str, Any]:
     """A run's record with counts in place of its models."""
     done = {"tag": "tagged", "rollback": "rolled back"}.get(record["command"], "removed")
     counts = Counter(model.get("status", done) for model in record.get("models", ()))
+    if moved := sum(map(len, record.get("tags", {}).values())):
+        counts["retagged"] = moved
     return {key: record.get(key) for key in ("id", "command", "started", "error")} | {
         "models": counts
     }

@@ -3,159 +3,86 @@
 from __future__ import annotations
 
 import sys
-from dataclasses import asdict
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
 
+import zooport
 from zooport.cli.flags import (
-    Config,
-    Decorator,
-    complete_model,
     example,
     flags,
     given,
     json_flag,
+    models_argument,
     on_store,
-    prefix_flag,
     print_json,
     print_lines,
+    store_argument,
 )
-from zooport.terminal.text import counted, safe, size, table
+from zooport.cli.moves import named
+from zooport.terminal.text import counted, safe, size
 
 if TYPE_CHECKING:
+    from zooport import CheckResult, GcResult
     from zooport_codecs.store import Store
-
-
-def _models(required: bool = False) -> Decorator:
-    metavar = "MODEL..." if required else "[MODEL]..."
-    return click.argument(
-        "models", metavar=metavar, nargs=-1, required=required, shell_complete=complete_model
-    )
-
-
-def _named(row: dict[str, Any], key: str = "version") -> str:
-    return f"{safe(row['name'])}@{int(row[key][:8])}"
-
-
-@click.command(epilog=example("zooport tag store prod", "zooport tag store prod resnet50.onnx@3"))
-@on_store
-@click.argument("name", required=False)
-@_models()
-@prefix_flag
-@click.option("--delete", is_flag=True, help="Delete the tag, or take the models out of it.")
-@json_flag
-def tag(
-    store: Store,
-    name: str | None,
-    models: tuple[str, ...],
-    prefix: str,
-    delete: bool,
-    as_json: bool,
-) -> None:
-    """Name a set of versions, or list the tags.
-
-    Without MODEL or --prefix, the tag becomes the whole store as it is now. With them, only those
-    models move. No run ever moves a tag.
-    """
-    from zooport.catalog import upkeep
-
-    if name is None:
-        rows = [{"name": tag, "models": len(store.tags.read(tag))} for tag in store.tags.names()]
-        lines = table(["tag", ">models"], [list(row.values()) for row in rows])
-        if as_json:
-            print_json({"tags": rows})
-        else:
-            print_lines(lines)
-        return
-    record = (upkeep.untag if delete else upkeep.tag)(store, name, models, prefix)
-    count = counted(len(record["removed" if delete else "models"]), "model")
-    line = f"Took {count} out of {name}" if delete else f"Tagged {count} as {name}"
-    if as_json:
-        print_json(record)
-    else:
-        click.echo(line)
-
-
-@click.command(
-    epilog=example("zooport rollback store a.onnx@3", "zooport rollback store --run last")
-)
-@on_store
-@_models()
-@click.option(
-    "--run", metavar="ID", help="Undo all that this run published; `last` for the latest."
-)
-@prefix_flag
-@json_flag
-def rollback(
-    store: Store, models: tuple[str, ...], run: str | None, prefix: str, as_json: bool
-) -> None:
-    """Publish a copy of an earlier version.
-
-    MODEL goes back one version; MODEL@VERSION and MODEL@TAG go back to that one.
-    """
-    from zooport.catalog import upkeep
-
-    if bool(models) == bool(run):
-        raise click.UsageError("give either MODEL or --run")
-    record = upkeep.rollback(store, models, run, prefix)
-    lines = [f"{_named(row)} is a copy of {_named(row, 'restores')}" for row in record["models"]]
-    lines += [f"left alone: {safe(row['name'])}: {row['reason']}" for row in record["skipped"]]
-    whose = f" of the run {safe(record['undoes'])}" if run else ""
-    lines.append(f"Rolled back {counted(len(record['models']), 'model')}{whose}")
-    if as_json:
-        print_json(record)
-    else:
-        print_lines(lines)
 
 
 @click.command(epilog=example("zooport rm store old/model.onnx"))
 @on_store
-@_models(required=True)
+@models_argument(required=True)
 @click.option("--force", is_flag=True, help="Even if it is tagged.")
 @json_flag
 def rm(store: Store, models: tuple[str, ...], force: bool, as_json: bool) -> None:
     """Remove every version of MODEL, or just MODEL@VERSION. `gc` frees the weights."""
-    from zooport.catalog import upkeep
+    from zooport.catalog.removing import remove
 
-    record = upkeep.remove(store, models, force)
+    result = remove(store, models, force)
     if as_json:
-        print_json(record)
+        print_json(result.to_json())
     else:
-        print_lines(f"Removed {_named(r)}" for r in record["models"])
+        print_lines(f"Removed {named(model.name, model.version)}" for model in result.models)
 
 
-@click.command(epilog=example("zooport check store --read-data"))
-@click.argument("store", type=click.Path(readable=False))
+@click.command(epilog=example("zooport check store --read-data", "zooport check store --run"))
+@store_argument
 @click.option("--read-data", is_flag=True, help="Also read and re-hash every array.")
+@click.option("--run", is_flag=True, help="Also load and run the current and tagged versions.")
+@click.option("--tag", metavar="NAME", help="With --run, run only the versions with this tag.")
 @flags("workers scheduler timeout memory store_options")
 @json_flag
-def check(store: str, read_data: bool, as_json: bool, config: Config, **options: Any) -> None:
+def check(store: str, as_json: bool, **options: Any) -> None:
     """Find missing or damaged graphs, arrays and chunks; exit 1 if there are any."""
-    from zooport import api
-
-    result = api.check(store, read_data=read_data, config=config, **given(options))
-    lines = []
-    for problem in result.problems:
-        lines += [
-            f"DAMAGED: {safe(problem.message)}",
-            *(f"  affects {safe(m)}" for m in problem.models),
-        ]
-    verdict = (
-        f"{counted(len(result.problems), 'problem')}; `convert --force` repairs current versions"
-    )
-    checked = f"{counted(result.versions, 'version')} and {counted(result.arrays, 'array')}"
-    lines.append(f"Checked {checked}: {'no damage' if result.ok else verdict}")
+    if options["tag"] and not options["run"]:
+        raise click.UsageError("--tag goes with --run")
+    result = zooport.check(store, **given(options))
     if as_json:
-        print_json({"ok": result.ok, **asdict(result)})
+        print_json(result.to_json())
     else:
-        print_lines(lines)
+        print_lines(_check_lines(result, options["run"]))
     if not result.ok:
         sys.exit(1)
 
 
+def _check_lines(result: CheckResult, has_run: bool) -> Iterator[str]:
+    kinds = {"DAMAGED": result.problems, "FAILED": result.failed, "not run": result.not_run}
+    for word, problems in kinds.items():
+        for problem in problems:
+            yield f"{word}: {safe(problem.message)}"
+            yield from (f"  affects {safe(model)}" for model in problem.models)
+    verdict = "no damage"
+    if result.problems:
+        count = counted(len(result.problems), "problem")
+        verdict = f"{count}; `convert --force` repairs current versions"
+    checked = f"{counted(result.versions, 'version')} and {counted(result.arrays, 'array')}"
+    yield f"Checked {checked}: {verdict}"
+    if has_run:
+        others = f"{len(result.failed):,} failed, {len(result.not_run):,} could not be tried"
+        yield f"Ran {counted(result.ran, 'net')}; {others}"
+
+
 @click.command(epilog=example("zooport gc store --keep-last 3 --keep-days 30"))
-@on_store
+@store_argument
 @click.option(
     "--keep-last", type=click.IntRange(1), metavar="N", help="Keep a model's last N versions."
 )
@@ -163,7 +90,7 @@ def check(store: str, read_data: bool, as_json: bool, config: Config, **options:
     "--keep-days",
     type=click.FloatRange(0),
     metavar="DAYS",
-    help="Keep what was current in these days.",
+    help="Keep what was current or tagged in these days.",
 )
 @click.option("--dry-run", is_flag=True, help="Say what would be removed.")
 @click.option(
@@ -172,36 +99,30 @@ def check(store: str, read_data: bool, as_json: bool, config: Config, **options:
     metavar="PROCESS",
     help="Clear the trace of a process that is gone for good.",
 )
+@flags("store_options")
 @json_flag
-def gc(
-    store: Store,
-    keep_last: int | None,
-    keep_days: float | None,
-    dry_run: bool,
-    forget: tuple[str, ...],
-    as_json: bool,
-) -> None:
+def gc(store: str, as_json: bool, **how: Any) -> None:
     """Remove old versions, and the weights that no version uses.
 
-    Current and tagged versions always stay, and so does what either limit keeps. Without a limit,
-    every version stays.
+    Current and tagged versions always stay, as do each tag's previous value and what either limit
+    keeps. Without a limit, every version stays.
     """
-    from zooport.catalog import upkeep
-    from zooport_codecs.store.gc import Retention
+    result = zooport.gc(store, **given(how))
+    if as_json:
+        print_json(result.to_json())
+    else:
+        print_lines(_gc_lines(result))
+
+
+def _gc_lines(result: GcResult) -> Iterator[str]:
     from zooport_codecs.store.intents import advice
 
-    if forget and dry_run:
-        raise click.UsageError("give either --forget or --dry-run")
-    record = upkeep.collect_garbage(store, Retention(keep_last, keep_days), dry_run, forget)
-    lines = [f"would remove {_named(row)}" for row in record["models"] if dry_run]
-    for holder in map(safe, record["traces"]):
-        lines.append(f"requests of the process {holder} may still land; {advice(holder)}")
-    what = f"{counted(len(record['models']), 'version')} and {counted(record['arrays'], 'array')}"
-    lines.append(f"{'Would remove' if dry_run else 'Removed'} {what}, {size(record['bytes'])}")
-    if as_json:
-        print_json(record)
-    else:
-        print_lines(lines)
+    if result.dry_run:
+        yield from (f"would remove {named(model.name, model.version)}" for model in result.models)
+    for holder in map(safe, result.traces):
+        yield f"requests of the process {holder} may still land; {advice(holder)}"
+    what = f"{counted(len(result.models), 'version')} and {counted(result.arrays, 'array')}"
+    yield f"{'Would remove' if result.dry_run else 'Removed'} {what}, {size(result.bytes)}"
 
 
-COMMANDS = [tag, rollback, rm, check, gc]
+COMMANDS = [rm, check, gc]

@@ -18,6 +18,7 @@ from zooport.verify.rounding import USUAL, Allowance, Grid
 from zooport.verify.runs import check_loads
 from zooport_codecs.formats import get_format, write_net
 from zooport_codecs.graph import Graph, Net, Node, Value
+from zooport_codecs.plugins import plugins
 
 T = TypeVar("T")
 
@@ -159,6 +160,17 @@ class Harness(ABC):
         """Add inputs and outputs after those of the entry point, whose graph is `graph`."""
         graph.inputs = [*graph.inputs, *inputs]
         graph.outputs = [*graph.outputs, *outputs]
+
+
+def harness_for(net: Net, context: VerifyContext) -> Harness:
+    """Return the harness of the net's format. Raise SkipError if no runtime can be had."""
+    point = plugins("verifiers").get(net.format)
+    harness_type = point and getattr(point.load(), "harness_type", None)
+    if not harness_type:
+        raise SkipError(Reason.NO_RUNTIME, net.format)
+    harness: Harness = harness_type(context)
+    harness.require_runtime(net)
+    return harness
 
 
 def describe(error: Exception) -> str:

@@ -18,7 +18,15 @@ from typing import Any
 from zooport.dialects.runtime import LoadError, Program
 from zooport.rewrite.journal import Correspondence
 from zooport.verify import Verdict, VerifyContext, compare
-from zooport.verify.harness import FAILURES, Entry, Harness, SkipError, StoppedError, describe
+from zooport.verify.harness import (
+    FAILURES,
+    Entry,
+    Harness,
+    SkipError,
+    StoppedError,
+    describe,
+    harness_for,
+)
 from zooport.verify.inputs.guesses import fed_type
 from zooport.verify.reasons import Reason
 from zooport.verify.reference import run_source
@@ -31,7 +39,6 @@ from zooport.verify.translation.runs import Form, Layer, Report, Wiring
 from zooport_codecs.errors import ErrorKind, ZooportError
 from zooport_codecs.graph import Net, Value
 from zooport_codecs.graph.clone import clone
-from zooport_codecs.plugins import plugins
 
 _STATEFUL_CALLS = 4
 _OPTIMISED = Allowance(relative=0.01)  # no source shows how far an optimiser may move an output
@@ -56,16 +63,6 @@ def compare_across(source: VerifyContext, net: Net, correspondence: Corresponden
         shutil.rmtree(context.scratch)
 
 
-def _harness(net: Net, context: VerifyContext) -> Harness:
-    point = plugins("verifiers").get(net.format)
-    harness_type = point and getattr(point.load(), "harness_type", None)
-    if not harness_type:
-        raise SkipError(Reason.NO_RUNTIME, net.format)
-    harness: Harness = harness_type(context)
-    harness.require_runtime(net)
-    return harness
-
-
 class _Side:
     """The source or the translation, with the entry point that is compared."""
 
@@ -88,7 +85,7 @@ class _Comparison:
         self._context = context
         self._correspondence = correspondence
         original = context.net()
-        ours, theirs = _harness(original, context), _harness(net, context)
+        ours, theirs = harness_for(original, context), harness_for(net, context)
         try:
             self._source = _Side(ours, original, context.path(), correspondence.signature)
         except FAILURES as error:

@@ -1,0 +1,199 @@
+"""Copying versions and their tags from one store to another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from zooport.catalog.references import chooser, resolve_all
+from zooport.catalog.results import Copied, CopyResult, Skipped
+from zooport.catalog.tagging import TagEditor, editing
+from zooport.config.globs import matches
+from zooport_codecs.errors import DamageError, NotFoundError, UsageError, ZooportError
+from zooport_codecs.store import Store, Version, layout
+from zooport_codecs.store.copying import Copier
+from zooport_codecs.store.leases import Lease, StoreBusyError
+from zooport_codecs.store.tag_history import Change, Tag, changes_between
+from zooport_codecs.store.versions import folded
+
+
+@dataclass(frozen=True)
+class _Choice:
+    """What is to be copied, as the source was at one moment."""
+
+    history: Mapping[str, list[Version]]  # of all of the source
+    versions: set[Version]
+    tags: Mapping[str, Tag]
+    covers: Callable[[str], bool]  # whether a model was asked for with whatever version it has
+    is_everything: bool
+
+
+def copy(
+    source: Store,
+    dest: Store,
+    references: Sequence[str] = (),
+    tag: str | None = None,
+    prefix: str = "",
+    dry_run: bool = False,
+) -> CopyResult:
+    """Give `dest` the chosen versions, and then move its tags as the source has them."""
+    if source.folder.url == dest.folder.url:
+        raise UsageError(f"{source.folder.url} cannot be copied onto itself")
+    layout.require_store_or_room(dest.folder)
+    result = CopyResult.start(dest, "copy", source=source.folder.url, dry_run=dry_run)
+    choice = _choose(source, references, tag, prefix, result)
+    with ExitStack() as stack:
+        lease = None
+        if not dry_run:
+            layout.create(dest.folder)
+            # It lasts until the tags have moved, or `gc` could take a version that is not current.
+            lease = stack.enter_context(Lease(dest.folder, "write"))
+        _copy_versions(Copier(source, dest, lease), source, dest, choice, result)
+        if choice.tags:
+            with editing(dest, dry_run) as editor:
+                _move_tags(editor, dest, choice, result)
+    if not dry_run and (result.models or result.tags):
+        result.save(dest)
+    return result
+
+
+def _choose(
+    source: Store, references: Sequence[str], tag: str | None, prefix: str, result: CopyResult
+) -> _Choice:
+    # Tags are read first, so that the listing has every version that they name.
+    tags = {tag: source.tags.load(tag)} if tag else _readable_tags(source, result)
+    history = source.history()
+    is_inside = chooser((), prefix)
+    versions: set[Version] = set()
+    if tag:
+        tagged = {name: v for name, v in tags[tag].versions.items() if is_inside(name)}
+        versions.update(resolve_all(source, references, tagged, prefix))
+    else:
+        inside = list(filter(is_inside, history))
+        for reference in references or inside:
+            if reference in history and is_inside(reference):
+                versions.update(history[reference])
+            elif names := [name for name in inside if matches([reference], name, prefix)]:
+                versions.update(version for name in names for version in history[name])
+            else:
+                versions.update(resolve_all(source, [reference], {}, prefix))
+    if not versions:
+        raise NotFoundError(f"{source.folder.url} has no models to copy")
+    is_everything = not (references or tag or prefix)
+    return _Choice(history, versions, tags, chooser(references, prefix), is_everything)
+
+
+def _readable_tags(source: Store, result: CopyResult) -> dict[str, Tag]:
+    tags = {}
+
+    def read(name: str) -> None:
+        try:
+            tags[name] = source.tags.load(name)
+        except DamageError as error:
+            result.failed_tags.append(Skipped(name, str(error)))
+        except NotFoundError:  # deleted since the listing
+            pass
+
+    source.folder.map_io(read, source.tags.names())
+    return dict(sorted(tags.items()))
+
+
+def _copy_versions(
+    copier: Copier, source: Store, dest: Store, choice: _Choice, result: CopyResult
+) -> None:
+    present = dest.history()
+    missing = {v for v in choice.versions if v not in present.get(v.model, ())}
+    result.unchanged = len(choice.versions) - len(missing)
+    refusals = _refusals(missing, choice.history, present)
+    for version in missing:
+        if version.model in refusals:
+            result.models.append(Copied(*version, "failed", refusals[version.model]))
+    for version, fault in copier.copy(v for v in missing if v.model not in refusals):
+        result.models.append(_outcome(source, version, fault, choice))
+    result.models.sort(key=lambda model: (model.name, model.version))
+    result.arrays = len(copier.sent_arrays)
+    result.bytes = sum(copier.sent_arrays) + sum(copier.sent_documents)
+
+
+def _refusals(
+    missing: Collection[Version],
+    in_source: Mapping[str, list[Version]],
+    in_dest: Mapping[str, list[Version]],
+) -> dict[str, str]:
+    """Return why each model cannot be copied at all, for those that cannot.
+
+    Two versions of one number would make `MODEL@NUMBER` ambiguous, and their digests would decide
+    which is current. Two that the source has side by side, after a race, stay as they are there.
+    """
+    names = {folded(name): name for name in in_dest}
+    refusals = {}
+    for version in sorted(missing):
+        name = version.model
+        if (other := names.get(folded(name), name)) != name:
+            refusals[name] = f"the destination has {other}, and some disks take the names for one"
+        for rival in in_dest.get(name, ()):
+            if rival.number == version.number and rival not in in_source.get(name, ()):
+                refusals[name] = (
+                    f"the destination has another version {rival.number}; to replace it, "
+                    f"run `zooport rm` there on {name}@{rival.id}"
+                )
+    return refusals
+
+
+def _outcome(
+    source: Store, version: Version, fault: ZooportError | None, choice: _Choice
+) -> Copied:
+    if fault is None:
+        return Copied(*version, "copied")
+    # `gc` deletes a document before its arrays, so one that is still there has really been damaged.
+    was_listed = version in choice.history.get(version.model, ())
+    if was_listed and source.folder.stat(version.key) is None:
+        return Copied(*version, "skipped", "it was removed from the source meanwhile")
+    return Copied(*version, "failed", str(fault))
+
+
+def _move_tags(editor: TagEditor, dest: Store, choice: _Choice, result: CopyResult) -> None:
+    """Move each tag whole, or not at all if one of its versions could not be copied."""
+    copied = {Version(m.name, m.version) for m in result.models if m.status == "copied"}
+    if result.dry_run:
+        for version in copied:
+            editor.history.setdefault(version.model, []).append(version)
+    lacking = {Version(model.name, model.version) for model in result.models} - copied
+    for name, theirs in choice.tags.items():
+        try:
+            ours = dest.tags.load_or_new(name)
+            changes = _changes(ours, theirs, choice)
+            for change in changes:
+                if change.new_version in lacking:
+                    raise NotFoundError(f"{change.new_version} was not copied")
+            editor.require(changes)
+        except (DamageError, NotFoundError, StoreBusyError) as error:
+            result.failed_tags.append(Skipped(name, str(error)))
+            continue
+        if not changes:
+            continue
+        moved = ours.after(editor.new_move(result, changes, result.source))
+        # A backup takes the source's history, unless the tag has a past of its own here.
+        continues = list(theirs.moves[: len(ours.moves)]) == list(ours.moves)
+        is_same = choice.is_everything and moved.versions == theirs.versions
+        has_no_own_past = continues and (ours.moves or not ours.versions)
+        editor.save(name, theirs if is_same and has_no_own_past else moved)
+        result.tags[name] = changes
+
+
+def _changes(ours: Tag, theirs: Tag, choice: _Choice) -> list[Change]:
+    """Return what makes our tag agree with the source's, for the models that were asked for.
+
+    Models that the source has never known keep their place, so several stores can feed one tag.
+    """
+    known = choice.history.keys() | {c.name for move in theirs.moves for c in move.changes}
+    wanted = {
+        name: version
+        for name, version in ours.versions.items()
+        if name in theirs.versions or name not in known or not choice.covers(name)
+    }
+    for name, version in theirs.versions.items():
+        if version in choice.versions or choice.covers(name):
+            wanted[name] = version
+    return changes_between(ours.versions, wanted)
