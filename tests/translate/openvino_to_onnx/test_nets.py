@@ -109,6 +109,16 @@ def test_the_command_translates_and_verifies(build, tmp_path, in_process):
 
 
 @needs_openvino
+def test_what_follows_random_numbers_is_verified(tmp_path, in_process):
+    ir = Ir()
+    operands = ir.const([9], np.int64), ir.const(0, np.float32), ir.const(1, np.float32)
+    attrs = {"version": "opset8", "output_type": "f32", "op_seed": 1, "global_seed": 1}
+    noise = ir.op("RandomUniform", *operands, type="f32", shape=(9,), **attrs)
+    path = ir.output(ir.op("Add", ir.input("x", (9,)), noise)).write(tmp_path)
+    assert convert(path, tmp_path / "store")["verification"] == "passed"
+
+
+@needs_openvino
 @pytest.mark.parametrize("op", ["Convolution", "FakeQuantize", "MaxPool"])
 def test_a_planted_fault_in_a_quantised_net_is_caught(op, tmp_path, in_process, monkeypatch):
     ir = Ir()

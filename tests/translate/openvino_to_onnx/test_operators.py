@@ -263,6 +263,10 @@ RESAMPLING = [
         for mode, coordinates in product(("nearest", "linear", "linear_onnx", "cubic"), COORDINATES)
     ),
     *(RESIZE.but(mode="nearest", nearest_mode=m) for m in ("floor", "ceil", "round_prefer_ceil")),
+    RESIZE.but(mode="nearest", nearest_mode="simple"),
+    case("Interpolate-11", IMAGE, [2.0, 0.5], [2, 3], mode="nearest", nearest_mode="simple").but(
+        shape_calculation_mode="scales"
+    ),
     RESIZE.but(mode="nearest", nearest_mode="floor").but(
         coordinate_transformation_mode="tf_half_pixel_for_nn"
     ),

@@ -10,7 +10,7 @@ from zooport.migrations.openvino.steps import STEPS, Site
 from zooport.translate.builder import FIX_SIZES
 from zooport.translate.onnx_builder import Indices, int64
 from zooport.translate.openvino_to_onnx.builder import TABLE, IrBuilder
-from zooport_codecs.graph import Node, Value
+from zooport_codecs.graph import Array, Node, Value
 
 _MODES = {
     "nearest": "nearest",
@@ -36,30 +36,39 @@ def interpolate(b: IrBuilder, node: Node) -> None:
 
     # Resize's own `axes` would do, but ONNX Runtime's optimiser overlooks it.
     places = int64([rank + axes.index(axis) if axis in axes else axis for axis in range(rank)])
-    attrs = _resizing(b, node)
-    if b.text(node, "shape_calculation_mode") == "sizes":
-        wanted: Indices = b.take(b.join(b.dims(x, range(rank)), b.indices(target)), places.tolist())
-        operands = [None, None, wanted]
+    by_sizes, attrs = b.text(node, "shape_calculation_mode") == "sizes", _resizing(b, node)
+    if by_sizes:
+        unchanged = b.dims(x, range(rank))
+        wanted = b.take(b.join(unchanged, b.indices(target)), places.tolist())
     else:
-        scales = b.op("Concat", np.ones(rank, np.float32), b.as_type(target, "float32"), axis=0)
-        scales = b.op("Gather", scales, places)
-        known = b.peek(scales)
-        operands = [None, scales if known is None else known]
-    is_antialiased = b.text(node, "mode") == "linear" and b.flag(node, "antialias")
-    if is_antialiased or attrs.get("nearest_mode") == "simple":
-        scales_known = _scales(b, node, x, target, axes)
-        shrinks = (scales_known < 1).any()
-        b.require(not (shrinks and is_antialiased), "antialiasing other than Pillow's")
-        if not is_antialiased:
-            b.require(not (shrinks and (scales_known > 1).any()), "it both shrinks and enlarges")
-            attrs["nearest_mode"] = "ceil" if shrinks else "floor"
-    b.give(node, b.op("Resize", x, *operands, **attrs))
+        unchanged = np.ones(rank, np.float32)
+        scales = b.op("Concat", unchanged, b.as_type(target, "float32"), axis=0)
+        wanted = b.op("Gather", scales, places)
+        if (known := b.peek(wanted)) is not None:
+            wanted = known
+
+    def resize(image: Value, to: Indices) -> Value:
+        return b.op("Resize", image, None, *([None, to] if by_sizes else [to]), **attrs)
+
+    if b.text(node, "mode") == "linear" and b.flag(node, "antialias"):
+        b.require(
+            (_scales(b, node, x, target, axes) >= 1).all(), "antialiasing other than Pillow's"
+        )
+    if attrs.get("nearest_mode") == "simple":  # rounds up where it shrinks, and elsewhere down
+        factors = _scales(b, node, x, target, axes)
+        attrs["nearest_mode"] = "ceil"
+        if (factors > 1).any():
+            if (factors < 1).any():
+                x = resize(x, b.op("Min", wanted, unchanged))
+                wanted = wanted if by_sizes else b.op("Max", wanted, unchanged)
+            attrs["nearest_mode"] = "floor"
+    b.give(node, resize(x, wanted))
 
 
-def _scales(b: IrBuilder, node: Node, x: Value, target: Value, axes: list[int]) -> Any:
+def _scales(b: IrBuilder, node: Node, x: Value, target: Value, axes: list[int]) -> Array:
     numbers = b.known(b.peek(target), f"its mode depends on sizes that are free; {FIX_SIZES}")
     if b.text(node, "shape_calculation_mode") == "sizes":
-        return numbers / [b.size(x, axis) for axis in axes]
+        return np.asarray(numbers / [b.size(x, axis) for axis in axes])
     return numbers
 
 

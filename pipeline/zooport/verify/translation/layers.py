@@ -48,7 +48,7 @@ def _varying(graph: Graph) -> set[Value]:
     for node in graph.nodes:
         reads = node.reads()
         is_source = not reads and node.op != "Constant"  # such as a variable, or a random number
-        if is_source or node.op == "ReadValue" or not varying.isdisjoint(reads):
+        if is_source or node.op in ("ReadValue", "RandomUniform") or not varying.isdisjoint(reads):
             varying.update(filter(None, node.outputs))
     return varying
 
