@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -22,12 +23,21 @@ from zooport_codecs.graph import Array, Graph, Net, Node, Value
 _ALLOWANCES = {
     **dict.fromkeys(("Sigmoid", "Tanh", "SoftMax", "Softmax", "Erf", "Gelu", "Elu"), SATURATING),
     **dict.fromkeys(("RandomUniform", "Multinomial"), RANDOM),
-    # Where a channel is nearly flat, the rounding of its mean is divided by a tiny deviation.
-    "MVN": Allowance(absolute=1e-2),
 }
 _POOL_ROWS = ("DetectionOutput", "Proposal", "NonMaxSuppression", "MulticlassNms", "MatrixNms")
 # The runtime folds and merges the constants of a float16 layer in float16, which rounds them.
 _ROUNDED_CONSTANTS = Allowance(relative=1e-3)
+# The runtime's mean of a long, flat channel is inexact, and is then divided by a tiny deviation.
+_LONG_MEAN = Allowance(absolute=0.05)
+_LONG_MEAN_ELEMENTS = 4096
+
+
+def _takes_long_mean(node: Node) -> bool:
+    if node.op != "MVN" or not node.output.shape:
+        return False
+    shape, axes = node.output.shape, _constant(node.input(1))
+    sizes = shape[2:] if axes is None else [shape[int(axis) % len(shape)] for axis in axes.flat]
+    return math.prod(size for size in sizes if isinstance(size, int)) > _LONG_MEAN_ELEMENTS
 
 
 def _rows(node: Node, index: int) -> int | None:
@@ -74,7 +84,7 @@ class OpenVinoHarness(Harness):
         return Grid((high - low) / (float(node.attrs["levels"]) - 1), np.zeros(()))
 
     def allowance(self, node: Node) -> Allowance:
-        allowance = _ALLOWANCES.get(node.op, USUAL)
+        allowance = _LONG_MEAN if _takes_long_mean(node) else _ALLOWANCES.get(node.op, USUAL)
         is_half = any(value and value.dtype == "float16" for value in node.outputs)
         return allowance.widened(_ROUNDED_CONSTANTS) if is_half else allowance
 

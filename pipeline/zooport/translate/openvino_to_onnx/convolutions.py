@@ -30,7 +30,7 @@ class _Window(NamedTuple):
 
     @property
     def spans(self) -> Array:
-        return (int64(self.kernel) - 1) * int64(self.dilations) + 1
+        return int64((int64(self.kernel) - 1) * int64(self.dilations) + 1)
 
     @property
     def axes(self) -> range:

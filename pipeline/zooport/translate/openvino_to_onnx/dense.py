@@ -62,4 +62,4 @@ def _masked(b: IrBuilder, node: Node, scores: Value) -> Value:
         return scores
     if b.dtype(mask) != "bool":
         return b.op("Add", scores, mask)
-    return b.op("Where", mask, scores, b.like(scores, np.finfo(np.float32).min))
+    return b.op("Where", mask, scores, b.like(scores, float(np.finfo(np.float32).min)))

@@ -231,7 +231,8 @@ def _converted(b: IrBuilder, x: Value, dtype: str) -> Value:
 
 @TABLE.on("Convert")
 def convert(b: IrBuilder, node: Node) -> None:
-    b.give(node, _converted(b, *b.operands(node, 1), b.element_type(node, "destination_type")))
+    [x] = b.operands(node, 1)
+    b.give(node, _converted(b, x, b.element_type(node, "destination_type")))
 
 
 @TABLE.on("ConvertLike")

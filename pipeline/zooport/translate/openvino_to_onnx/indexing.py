@@ -45,7 +45,8 @@ def strided_slice(b: IrBuilder, node: Node) -> None:
     )
     sliced: dict[int, int] = {}  # for each axis, its place in the operands
     picked: dict[int, int] = {}
-    added, axis = [], 0
+    added: list[int] = []
+    axis = 0
     for place in range(count):
         if place in ellipsis:
             axis = b.rank(x) - len(set(range(place + 1, count)) - new)

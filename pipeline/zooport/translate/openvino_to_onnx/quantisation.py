@@ -21,11 +21,12 @@ def dequantised_weights(b: IrBuilder, integers: Value, scale: Value) -> Value | 
     stored = _before_cast(integers)
     if stored is None or stored.dtype not in _RANGES or b.dtype(integers) != "float32":
         return None
-    factors, zero_point = b.tensor(scale), zero and _zero_point(b, zero, str(stored.dtype))
+    factors = b.tensor(scale)
+    zero_point = _zero_point(b, zero, str(stored.dtype)) if zero else None
     if factors is None or (zero and zero_point is None) or stored not in b.weights:
         return None
     weights = b.weights[stored].scaled(factors, zero_point)
-    return weights and b.add_weights(weights)
+    return b.add_weights(weights) if weights else None
 
 
 def _before_cast(value: Value) -> Value | None:

@@ -32,7 +32,7 @@ def interpolate(b: IrBuilder, node: Node) -> None:
     axes = b.axes(listed, x) if listed else list(range(rank))
     pads = [[*b.ints(node, key), *[0] * rank][:rank] for key in ("pads_begin", "pads_end")]
     if np.any(pads):
-        x = b.op("Pad", x, int64(pads).ravel())
+        x = b.op("Pad", x, int64([*pads[0], *pads[1]]))
 
     # Resize's own `axes` would do, but ONNX Runtime's optimiser overlooks it.
     places = int64([rank + axes.index(axis) if axis in axes else axis for axis in range(rank)])

@@ -22,7 +22,7 @@ def read_value(b: IrBuilder, node: Node) -> None:
     stated = node.attrs.get("variable_shape")
     shape = b.known(parse_shape(stated) if stated else node.output.shape, "its rank is unknown")
     dtype = b.dtype(initial) if initial else b.element_type(node, "variable_type")
-    default = initial and b.tensor(initial)
+    default = b.tensor(initial) if initial else None
     is_computed = initial is not None and default is None
     if is_computed:  # a default must be a constant, so an empty state stands for the initial one
         b.require(shape, "the initial value of a scalar is computed")
