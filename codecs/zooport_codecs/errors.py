@@ -1,4 +1,4 @@
-"""The errors that users see. Anything else that escapes is a fault of ours."""
+"""The errors that users see. Any other exception that escapes is a bug in zooport."""
 
 from __future__ import annotations
 
@@ -117,6 +117,6 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
 
 
 def did_you_mean(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
-    """The end of a message about an unknown `word`: the nearest known one, if any is near."""
+    """Return a suggestion to append to a message about an unknown `word`, or "" if none is near."""
     nearest = difflib.get_close_matches(word, list(known), n=1, cutoff=cutoff)
     return f"; did you mean {nearest[0]!r}?" if nearest else ""

@@ -1,4 +1,4 @@
-"""Telling whether the process that left something behind is gone."""
+"""Telling whether the process that left a file behind has ended."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pathlib import Path
 
 @cache
 def _process_table() -> str:
-    """Return a name for this boot of the kernel and this namespace of process ids, or ""."""
+    """Return an id for this kernel boot and PID namespace, or "" if it cannot be read."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text()
         return hashlib.sha256((boot + os.readlink("/proc/self/ns/pid")).encode()).hexdigest()[:16]
@@ -33,7 +33,7 @@ def this_process() -> str:
 
 
 def has_ended(process: str) -> bool:
-    """Return True only if the process is certainly gone, which takes a process of this machine."""
+    """Return whether `process` has certainly ended, which can be known only on its own machine."""
     machine, _, pid = process.partition(".")
     if not _process_table() or machine != _machine():
         return False

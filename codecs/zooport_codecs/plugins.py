@@ -1,4 +1,4 @@
-"""Formats, passes, migrations, translators and verifiers are entry points, ours included."""
+"""Finding plug-ins. Formats, passes, migrations, translators and verifiers are entry points."""
 
 from __future__ import annotations
 
@@ -23,5 +23,5 @@ def _groups() -> dict[str, dict[str, EntryPoint]]:
 
 
 def plugins(kind: str) -> dict[str, EntryPoint]:
-    """The entry points of the group `zooport.<kind>` by name, not yet imported."""
+    """Return the entry points of the group `zooport.<kind>` by name, not yet imported."""
     return _groups()[kind]

@@ -1,4 +1,4 @@
-"""Text as people's editors save it."""
+"""Decoding text files in the encodings that editors save."""
 
 from __future__ import annotations
 

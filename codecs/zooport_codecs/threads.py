@@ -14,7 +14,7 @@ R = TypeVar("R")
 
 
 def map_ahead(function: Callable[[T], R], items: Sequence[T], ahead: int) -> Iterator[R]:
-    """Yield `function` of each item in order, with at most `ahead` results under way or waiting."""
+    """Yield `function(item)` for each item in order, with at most `ahead` results pending."""
     if ahead < 2 or len(items) < 2:
         yield from map(function, items)
         return
@@ -61,7 +61,7 @@ class BoundedThreadPool:
 
 
 class Budget:
-    """Bytes that threads share. A request for more than all of it gets all of it."""
+    """A number of bytes that threads share. A request for more than the total gets the total."""
 
     def __init__(self, total: int) -> None:
         self._total = self._free = total
@@ -69,6 +69,7 @@ class Budget:
 
     @contextmanager
     def hold(self, size: int) -> Iterator[None]:
+        """Wait until `size` bytes are free, and reserve them for the duration of the block."""
         size = min(size, self._total)
         with self._changed:
             self._changed.wait_for(lambda: self._free >= size)

@@ -1,4 +1,4 @@
-"""Plain data as flow-style YAML that versions 1.1 and 1.2 read alike.
+"""Writing plain data as flow-style YAML that versions 1.1 and 1.2 read alike.
 
 PyYAML's C dumper takes eight times as long, and leaves strings such as `1e3` unquoted.
 """
@@ -63,7 +63,7 @@ def _is_plain_key(key: object) -> bool:
 
 
 def flow(data: Any, other: Callable[[Any], str] | None = None) -> str:
-    """`data` on one line. `other` spells whatever is not plain data."""
+    """Return `data` as one line of YAML. `other` formats whatever is not plain data."""
     kind = type(data)
     if kind is str:
         return string(data)
@@ -90,7 +90,7 @@ def flow(data: Any, other: Callable[[Any], str] | None = None) -> str:
 
 
 def block(data: dict[str, Any], indent: str = "", other: Callable[[Any], str] | None = None) -> str:
-    """A mapping with one entry to a line, and those of long inner mappings on theirs."""
+    """Return `data` as YAML with one entry to a line. Long inner mappings are split likewise."""
     lines = []
     for key, item in data.items():
         if type(item) is dict and _is_long(item) and all(map(_is_plain_key, item)):

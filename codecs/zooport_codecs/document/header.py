@@ -28,8 +28,8 @@ class Header:
     nodes: int = 0
     source_bytes: int = 0
     tensor_bytes: int = 0
-    stored_bytes: int = 0  # of its graph and its compressed arrays, which others may share
-    dims: list[str] = field(default_factory=list)  # that the source's interface names
+    stored_bytes: int = 0  # the graph and its compressed arrays, which may be shared
+    dims: list[str] = field(default_factory=list)  # named in the source's inputs and outputs
     side_files: list[str] = field(default_factory=list)  # that an export writes
 
     rules: dict[str, int] = field(default_factory=dict)
@@ -43,8 +43,8 @@ class Header:
     source_revision: str = ""  # the commit, for a source on the Hugging Face Hub
     settings: dict[str, Any] = field(default_factory=dict)
     labels: dict[str, str] = field(default_factory=dict)
-    # These four are of the latest `convert` among the version's ancestors, even after a rollback,
-    # so that the next `convert` sees that nothing is new.
+    # These four describe the latest `convert` among the version's ancestors, even after a rollback,
+    # so that the next `convert` sees that nothing has changed.
     source: str = ""
     source_digest: str = ""
     settings_digest: str = ""
@@ -91,7 +91,7 @@ def sha256(data: bytes) -> str:
 
 
 def write_header(header: Header) -> tuple[bytes, str]:
-    """The text that precedes the body, and its checksum. Empty fields are left out."""
+    """Return the text that precedes the body, and its checksum. Empty fields are left out."""
     data = {key: value for key, value in vars(header).items() if value or value == 0}
     text = block(data).encode()
     checksum = sha256(text)
@@ -99,7 +99,7 @@ def write_header(header: Header) -> tuple[bytes, str]:
 
 
 def read_header(data: bytes) -> tuple[Header, str, int]:
-    """The header in `data`, its checksum, and where the body starts. Raises ValueError."""
+    """Return the header, its checksum, and the offset of the body. Raise ValueError if damaged."""
     preamble, end = _PREAMBLE.match(data), data.find(BODY_START) + 1
     if preamble is None or not end:
         raise ValueError("it is truncated, or is not a graph document")

@@ -31,7 +31,7 @@ _MARKERS: Markers = {
 
 
 class _AsJson(dict[str, str]):
-    """Each word as JSON spells it; most of them come many times."""
+    """A cache from each YAML word to its JSON form. Most words occur many times."""
 
     def __missing__(self, word: str) -> str:
         if word[0] != '"':
@@ -43,7 +43,7 @@ class _AsJson(dict[str, str]):
 
 
 def flow_reader(markers: Markers | None = None) -> Callable[[str], Any]:
-    """A function from a line to its data, in which `{$marker: x}` is `markers[$marker](x)`."""
+    """Return a function that parses one line. It reads `{$marker: x}` as `markers[$marker](x)`."""
     meanings = {**_MARKERS, **(markers or {})}
 
     def unmark(mapping: dict[str, Any]) -> Any:
@@ -62,7 +62,7 @@ def flow_reader(markers: Markers | None = None) -> Callable[[str], Any]:
 
 
 def parse(text: bytes, markers: Markers | None = None) -> dict[str, Any]:
-    """The mapping in `text`. Raises ValueError for what `emit` would not have written."""
+    """Return the mapping in `text`. Raise ValueError for what `emit` would not have written."""
     try:
         return _block(text.decode().splitlines(), flow_reader(markers))
     except (LookupError, TypeError, AttributeError, RecursionError, struct.error) as error:

@@ -1,4 +1,4 @@
-"""The net in the body of a graph document."""
+"""Reading a net from the body of a graph document."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from zooport_codecs.graph import Graph, Net, Node, Value
 
 
 def read_body(text: bytes, resolve: Resolver) -> Net:
-    """The inverse of `write_body`. `resolve` makes the lazy tensor for an address."""
+    """Return the net that `write_body` wrote. `resolve` makes the lazy tensor for an address."""
     graphs: dict[str, Graph] = defaultdict(Graph)  # a node names a graph before it is described
     tensor = partial(read_tensor, resolve=resolve)
     data = parse(text, {"$tensor": tensor, "$graph": graphs.__getitem__})["net"]

@@ -1,4 +1,4 @@
-"""How the document spells tensors: small ones in place, the others by their address."""
+"""Tensors in the document: small ones are written inline, and the others as their address."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ def string_parts(tensor: StringTensor) -> dict[str, Tensor]:
 
 
 def inline_content(tensor: Tensor) -> str:
-    """The field that holds the elements of a tensor that `is_inline`."""
+    """Return the field that holds the elements of a tensor that `is_inline`."""
     if isinstance(tensor, StringTensor):
         return f"strings: {flow([_text_or_bytes(item) for item in tensor.items])}"
     flat = tensor.read(0, tensor.size)

@@ -1,4 +1,4 @@
-"""A net as the body of a graph document: a flat list of graphs, one line to a node."""
+"""Writing a net as the body of a graph document: a flat list of graphs, one line to a node."""
 
 from __future__ import annotations
 
@@ -11,15 +11,16 @@ from zooport_codecs.errors import ModelError
 from zooport_codecs.graph import Graph, Net, Node, StringTensor, Tensor, Value
 from zooport_codecs.graph.names import Namer
 
-_LATER = "\0"  # stands for an address until the array is stored; strings have theirs escaped
+_LATER = "\0"  # a placeholder for an array's address; a NUL in a string is always escaped
 
 
 class Outline(NamedTuple):
-    """The text of a body, in the pieces that stand between the addresses of its arrays."""
+    """The text of a body, split at the places where the addresses of its arrays go."""
 
     pieces: list[str]
 
     def filled(self, addresses: Sequence[str]) -> bytes:
+        """Return the whole text, with `addresses` inserted between the pieces."""
         *pieces, last = self.pieces
         text = [f'{piece}"{address}"' for piece, address in zip(pieces, addresses, strict=True)]
         return "".join([*text, last]).encode()

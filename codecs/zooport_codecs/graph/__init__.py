@@ -1,4 +1,4 @@
-"""One structure for the nets of every format."""
+"""The in-memory graph that represents the nets of every format."""
 
 from zooport_codecs.graph.composite import COMPOSITE, fuse, inline, inline_composites
 from zooport_codecs.graph.net import Dim, Graph, Net, Node, Shape, Value

@@ -13,7 +13,11 @@ def clone(net: Net) -> Net:
 
 
 def clone_graph(graph: Graph, twins: dict[Value, Value] | None = None) -> Graph:
-    """A copy that reads the same outer values, or their `twins`; its own are added to these."""
+    """Return a copy of `graph`.
+
+    `twins` maps original values to their copies, and this graph's values are added to it. The copy
+    reads the same outer values as `graph`, except those that `twins` maps.
+    """
     twins = {} if twins is None else twins
     for value in graph.values():
         twins[value] = Value(
@@ -47,6 +51,7 @@ def clone_graph(graph: Graph, twins: dict[Value, Value] | None = None) -> Graph:
 
 
 def _data(data: Any, twins: dict[Value, Value]) -> Any:
+    """Return a deep copy of plain data, with any graphs in it cloned."""
     if type(data) is dict:
         return {key: _data(item, twins) for key, item in data.items()}
     if type(data) is list:

@@ -19,7 +19,7 @@ def _twin(value: Value) -> Value:
 
 
 def can_fuse(nodes: Iterable[Node]) -> bool:
-    """Whether the nodes are in one graph, and no path leaves them and comes back."""
+    """Return whether the nodes are in one graph, and no path leaves them and comes back."""
     group = set(nodes)
     graphs = {node.graph for node in group}
     if len(graphs) != 1 or any(node.graphs and node.domain != COMPOSITE for node in group):
@@ -40,13 +40,14 @@ def can_fuse(nodes: Iterable[Node]) -> bool:
 
 
 def _can_run_early(group: Collection[Node]) -> bool:
-    """Whether all that the group reads of other nodes is made before its first node."""
+    """Return whether every outside input of the group is produced before its first node."""
     first = min(group, key=attrgetter("position"))
     makers = {value.producer for node in group for value in node.inputs if value} - {*group}
     return all(n.position < first.position for n in makers if n and n.graph is first.graph)
 
 
 def _successors(node: Node) -> Iterator[Node]:
+    """Yield the readers of `node`'s outputs. For a nested reader, yield the node that encloses it."""
     for value in filter(None, node.outputs):
         for user, _ in value.uses:
             while user.graph is not node.graph and user.graph and user.graph.parent:
@@ -55,7 +56,10 @@ def _successors(node: Node) -> Iterator[Node]:
 
 
 def fuse(nodes: Iterable[Node], op: str, attrs: dict[str, Any] | None = None) -> Node:
-    """Replace `nodes`, which `can_fuse`, by one composite that yields what others read of them."""
+    """Replace `nodes` by one composite, which outputs their values that are used outside.
+
+    The caller must have checked `can_fuse(nodes)`.
+    """
     group = sorted(dict.fromkeys(nodes), key=attrgetter("position"))
     graph = group[0].graph
     assert graph is not None
@@ -84,6 +88,7 @@ def fuse(nodes: Iterable[Node], op: str, attrs: dict[str, Any] | None = None) ->
 
 
 def _push_back(node: Node) -> None:
+    """Move every node that depends on `node` to a position that is not before it."""
     frontier = [node]
     while frontier:
         for user in _successors(frontier.pop()):
@@ -116,7 +121,7 @@ def inline_composites(net: Net) -> None:
 
 
 def outer_nodes(graph: Graph) -> Iterator[Node]:
-    """The nodes of `graph` and of the graphs inside it, but not those inside composites."""
+    """Yield the nodes of `graph` and its nested graphs, except those inside composites."""
     for node in graph.nodes:
         yield node
         if node.domain != COMPOSITE:

@@ -33,7 +33,7 @@ class _Reshaped(Tensor):
 
 
 class _ByRows(Tensor):
-    """Computes slabs of whole rows, and keeps one only until a reader has reached its end."""
+    """A tensor computed in slabs of whole rows. A slab is cached until it is read to its end."""
 
     __slots__ = ("_compute", "_kept", "_lock", "_rows")
 
@@ -79,22 +79,22 @@ def by_rows(
     multiple: int = 1,
     slab_bytes: int = BLOCK_BYTES,
 ) -> Tensor:
-    """A tensor whose rows `first:last` along axis 0 are `compute(first, last)`.
+    """Return a tensor whose rows `first:last` along axis 0 are `compute(first, last)`.
 
     `first` is always a multiple of `multiple`.
     """
-    # Narrow results are mostly worked out in wider types, so count four bytes at least.
+    # Narrow results are mostly computed in wider types, so count at least four bytes each.
     row_bytes = max(1, math.prod(shape[1:])) * max(4, dtypes.lookup(dtype).carrier.itemsize)
     return _ByRows(dtype, shape, compute, max(1, slab_bytes // row_bytes // multiple) * multiple)
 
 
 def deferred(dtype: str, shape: Sequence[int], compute: Callable[[], Array]) -> Tensor:
-    """A tensor that can only be computed whole, which happens when it is read."""
+    """Return a tensor that `compute` produces all at once, when it is read."""
     return _ByRows(dtype, shape, lambda first, last: compute(), shape[0] if shape else 1)
 
 
 def rows(tensor: Tensor, first: int, last: int) -> Array:
-    """`tensor[first:last]`, in its own type."""
+    """Return `tensor[first:last]`, in its own type."""
     width = math.prod(tensor.shape[1:])
     flat = tensor.read(first * width, last * width).view(dtypes.to_numpy(tensor.dtype))
     return flat.reshape(last - first, *tensor.shape[1:])
@@ -105,7 +105,7 @@ def reshaped(tensor: Tensor, shape: Sequence[int]) -> Tensor:
 
 
 def elementwise(function: Callable[..., Array], dtype: str, *operands: Tensor) -> Tensor:
-    """`function` of operands that broadcast as in NumPy; its result is cast to `dtype`."""
+    """Return a lazy tensor of `function(*operands)`, broadcast as in NumPy and cast to `dtype`."""
     shape = np.broadcast_shapes(*(operand.shape for operand in operands))
 
     def part(operand: Tensor, first: int, last: int) -> Array:

@@ -53,7 +53,7 @@ def lookup(name: str) -> DType:
 
 
 def to_numpy(name: str) -> np.dtype[Any]:
-    """The type to compute with."""
+    """Return the NumPy type in which to compute with elements of the type `name`."""
     if name in _ML_DTYPES:
         import ml_dtypes  # takes most of a second
 
@@ -71,11 +71,11 @@ def is_float(name: str | None) -> bool:
 
 
 def shortest(value: np.floating[Any]) -> float:
-    """The double with the fewest digits that still rounds to `value` in its own type."""
+    """Return the double with the fewest digits that still rounds to `value` in its own type."""
     short = float(str(value))
     return short if type(value)(short) == value else float(value)
 
 
 def packed_size(name: str, count: int) -> int:
-    """Bytes that `count` elements take with no gaps between them."""
+    """Return the number of bytes that `count` elements take with no gaps between them."""
     return -(-count * lookup(name).bits // 8)

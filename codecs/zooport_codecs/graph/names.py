@@ -11,10 +11,10 @@ _KNOWN_DOMAINS = ("", "ai.onnx", COMPOSITE)  # their operators bind a body by po
 
 
 class Namer:
-    """Hands out each name once; a name that is taken gets a number."""
+    """A source of unique names. A name that is already taken gets a number appended."""
 
     def __init__(self, reserved: Iterable[str] = (), separator: str = "_") -> None:
-        self._reserved = set(reserved)  # given out only to those who ask for exactly them
+        self._reserved = set(reserved)  # never used as a numbered name
         self._separator = separator
         self._last: dict[str, int] = {}
 
@@ -38,7 +38,8 @@ def is_foreign_body(graph: Graph) -> bool:
 def make_names_unique(graph: Graph) -> None:
     """Give every value and named node, at any depth, its own name.
 
-    The interface of `graph` keeps its names. So does that of a foreign body, even where it shadows.
+    The inputs and outputs of `graph` keep their names. So do those of a foreign body, even if they
+    shadow outer names.
     """
     graphs = list(graph.walk())
     values = [value for inner in graphs for value in inner.values()]

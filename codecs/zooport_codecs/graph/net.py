@@ -1,4 +1,4 @@
-"""Values, nodes, graphs and nets, with links that stay right under edits.
+"""Values, nodes, graphs and nets. The editing methods keep the links between them consistent.
 
 `attrs`, `quant` and `extras` hold plain data: None, bool, int, float, str, bytes, Tensor, and lists
 and dicts of these. An attribute may also be a Graph or a list of Graphs.
@@ -69,7 +69,7 @@ class Value:
 
     @property
     def is_exposed(self) -> bool:
-        """Whether anything but nodes depends on this value."""
+        """Whether this value is a graph output or is pinned."""
         return self._output_count > 0 or self.pinned
 
     @property
@@ -132,7 +132,7 @@ class Node:
 
     @property
     def label(self) -> str:
-        """How messages name this node."""
+        """The node's description in messages."""
         name = self.name or next((value.name for value in self.outputs if value), "")
         return f"{self.op} node {name!r}" if name else f"{self.op} node"
 
@@ -174,7 +174,7 @@ class Node:
         return False
 
     def reads(self) -> list[Value]:
-        """The inputs, and the outer values that nested graphs read."""
+        """Return the inputs, and the outer values that nested graphs read."""
         values = [value for value in self.inputs if value is not None]
         for graph in self.graphs:
             values += graph.captures()
@@ -195,7 +195,7 @@ def _graphs_in(attrs: dict[str, Any]) -> tuple[Graph, ...]:
 
 
 class Graph:
-    """Nodes, and the values that no node makes: inputs and *declared* values, mostly constants.
+    """A set of nodes, with the inputs and *declared* values (mostly constants) that they read.
 
     An input may be declared too, when its constant is a default that callers can override.
     """
@@ -255,7 +255,7 @@ class Graph:
 
     @property
     def nodes(self) -> tuple[Node, ...]:
-        """The nodes as they were placed, but with each after those it depends on.
+        """The nodes in topological order, and otherwise in the order in which they were placed.
 
         The first call after an edit sorts the graph, so rules should follow links instead.
         """
@@ -285,7 +285,7 @@ class Graph:
         return node
 
     def detach(self, node: Node) -> None:
-        """Take `node` out, whole, to add it to another graph."""
+        """Take `node` out with its nested graphs intact, so that it can be added elsewhere."""
         del self._nodes[node]
         node.graph = None
         for index, value in enumerate(node.inputs):
@@ -297,7 +297,7 @@ class Graph:
         self._sorted = None
 
     def remove(self, node: Node) -> None:
-        """Take `node` out for good, with the nested graphs that no other node has taken over."""
+        """Delete `node`, and those of its nested graphs that no other node has taken over."""
         self.detach(node)
         for graph in node.graphs:
             if graph.parent is node:
@@ -306,18 +306,18 @@ class Graph:
                     graph.remove(inner)
 
     def values(self) -> Iterator[Value]:
-        """Every value that this graph defines."""
+        """Yield every value that this graph defines."""
         yield from dict.fromkeys([*self._inputs, *self._declared])
         for node in self.nodes:
             yield from (value for value in node.outputs if value is not None)
 
     def captures(self) -> list[Value]:
-        """The values of enclosing graphs that this one reads, at any depth."""
+        """Return the values of enclosing graphs that this one reads, at any depth."""
         read = [value for node in self._nodes for value in node.reads()] + list(self._outputs)
         return [value for value in dict.fromkeys(read) if value.graph is not self]
 
     def walk(self) -> Iterator[Graph]:
-        """This graph and all graphs inside it, outer ones first."""
+        """Yield this graph and all graphs inside it, outer ones first."""
         yield self
         for node in self.nodes:
             for graph in node.graphs:
@@ -334,7 +334,7 @@ class Graph:
 
 
 def _topological(graph: Graph) -> dict[Node, None]:
-    """Depth first, without recursion, so that an order that was valid comes back unchanged."""
+    """Sort the nodes depth first, without recursion. An order that was valid stays unchanged."""
     done: dict[Node, None] = {}
     open_: set[Node] = set()
     stack = sorted(graph._nodes, key=attrgetter("position"))[::-1]
@@ -366,6 +366,6 @@ class Net:
     extras: dict[str, Any] = field(default_factory=dict)
 
     def walk(self) -> Iterator[Graph]:
-        """Every graph, at any depth, the bodies of composites included."""
+        """Yield every graph, at any depth, the bodies of composites included."""
         for graph in (self.graph, *self.others):
             yield from graph.walk()

@@ -1,4 +1,4 @@
-"""Between carriers and the gapless bit streams in which files hold narrow types.
+"""Converting between carrier arrays and the packed bit streams in which files hold narrow types.
 
 The first element takes the lowest bits, except for `uint1`, which starts at the highest.
 """
@@ -84,16 +84,16 @@ class _Packed(Tensor):
 
 
 def unpacked(data: Tensor, dtype: str, shape: Iterable[int]) -> Tensor:
-    """The tensor that the uint8 tensor `data` spells, little-endian and without gaps."""
+    """Return the tensor whose packed little-endian bytes are the uint8 tensor `data`."""
     return _Unpacked(data, dtype, shape)
 
 
 def packed(tensor: Tensor) -> Tensor:
-    """A tensor whose bytes are those of `tensor` in a file; its `nbytes` is their number."""
+    """Return a tensor that holds the bytes of `tensor` as a file stores them, without gaps."""
     bits, carrier = dtypes.lookup(tensor.dtype)
     return tensor if bits == carrier.itemsize * 8 else _Packed(tensor)
 
 
 def raw_bytes_of(tensor: Tensor) -> Tensor | None:
-    """The uint8 tensor that `tensor` was `unpacked` from, if it was."""
+    """Return the uint8 tensor that `tensor` was `unpacked` from, if it was."""
     return tensor._data if isinstance(tensor, _Unpacked) else None

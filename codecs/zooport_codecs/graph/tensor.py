@@ -21,7 +21,7 @@ MAX_ELEMENTS = 1 << 56  # NumPy refuses much more, even where another axis is em
 
 
 class Tensor(ABC):
-    """A type, a shape, and a way to read any run of the elements, from any thread."""
+    """An element type, a shape, and a thread-safe way to read any range of the elements."""
 
     __slots__ = ("_digest", "dtype", "shape", "size")
 
@@ -29,19 +29,23 @@ class Tensor(ABC):
         self.dtype = dtype
         self.shape = tuple(map(int, shape))
         if len(self.shape) > MAX_RANK:
-            raise ModelError(f"a tensor has {len(self.shape)} axes; the limit is {MAX_RANK}")
+            raise ModelError(
+                f"a tensor has {len(self.shape)} axes; the limit is {MAX_RANK}",
+                kind=ErrorKind.OVER_LIMIT,
+            )
         if self.shape and min(self.shape) < 0:
             raise ModelError(f"a tensor has a negative size: {list(self.shape)}")
         self.size = math.prod(self.shape)
         if (self.size or math.prod(filter(None, self.shape))) > MAX_ELEMENTS:
             raise ModelError(
-                f"a tensor has impossible sizes; the limit is {MAX_ELEMENTS:,} elements"
+                f"a tensor has impossible sizes; the limit is {MAX_ELEMENTS:,} elements",
+                kind=ErrorKind.OVER_LIMIT,
             )
         self._digest: str | None = None
 
     @abstractmethod
     def read(self, start: int, stop: int) -> Array:
-        """Elements `start` to `stop` in row-major order, as a flat array of the carrier type."""
+        """Return elements `start` to `stop` in row-major order, as a flat array of carriers."""
 
     @property
     def carrier(self) -> np.dtype[Any]:
@@ -49,7 +53,7 @@ class Tensor(ABC):
 
     @property
     def nbytes(self) -> int:
-        """The size as carriers, in which a 4-bit element takes a byte."""
+        """The size in bytes of the carrier array, in which a 4-bit element takes a byte."""
         return self.size * self.carrier.itemsize
 
     @property
@@ -58,28 +62,28 @@ class Tensor(ABC):
         return False
 
     def spans(self) -> Iterator[tuple[int, int]]:
-        """Consecutive runs that cover the tensor and are cheap to `read`."""
+        """Yield consecutive ranges that cover the tensor and are each cheap to `read`."""
         step = BLOCK_BYTES // self.carrier.itemsize
         for start in range(0, self.size, step):
             yield start, min(start + step, self.size)
 
     def blocks(self) -> Iterator[Array]:
-        """All elements, a few megabytes at a time."""
+        """Yield all elements, a few megabytes at a time."""
         return (self.read(start, stop) for start, stop in self.spans())
 
     def numpy(self) -> Array:
-        """The whole tensor in memory, in its own type. Do not write to it."""
+        """Return the whole tensor in memory, in its own type. Do not write to it."""
         return self.read(0, self.size).view(dtypes.to_numpy(self.dtype)).reshape(self.shape)
 
     def tobytes(self) -> bytes:
         return self.read(0, self.size).tobytes()
 
     def hasher(self) -> hashlib._Hash:
-        """The hash that becomes `digest` once it is fed the elements."""
+        """Return a hash object that gives `digest` once it is updated with the elements."""
         return hashlib.sha256(f"{self.dtype} {','.join(map(str, self.shape))}\n".encode())
 
     def digest(self) -> str:
-        """Equal for tensors of equal type, shape and bits; the tensor's address in a store."""
+        """Return the hash of the type, shape and bits, which is the tensor's address in a store."""
         if self._digest is None:
             hasher = self.hasher()
             for block in self.blocks():
@@ -92,7 +96,7 @@ class Tensor(ABC):
 
 
 def canonical(flat: Array, dtype: str) -> Array:
-    """Carriers with one spelling for each value, so that equal tensors hash alike."""
+    """Return `flat` with one bit pattern for each value, so that equal tensors hash alike."""
     if dtype == "bool":
         return np.asarray(flat.view(np.uint8) != 0)
     bits = dtypes.lookup(dtype).bits
@@ -127,7 +131,7 @@ class ArrayTensor(Tensor):
 
 
 class StringTensor(Tensor):
-    """Byte strings, which need not be text. Its carriers are Python objects."""
+    """A tensor of byte strings, which need not be text. Its carriers are Python objects."""
 
     __slots__ = ("items",)
 
@@ -152,7 +156,7 @@ class StringTensor(Tensor):
         return self.read(0, self.size).reshape(self.shape)
 
     def tobytes(self) -> bytes:
-        """Every length as an int64, then every string."""
+        """Return every length as an int64, then every string."""
         return np.array(list(map(len, self.items)), "<i8").tobytes() + b"".join(self.items)
 
     def digest(self) -> str:

@@ -1,1 +1,1 @@
-"""What is known of each format, once: its constants, its shapes and how its runtime is run."""
+"""The shared knowledge of each format: its constants, its shapes and how to call its runtime."""

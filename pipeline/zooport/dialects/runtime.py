@@ -1,4 +1,4 @@
-"""What every format's runtime offers, so that one verifier can compare any two formats."""
+"""The interface of every format's runtime, through which one verifier compares any two formats."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What `--dim` and `input_shapes` ask of the inputs, in formats whose sizes have no names."""
+"""Applying `--dim` and `input_shapes` to the inputs, in formats whose sizes have no names."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ def asked_sizes(ports: Sequence[Port], options: ModelOptions) -> dict[str, dict[
 
 
 def fixed_ports(ports: Sequence[Port], options: ModelOptions) -> list[Port]:
-    """Return the inputs of one entry point as the options make them."""
+    """Return the inputs of one entry point with the sizes that the options request."""
     asked = asked_sizes(ports, options)
     return [_fixed(port, asked[port.name], options) for port in ports]
 

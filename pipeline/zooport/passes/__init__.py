@@ -17,7 +17,10 @@ from zooport_codecs.graph import Net
 
 @dataclass(frozen=True)
 class PassSet:
-    """`drive` replaces the usual way to run `rules`, which is together until nothing changes."""
+    """A set of rules for one format.
+
+    By default the rules run together until nothing changes. A `drive` function replaces that.
+    """
 
     rules: Sequence[Rule | Sweep]
     dialect: Callable[[Net], Dialect] = Dialect

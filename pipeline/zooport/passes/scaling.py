@@ -17,7 +17,7 @@ _HARMLESS_SHRINKING = 2.0**-32  # of float32 and float64, which have range to sp
 
 
 def narrowed(m: Editor, numbers: Array, dtype: str) -> Array:
-    """`numbers` as `dtype`, in which they must be finite."""
+    """Return `numbers` as `dtype`, in which they must be finite."""
     with np.errstate(over="ignore"):
         result = np.asarray(numbers).astype(dtypes.to_numpy(dtype))
     m.require(np.isfinite(result).all(), "the new weights would not be finite")
@@ -25,14 +25,15 @@ def narrowed(m: Editor, numbers: Array, dtype: str) -> Array:
 
 
 class _Scaled(Tensor):
-    """A weight times factors. Scaling it again changes the factors, so that folds do not nest."""
+    """A lazy product of a weight and factors. Scaling it again updates the factors, not nesting."""
 
     __slots__ = ("_product", "factors", "source")
 
     def __init__(self, weight: Tensor, factors: Array) -> None:
         super().__init__(weight.dtype, weight.shape)
         self.source: Tensor = weight.source if isinstance(weight, _Scaled) else weight
-        # By shape: those for the rows and the columns together would be as large as the weight.
+        # Factors are kept by shape, since those of rows and columns together would be as large as
+        # the weight.
         self.factors: dict[tuple[int, ...], Array] = (
             dict(weight.factors) if isinstance(weight, _Scaled) else {}
         )
@@ -41,7 +42,7 @@ class _Scaled(Tensor):
 
     @property
     def limits(self) -> np.finfo[Any]:
-        """Of the type in which the product is worked out."""
+        """The limits of the type in which the product is computed."""
         return np.finfo(np.promote_types(self.dtype, np.float32))
 
     def _rows(self, first: int, last: int) -> Array:
@@ -54,7 +55,7 @@ class _Scaled(Tensor):
 
 
 def scaled(m: Editor, weight: Tensor, factors: Array) -> Tensor:
-    """`weight * factors`, computed when it is read. `factors` has the weight's rank."""
+    """Return the lazy product `weight * factors`. `factors` has the weight's rank."""
     with np.errstate(all="ignore"):
         result, sizes = _Scaled(weight, factors), np.abs(factors)
         totals = [np.abs(part) for part in result.factors.values()]
@@ -71,7 +72,7 @@ def scaled(m: Editor, weight: Tensor, factors: Array) -> Tensor:
 
 
 def _peaks(weight: Tensor, shape: tuple[int, ...]) -> Array:
-    """The largest magnitudes in `weight`, along the axes on which `shape` is 1."""
+    """Return the largest magnitudes in `weight`, along the axes on which `shape` is 1."""
     axes = tuple(axis for axis, size in enumerate(shape) if size == 1)
     peaks = np.zeros(shape)
     for first, block in row_blocks(weight):
@@ -81,7 +82,7 @@ def _peaks(weight: Tensor, shape: tuple[int, ...]) -> Array:
 
 
 def row_blocks(weight: Tensor) -> Iterator[tuple[int, Array]]:
-    """The weight, a few megabytes of rows at a time, each with the index of its first row."""
+    """Yield the weight in blocks of a few megabytes, each with the index of its first row."""
     step = max(1, BLOCK_BYTES // (4 * math.prod(weight.shape[1:])))
     for first in range(0, weight.shape[0], step):
         yield first, derived.rows(weight, first, min(first + step, weight.shape[0]))

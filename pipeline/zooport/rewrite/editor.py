@@ -22,10 +22,10 @@ class Declined(Exception):
 
 
 class Editor:
-    """Adds constants and nodes to `graph`, in the place of the node `at` or else at the end.
+    """A builder that adds constants and nodes to `graph`, at the node `at` or else at the end.
 
-    The names of new values start with `stem`. A subclass overrides `add` and `declare` to learn
-    of what is added, or to hold it back.
+    The names of new values start with `stem`. A subclass overrides `add` and `declare` to track
+    what is added, or to delay adding it.
     """
 
     def __init__(self, graph: Graph, stem: str, at: Node | None = None) -> None:

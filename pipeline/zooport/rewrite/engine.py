@@ -32,6 +32,8 @@ class RuleError(ZooportError):
 
 
 class Rewriter(Generic[D]):
+    """The driver that applies rules to one net and records them in a journal."""
+
     def __init__(
         self, dialect: D, options: ModelOptions | None = None, journal: Journal | None = None
     ) -> None:
@@ -66,6 +68,7 @@ class Rewriter(Generic[D]):
         return changes + (self._work(Index(patterns)) if patterns else 0)
 
     def _work(self, index: Index) -> int:
+        """Apply rules from a worklist until it is empty, and return the number of rewrites."""
         nodes = [node for graph in editable_graphs(self.dialect) for node in graph.nodes]
         fired: Counter[str] = Counter()
         steps, limit = 0, STEPS_PER_NODE * (len(nodes) + 100)
@@ -90,7 +93,7 @@ class Rewriter(Generic[D]):
         return steps
 
     def _try(self, rule: Rule, root: Operator, node: Node) -> list[Node] | None:
-        """Apply the first match that the rule accepts."""
+        """Apply the first match that the rule accepts. Return the nodes to revisit, or None."""
         try:
             for found in root.match_node(node, {}, self.dialect):
                 match = Match(node, [key for key in found if type(key) is Node], self.dialect)
@@ -111,6 +114,7 @@ class Rewriter(Generic[D]):
 
 @contextmanager
 def _blame(rule: Rule | Sweep, subject: str) -> Iterator[None]:
+    """Turn an unexpected exception into a RuleError that names `rule`."""
     try:
         yield
     except (ZooportError, MemoryError, OSError):
@@ -120,12 +124,13 @@ def _blame(rule: Rule | Sweep, subject: str) -> Iterator[None]:
 
 
 def _is_editable(node: Node) -> bool:
-    """Whether `node` is still in the net, and has not gone into the body of a composite."""
+    """Return whether `node` is still in the net, and outside the body of any composite."""
     graph = node.graph
     return graph is not None and (graph.parent is None or graph.parent.domain != COMPOSITE)
 
 
 def _check_inner_nodes(match: Match[Any], found: Bindings) -> None:
+    """Decline if anything outside the match depends on an inner node that is not `shared`."""
     inner: Sequence[Node] = match.nodes[1:]
     for node in inner:
         if found[node]:

@@ -10,6 +10,8 @@ from zooport_codecs.graph import Node
 
 
 class Index:
+    """A lookup of rules by the operator at the root of their pattern."""
+
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._roots = [(rule, root) for rule in rules for root in rule.pattern.roots()]
         self._by_op: dict[str, list[tuple[Rule, Operator]]] = {}

@@ -9,10 +9,11 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Counterpart:
-    """The value of a translated net that holds what a value of its source does."""
+    """The value in a translated net that corresponds to a value in the source net."""
 
     name: str
-    # The source's array, transposed by these axes, is the counterpart's. None if they lie alike.
+    # Transposing the source's array by these axes gives the counterpart's. None if the layouts are
+    # the same.
     axes: tuple[int, ...] | None = None
 
 
@@ -23,13 +24,13 @@ class Correspondence:
     signature: str | None = None  # the source's entry point, if it has several
     # For each piece of the source's state: the input that takes it and the output that gives it.
     state: list[tuple[str, str]] = field(default_factory=list)
-    # By the place of a value among `Graph.values()` of the source, since names may repeat there.
+    # The key is the value's index in the source's `Graph.values()`, since names may repeat there.
     values: dict[int, Counterpart] = field(default_factory=dict)
 
 
 @dataclass
 class Journal:
-    """What was done to a net."""
+    """The rules, migration steps and warnings that were recorded for one net."""
 
     rules: Counter[str] = field(default_factory=Counter)
     declined: Counter[tuple[str, str]] = field(default_factory=Counter)  # by rule and reason
@@ -43,7 +44,7 @@ class Journal:
         return bool(self.rules or self.steps)
 
     def extend(self, later: Journal) -> None:
-        """Add what was done to the net afterwards."""
+        """Append the entries of a later journal to this one."""
         self.rules += later.rules
         self.declined += later.declined
         self.steps += later.steps

@@ -1,6 +1,6 @@
-"""What a rule is handed: its match, its guards, and the means to describe a replacement.
+"""The object that a rule receives: the matched nodes, guards, and a builder for the replacement.
 
-Nothing here touches the graph. The engine applies what the rule returns, or forgets it.
+Nothing here changes the graph. The engine applies or discards what the rule returns.
 """
 
 from __future__ import annotations
@@ -20,12 +20,15 @@ D = TypeVar("D", bound=Dialect, covariant=True)
 
 @dataclass(frozen=True)
 class Fusion:
+    """A request to replace `nodes` by one composite."""
+
     nodes: Sequence[Node]
     op: str
     attrs: dict[str, Any]
 
 
-# What stands for the root's output, or for each of them; a composite; or None to decline.
+# A rule returns a replacement for the root's output, one for each output, a Fusion, or None to
+# decline.
 Replacement: TypeAlias = Value | Tensor | Sequence[Value | Tensor | None] | Fusion | None
 
 
@@ -55,7 +58,7 @@ class Match(Editor, Generic[D]):
         return value
 
     def inline(self, graph: Graph, inputs: Iterable[Value] = ()) -> list[Value]:
-        """The outputs of a copy of `graph`'s nodes, which read `inputs` for the graph's own."""
+        """Copy the nodes of `graph`, bind its inputs to `inputs`, and return the copy's outputs."""
         copy = clone_graph(graph)
         bound = dict(zip(copy.inputs, inputs, strict=True))
         for formal, actual in bound.items():
@@ -75,7 +78,10 @@ class Match(Editor, Generic[D]):
     def fuse(
         self, op: str, attrs: dict[str, Any] | None = None, nodes: Iterable[Node] | None = None
     ) -> Fusion:
-        """A composite of the matched nodes, or of `nodes`. It yields all that others read."""
+        """Return a request to fuse the matched nodes, or `nodes`, into one composite.
+
+        The composite outputs every value of the group that is used outside it.
+        """
         group = list(self.nodes if nodes is None else nodes)
         self.require(can_fuse(group), "the nodes cannot run as one")
         return Fusion(group, op, attrs or {})

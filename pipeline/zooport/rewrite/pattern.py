@@ -14,21 +14,22 @@ from typing import Any, TypeAlias
 from zooport.rewrite.dialect import Dialect
 from zooport_codecs.graph import Node, Tensor, Value
 
-# Captures by name; each matched node is also a key, whose value says whether it may be shared.
+# Maps each capture's name to what it captured, and each matched node to whether it may be shared.
 Bindings: TypeAlias = dict[str | Node, Any]
 
 
 class Pattern(ABC):
     @abstractmethod
     def match(self, value: Value | None, found: Bindings, dialect: Dialect) -> Iterator[Bindings]:
-        """Each way in which `value` fits, as `found` plus what that adds."""
+        """Yield `found`, extended with new captures, for each way in which `value` matches."""
 
     def roots(self) -> Sequence[Operator]:
-        """The operators that a match can start from."""
+        """Return the operators that a match can start from."""
         raise TypeError("a rule's pattern must start with an operator")
 
 
 def _bind(found: Bindings, name: str | None, thing: object) -> Bindings | None:
+    """Return `found` with `name` bound to `thing`, or None if it is bound to something else."""
     if name is None:
         return found
     if name in found:
@@ -140,7 +141,9 @@ def op(
     shared: bool = False,
     output: int = 0,
 ) -> Pattern:
-    """A node, captured as `name`. `ops` is like "Relu", "Add|Sub", or "*" for any operator.
+    """Return a pattern for a node, captured as `name`.
+
+    `ops` is like "Relu", "Add|Sub", or "*" for any operator.
 
     A final `...` allows further inputs. With `commutes`, the first two may come in either order.
     Unless it is `shared`, nothing outside the match may read what an inner node yields.
@@ -151,15 +154,15 @@ def op(
 
 
 def const(name: str | None = None, where: Callable[[Tensor], bool] | None = None) -> Pattern:
-    """A constant, captured as its Tensor."""
+    """Return a pattern for a constant, captured as its Tensor."""
     return _Constant(name, where)
 
 
 def optional(inner: Pattern | str) -> Pattern:
-    """An input that may be omitted. What a match does not capture reaches the rule as None."""
+    """Return a pattern for an input that may be omitted, in which case the rule receives None."""
     return _Optional(_pattern(inner))
 
 
 def either(*choices: Pattern | str, name: str | None = None) -> Pattern:
-    """Any of the choices, tried in order; `name` captures the value that they stand for."""
+    """Return a pattern that tries the choices in order. `name` captures the matched value."""
     return _Either(tuple(map(_pattern, choices)), name)

@@ -1,7 +1,7 @@
 """Putting a rule's replacement into the graph.
 
-A replaced value lives on wherever it can, under a new producer, so that it keeps its name, type
-and quantisation, and so that outputs stay what they were.
+Where possible, a replaced value is kept and given a new producer. It then keeps its name, type and
+quantisation, and the graph's outputs stay the same.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from zooport_codecs.graph import Graph, Node, Tensor, Value, fuse
 
 
 def apply(match: Match[Dialect], replacement: Replacement) -> list[Node]:
-    """Edit the graph, or raise Declined with nothing edited. Returns the nodes to look at again."""
+    """Edit the graph and return the nodes to revisit, or raise Declined without any edit."""
     if isinstance(replacement, Fusion):
         composite = fuse(replacement.nodes, replacement.op, replacement.attrs)
         match.dialect.added(composite)
@@ -32,7 +32,7 @@ def apply(match: Match[Dialect], replacement: Replacement) -> list[Node]:
 
 
 def discard(match: Match[Dialect]) -> None:
-    """Let go of the outer values that the nested graphs of unused new nodes read."""
+    """Drop a declined rewrite's nodes, so that their nested graphs stop using outer values."""
     scrap = Graph()
     for node in match.new_nodes:
         if any(graph.parent not in match.nodes for graph in node.graphs):
@@ -40,6 +40,8 @@ def discard(match: Match[Dialect]) -> None:
 
 
 class _Edit:
+    """The state of one replacement while it is applied."""
+
     def __init__(self, match: Match[Dialect]) -> None:
         assert match.root.graph is not None
         self.match = match
@@ -47,7 +49,7 @@ class _Edit:
         self.dialect = match.dialect
         self.added = list(match.new_nodes)
         self.fresh = {value for node in self.added for value in node.outputs if value}
-        self.moved: dict[Value, Value] = {}  # results that an old value has taken over
+        self.moved: dict[Value, Value] = {}  # maps a new result to the old value in its place
 
     def run(self, pairs: list[tuple[Value, Value | Tensor]]) -> list[Node]:
         self._check(pairs)
@@ -60,14 +62,17 @@ class _Edit:
         readers = _readers(old for old, _ in pairs)
         for old, new in pairs:
             self._replace(old, new)
-        lighter = self._collect(obsolete)
+        lost_reader = self._remove_unused(obsolete)
         added = [node for node in self.added if node.graph is not None]
         for node in added:
             self.dialect.added(node)
-        # A value with one reader left may now be inside a match; more readers would cost more.
-        return [*added, *readers, *_readers(v for v in lighter if len(v.uses) == 1)]
+        # A value with one reader left can now be an inner value of a match, so that reader is
+        # revisited. Revisiting the readers of every value would cost too much.
+        single_use = [value for value in lost_reader if len(value.uses) == 1]
+        return [*added, *readers, *_readers(single_use)]
 
     def _check(self, pairs: list[tuple[Value, Value | Tensor]]) -> None:
+        """Decline if a replacement changes nothing, or if an output would lose its name."""
         taken: set[Value] = set()
         for old, new in pairs:
             if old is new:
@@ -82,7 +87,7 @@ class _Edit:
                 raise Declined("an output must keep its name")
 
     def _can_yield(self, new: Value) -> bool:
-        """Whether the producer of `new` could yield another value in its place."""
+        """Return whether the producer of `new` could yield another value in its place."""
         local = new.producer is not None and new.graph is self.graph
         return new in self.fresh or (local and not new.is_exposed)
 
@@ -110,9 +115,9 @@ class _Edit:
         else:
             old.redirect(new)
 
-    def _collect(self, nodes: list[Node]) -> list[Value]:
-        """Remove the nodes that lost their purpose; returns the values that lost a reader."""
-        lighter: list[Value] = list(self.match.new_values)
+    def _remove_unused(self, nodes: list[Node]) -> list[Value]:
+        """Remove the nodes that are now unused, and return the values that lost a reader."""
+        lost_reader: list[Value] = list(self.match.new_values)
         pending = [*self.added, *nodes]
         while pending:
             node = pending.pop()
@@ -121,14 +126,14 @@ class _Edit:
             if node in self.match.nodes or self.dialect.is_removable(node):
                 values = node.reads()
                 node.graph.remove(node)
-                lighter += values
+                lost_reader += values
                 pending += [value.producer for value in values if value.producer]
-        undeclare_unused(lighter)
-        return lighter
+        undeclare_unused(lost_reader)
+        return lost_reader
 
 
 def _release(value: Value) -> None:
-    """Part `value` from its producer, which is left with a result that nothing reads."""
+    """Detach `value` from its producer, which gets an unused result in its place."""
     if value.producer is not None:
         spare = Value(f"{value.name}_unused", value.dtype, value.shape)
         value.producer.set_output(value.producer.outputs.index(value), spare)

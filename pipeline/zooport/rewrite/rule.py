@@ -17,6 +17,8 @@ from zooport_codecs.graph import COMPOSITE, Graph
 
 @dataclass(frozen=True, eq=False)
 class Rule:
+    """A pattern, and the function that builds the replacement for each match."""
+
     name: str
     summary: str
     pattern: Pattern
@@ -26,6 +28,8 @@ class Rule:
 
 @dataclass(frozen=True)
 class Sweep:
+    """A function that edits a whole net and returns the number of changes."""
+
     name: str
     summary: str
     function: Callable[..., int]
@@ -37,7 +41,9 @@ def _summary(function: Callable[..., object]) -> str:
 
 
 def rule(pattern: Pattern, name: str = "") -> Callable[[Callable[..., Replacement]], Rule]:
-    """Make a rule of `function(match, **captures)`, with its name and its docstring's first line.
+    """Return a decorator that makes a rule of `function(match, **captures)`.
+
+    The rule has the function's name, and the first line of its docstring as a summary.
 
     Rules that share a `name` are listed, counted and skipped as one.
     """
@@ -60,9 +66,9 @@ def sweep_with_context(function: Callable[[Any, ModelOptions, Journal], int]) ->
 
 
 def editable_graphs(dialect: Dialect) -> list[Graph]:
-    """Every graph but the bodies of composites, outer ones first."""
+    """Return every graph except the bodies of composites, outer ones first."""
     graphs = [dialect.net.graph, *dialect.net.others]
-    for graph in graphs:  # grows as it goes
+    for graph in graphs:  # the loop also visits the graphs that it appends
         graphs += [g for node in graph.nodes for g in node.graphs if node.domain != COMPOSITE]
     return graphs
 

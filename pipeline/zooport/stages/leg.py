@@ -35,7 +35,7 @@ class Result:
 
     @property
     def verification(self) -> dict[str, Any]:
-        """The verdict as a header keeps it."""
+        """The verdict in the form that a header stores."""
         if self.verdict is None:
             return {"outcome": "off"}
         verdict = self.verdict
@@ -50,6 +50,8 @@ class Result:
 
 
 class _NoRuntime(Verifier):
+    """The verifier for a format without a runtime. It skips every check."""
+
     def check(self, net: Net) -> Verdict:
         return Verdict("skipped", Reason.NO_RUNTIME)
 
@@ -57,7 +59,7 @@ class _NoRuntime(Verifier):
 
 
 class Leg:
-    """The stages that a net goes through while it is in one format."""
+    """A run of consecutive stages in one format, with their verification."""
 
     def __init__(
         self,
@@ -77,7 +79,7 @@ class Leg:
         self._dropped: dict[str, str] = {}
 
     def run(self, net: Net) -> Result:
-        """Return the result for `net`, which may be changed on the way."""
+        """Apply the stages to `net`, which may be modified, and return the verified result."""
         if self._options.verify == "off":
             return self._build(self._stages, net)
 
@@ -107,7 +109,7 @@ class Leg:
             options = replace(self._options, skip_rule=skipped)
             context = StageContext(options, Journal(), self._resources)
             if net is None:
-                gc.collect(0)  # the nets of earlier tries
+                gc.collect(0)  # frees the nets of earlier attempts
                 net = self._original.net()
             try:
                 for stage in stages:
@@ -135,7 +137,7 @@ class Leg:
             return self._verifier.check(clone(result.net))
 
     def _check_again(self, result: Result) -> Verdict:
-        """Check after a mismatch, when a check that is cut short must not clear a rule."""
+        """Verify after a mismatch. Raise if the check is cut short, which would clear no rule."""
         verdict = self._check(result)
         if verdict.reason in TRANSIENT:
             message = f"verification found a fault, and then {verdict.explanation}"
@@ -143,11 +145,11 @@ class Leg:
         return verdict
 
     def _drop_culprit(self, fired: Collection[str], mismatch: Verdict) -> None:
-        """Bisect for the first rule that, joining those before it, makes the result wrong."""
+        """Find by bisection the first rule whose addition makes the result wrong, and drop it."""
         # `--dim` is a demand, not an optimisation, so its rules are never dropped.
         demanded = {rule.name for rule in rules_of(self._format, [FIX_SIZES])}
-        suspects = [name for name in fired if name not in demanded]  # as they first fired
-        # A rule that had nothing to do might step in for one that is held back.
+        suspects = [name for name in fired if name not in demanded]  # in the order of first firing
+        # Rules that never fired are skipped too, since one might match in place of a skipped rule.
         idle = {rule.name for rule in rules_of(self._format)} - set(fired) - demanded
 
         def is_wrong(without: Collection[str]) -> bool:
@@ -157,7 +159,8 @@ class Leg:
         if not suspects or is_wrong(suspects):
             message = f"verification failed, even without any rule: {mismatch.explanation}"
             raise ModelError(message, kind=ErrorKind.MISMATCH)
-        right, wrong = 0, len(suspects)  # how many of the suspects give such a result
+        # The result is right with the first `right` suspects, and wrong with the first `wrong`.
+        right, wrong = 0, len(suspects)
         while wrong - right > 1:
             middle = (right + wrong) // 2
             if is_wrong(suspects[middle:]):

@@ -1,4 +1,4 @@
-"""Holding the result of a lossy stage to its error budget."""
+"""Checking the result of a lossy stage against its error budget."""
 
 from __future__ import annotations
 
@@ -30,10 +30,10 @@ def judge(verifier: Verifier, net: Net, journal: Journal, exact: Verdict) -> Ver
 
 
 def _of_quantization(details: Mapping[str, Any], exact: Verdict, options: ModelOptions) -> Verdict:
-    """Return the error that the quantiser measured, against the net that it was given."""
+    """Return a verdict with the error that the quantiser measured against its input net."""
     facts = {"budget": details["budget"], "compared": "held-back samples"}
     if exact.outcome == "skipped" and exact.reason != Reason.NOTHING_CHANGED:
-        # That net was not shown to equal the source.
+        # The quantiser's input was not shown to equal the source.
         if options.verify == "require" or exact.reason in TRANSIENT:
             return exact
         facts["earlier"] = exact.outcome
@@ -41,6 +41,7 @@ def _of_quantization(details: Mapping[str, Any], exact: Verdict, options: ModelO
 
 
 def _of_weights(tensors: Mapping[str, Any], verifier: Verifier, net: Net) -> Verdict:
+    """Measure the error that narrower weights cause, and raise if it is over the budget."""
     options = verifier.context.options
     verdict = verifier.measure(net)
     budget, error = options.weights_budget or 0.0, verdict.max_error

@@ -31,7 +31,7 @@ def rules_of(format: str, stages: Iterable[Stage] = STAGES) -> Iterator[RuleInfo
 
 
 def all_rules() -> Iterator[RuleInfo]:
-    """Yield every rule, the default ones first, since a set is imported only when it is reached."""
+    """Yield every rule. The default ones come first, since each set is imported on demand."""
     others = [stage for stage in STAGES if stage is not OPTIMISE]
     for stage in (OPTIMISE, *others):
         for format in plugins("formats"):

@@ -1,7 +1,8 @@
 """Applying the stages to one net, and making sure that it still computes the same.
 
-Translations cut the stages into legs, each in one format. A leg is verified in that format's
-runtime, and a translation across two runtimes, so a mismatch always points at what caused it.
+Translations divide the stages into *legs*: runs of stages in one format. A leg is verified in that
+format's runtime, and a translation across two runtimes, so a mismatch always points at what caused
+it.
 """
 
 from __future__ import annotations
@@ -108,7 +109,7 @@ def _legs(stages: Sequence[Stage]) -> Iterator[tuple[list[Stage], Translation | 
 
 
 def _without_fixing(options: ModelOptions) -> ModelOptions:
-    """Return the options for a leg that finds its sizes fixed, and may only choose free ones."""
+    """Return the options for a leg whose sizes an earlier leg has already fixed."""
     verify_dims = options.verify_dims | options.dim
     return replace(options, dim={}, input_shapes={}, verify_dims=verify_dims)
 
@@ -142,14 +143,14 @@ def _translate(
     if verdict.outcome == "mismatch":
         message = f"its translation to {stage.target} failed verification: {verdict.explanation}"
         raise ModelError(message, kind=ErrorKind.MISMATCH)
-    if verdict.outcome == "passed":  # under a key of their own, since the legs have such facts too
+    if verdict.outcome == "passed":  # the key keeps these facts apart from those of the legs
         facts = {"max_error": verdict.max_error, **verdict.facts}
         verdict = replace(verdict, facts={f"to_{stage.target}": facts})
     return Result(translated, journal, verdict=verdict)
 
 
 def _joined(results: Sequence[Result]) -> Result:
-    """Return the last net, with all that was done on the way to it."""
+    """Return the last net, with the journals and verdicts of all `results` merged."""
     if len(results) == 1:
         return results[0]
     journal, dropped_rules = Journal(), {}
@@ -161,12 +162,12 @@ def _joined(results: Sequence[Result]) -> Result:
 
 
 def _weakest(verdicts: Sequence[Verdict]) -> Verdict | None:
-    """Return a skipped check of a change, or else a pass with the facts of all."""
+    """Return the verdict of a skipped check if there is one, or else a pass with all the facts."""
     of_changes = [verdict for verdict in verdicts if verdict.reason != Reason.NOTHING_CHANGED]
     if not of_changes:
         return None
     if skipped := [verdict for verdict in of_changes if verdict.outcome != "passed"]:
-        # One that may pass another time comes first, so that it is tried again.
+        # A transient reason takes priority, so that the next run tries the model again.
         return next((verdict for verdict in skipped if verdict.reason in TRANSIENT), skipped[0])
     facts: dict[str, Any] = {}
     for verdict in of_changes:

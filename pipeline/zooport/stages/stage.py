@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Resources:
-    """What the work on one model may use."""
+    """The scratch folder, memory, threads and time that the work on one model may use."""
 
     scratch: Path  # a folder of its own, made when it is first needed and removed afterwards
     memory: int  # in bytes, for the task's process and its runtime's together
@@ -33,13 +33,13 @@ class Resources:
 
     @property
     def runtime_timeout(self) -> float:
-        """A call to a runtime gets less than the task, so that a slow check is only skipped."""
+        """The limit for one runtime call. It is below the task's, so a slow check is skipped."""
         return self.timeout / 4
 
 
 @dataclass(frozen=True)
 class StageContext:
-    """What a stage is given besides the net."""
+    """The options, journal and resources that a stage receives with the net."""
 
     options: ModelOptions
     journal: Journal
@@ -52,7 +52,8 @@ class Stage(ABC):
 
     name: str
     is_wanted: Callable[[ModelOptions], object]
-    # The flag that asks for it, and the options that take the request back where it cannot apply.
+    # The flag that requests the stage, and the option values that turn it off for a format that it
+    # does not support.
     flag: str = ""
     unset: Mapping[str, Any] = field(default_factory=dict)
     timer: str = "passes"  # the key of its time in a model's `seconds`
@@ -65,12 +66,12 @@ class Stage(ABC):
 
     @abstractmethod
     def apply(self, net: Net, context: StageContext) -> Net:
-        """Return the result, which may be `net` itself, changed."""
+        """Apply the stage and return the result, which may be `net` itself, modified."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Passes(Stage):
-    """Applies the sets of rules that are registered as `FORMAT.<name>`."""
+    """A stage that applies the sets of rules that are registered as `FORMAT.<name>`."""
 
     def supports(self, format: str) -> bool:
         return bool(self.entry_points(format))
@@ -90,7 +91,7 @@ class Passes(Stage):
 
 @dataclass(frozen=True, kw_only=True)
 class Migration(Stage):
-    """Takes the net to each version that `--target` gives for its format."""
+    """A stage that migrates the net to each version that `--target` gives for its format."""
 
     def supports(self, format: str) -> bool:
         return format in plugins("migrations")
@@ -114,7 +115,7 @@ class Migration(Stage):
 
 @dataclass(frozen=True, kw_only=True)
 class Quantization(Stage):
-    """Runs the net on samples, and gives each layer as few bits as the error budget allows."""
+    """A stage that calibrates on samples and gives each layer as few bits as the budget allows."""
 
     def supports(self, format: str) -> bool:
         return format == "onnx"
@@ -131,7 +132,7 @@ class Quantization(Stage):
 
 @dataclass(frozen=True, kw_only=True)
 class Translation(Stage):
-    """Gives the same net in the format `target`."""
+    """A stage that translates the net into the format `target`."""
 
     target: str
 

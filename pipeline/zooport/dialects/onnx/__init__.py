@@ -1,1 +1,1 @@
-"""What passes, migrations, translators and verifiers all know of ONNX."""
+"""The knowledge of ONNX that passes, migrations, translators and verifiers share."""

@@ -1,4 +1,4 @@
-"""What the rules know of an ONNX net."""
+"""The rewrite engine's view of an ONNX net: its constants, shapes and opset."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ class OnnxDialect(Dialect):
         return bool(node.outputs and self.net.graph.outputs)
 
     def is_excluded(self, value: Value | None) -> bool:
-        """Whether `value` is a weight that `--weights` must spare, and so must find by its name."""
+        """Return whether `weights_exclude` matches `value`, whose name must then be kept."""
         if not (self.weights_exclude and value and (tensor := self.constant(value))):
             return False
         return is_large_weight(tensor) and bool(excluding(self.weights_exclude, value))
@@ -68,7 +68,7 @@ class OnnxDialect(Dialect):
         return self.facts(value).dtype
 
     def shape(self, value: Value) -> Sizes | None:
-        """Each size is a number or an expression. Equal sizes are provably equal."""
+        """Return the inferred shape. Each size is a number or a symbolic expression."""
         return self.facts(value).shape
 
     def is_never_zero(self, size: Size) -> bool:
@@ -80,9 +80,9 @@ class OnnxDialect(Dialect):
         return self.inference.symbols_of(self.net.graph.inputs)
 
     def graphs(self) -> list[Graph]:
-        """The main graph and the branches and loop bodies inside it, outer ones first."""
+        """Return the main graph and the branches and loop bodies inside it, outer ones first."""
         graphs = [self.net.graph]
-        for graph in graphs:  # grows as it goes
+        for graph in graphs:  # the loop appends to `graphs`
             for node in graph.nodes:
                 if node.graphs and node.domain != COMPOSITE:
                     graphs += node.graphs

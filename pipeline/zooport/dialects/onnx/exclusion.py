@@ -1,4 +1,4 @@
-"""Which weights `weights_exclude` names. The default passes keep these names for it."""
+"""Matching weights against `weights_exclude`. The default passes preserve the names that match."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ _FLOATS = ("float16", "bfloat16", "float32", "float64")
 
 
 def is_large_weight(tensor: Tensor) -> bool:
-    """Whether `--weights` would narrow `tensor`, if a layer reads it."""
+    """Return whether `--weights` would narrow `tensor`, if a layer reads it."""
     return tensor.dtype in _FLOATS and tensor.size >= MIN_ELEMENTS and len(tensor.shape) > 1
 
 
 def excluding(patterns: Sequence[str], weight: Value, layers: Iterable[Node] = ()) -> list[str]:
-    """The patterns that match `weight`, a node that reads it, or one of `layers`."""
+    """Return the patterns that match `weight`, a node that reads it, or one of `layers`."""
     nodes = [*(node for node, _ in weight.uses), *layers]
     names = [weight.name, *(node.name or node.output.name for node in nodes if node.outputs)]
     return [pattern for pattern in patterns if any(fnmatchcase(name, pattern) for name in names)]

@@ -1,4 +1,4 @@
-"""What callers see of an ONNX net: its inputs and outputs."""
+"""The inputs and outputs of an ONNX net, as callers see them."""
 
 from __future__ import annotations
 

@@ -37,7 +37,7 @@ def span_of(tensor: Tensor) -> FileSpan | None:
 
 
 def stage(net: Net, path: Path) -> OnnxProgram:
-    """Write `net`, which this changes, to `path`, and return the program that loads it.
+    """Write `net` to `path` and return the program that loads it. This modifies `net`.
 
     Weights that lie in a source file are pointed to, not copied. Inputs and outputs of a type
     that NumPy lacks become float32. `replace(program, optimised=True)` loads it as users do.
@@ -74,7 +74,7 @@ def stage(net: Net, path: Path) -> OnnxProgram:
 
 
 def is_narrow(value: Value) -> bool:
-    """Return whether the runtime cannot exchange the type of `value` with NumPy, as bfloat16."""
+    """Return whether `value` has a type, like bfloat16, that the runtime cannot give to NumPy."""
     return value.dtype not in (None, dtypes.STRING, *dtypes.NATIVE)
 
 

@@ -1,1 +1,1 @@
-"""What passes, migrations, translators and verifiers all know of TinyEngine."""
+"""The knowledge of TinyEngine that passes, migrations, translators and verifiers share."""

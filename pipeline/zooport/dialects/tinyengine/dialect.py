@@ -1,4 +1,4 @@
-"""What the rules know of a TinyEngine graph."""
+"""The rewrite engine's view of a TinyEngine graph."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ class TinyEngineDialect(Dialect):
         self.scales = scales_of(net)
 
     def constant(self, value: Value) -> Tensor | None:
-        """Params change as the device trains, so only inline constants count."""
+        """Return an inline constant's tensor. Params do not count, as training changes them."""
         return value.const if var_type(value) == "constant" else None
 
 
@@ -29,12 +29,12 @@ def is_scalar(tensor: Tensor) -> bool:
 
 
 def sizes(value: Value | None) -> list[int]:
-    """The shape, which in this format is always known."""
+    """Return the shape, which in this format is always known."""
     return [size for size in (value and value.shape) or () if type(size) is int]
 
 
 def channel_range(m: TinyMatch, cut: Node) -> list[int]:
-    """The channels that a `strided_slice` keeps, provided that it cuts nothing else."""
+    """Return the channel range that a `strided_slice` keeps. Decline if it cuts anything else."""
     before, after, begin = sizes(cut.input(0)), sizes(cut.output), cut.attrs.get("begin")
     match before, after, begin:
         case [n, _, h, w], [_, count, _, _], [0, int(first), 0, 0] if after == [n, count, h, w]:

@@ -1,1 +1,1 @@
-"""What passes, migrations, translators and verifiers all know of TOSA."""
+"""The knowledge of TOSA that passes, migrations, translators and verifiers share."""

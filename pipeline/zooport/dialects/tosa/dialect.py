@@ -1,4 +1,4 @@
-"""What the rules know of a TOSA net: above all, where each version keeps an operator's numbers."""
+"""The rewrite engine's view of a TOSA net, including where each version keeps parameters."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ class TosaDialect(Dialect):
         self._has_operands = since(net.extras["layouts"][0], "1.0")
 
     def domain(self, node: Node) -> str:
-        """No pattern matches a node that touches a variable, since its place in time matters."""
+        """Return the domain. Nodes that use variables match no pattern, as their order matters."""
         values = filter(None, (*node.inputs, *node.outputs))
         is_stateful = any(v.extras.keys() & {"variable", "writes", "outer"} for v in values)
         return "stateful" if is_stateful else node.domain
@@ -36,7 +36,7 @@ class TosaDialect(Dialect):
             order.forget(graph)
 
     def numbers(self, node: Node, name: str) -> list[Any] | None:
-        """The attribute `name`, or the second input in versions that put the list there."""
+        """Return the attribute `name`, or the second input in versions that put the list there."""
         return self._listed(node.input(1)) if len(node.inputs) > 1 else node.attrs.get(name, [])
 
     def input_zero_point(self, node: Node) -> float | None:

@@ -64,7 +64,7 @@ def port(value: Value) -> Port:
 
 @dataclass(frozen=True)
 class TosaRuntime:
-    """The command loads the file again for each run, so this is its own program too."""
+    """A TOSA program and runtime in one, since the command loads the file again for each run."""
 
     executable: Path
     path: Path

@@ -45,7 +45,7 @@ SWEEPS: _Rules = [
     merge_equal_constants,
     merge_equal_nodes,
 ]
-# After these, more may be known of the values that follow.
+# After one of these rules fires, shape inference may learn more about the values downstream.
 REVEALING: _Rules = [*control.RULES, *sequences.RULES]
 SIMPLIFY: _Rules = [
     *REVEALING,
@@ -70,6 +70,7 @@ def _drive(rewriter: Rewriter[OnnxDialect]) -> None:
 
 
 def _sweep(rewriter: Rewriter[OnnxDialect]) -> None:
+    """Run the sweeps, and repeat them with fresh inference if the shapes have become stale."""
     inference = rewriter.dialect.inference
     for _ in range(MAX_INFERENCES):
         if inference.is_behind:
@@ -81,7 +82,7 @@ def _sweep(rewriter: Rewriter[OnnxDialect]) -> None:
 
 
 def _settle(rewriter: Rewriter[OnnxDialect], rules: _Rules, again: _Rules) -> None:
-    """Apply `rules` and sweep up after them, for as long as any of `again` fires."""
+    """Apply `rules` and then the sweeps, and repeat for as long as any rule in `again` fires."""
     counts = rewriter.journal.rules
     for _ in range(MAX_ROUNDS):
         before = counts.copy()

@@ -1,6 +1,6 @@
 """Grouping nodes into the composites that accelerators run as one kernel.
 
-A composite computes what its body does. Its other attributes only say, in one line, what that is.
+A composite computes what its body does. Its other attributes only summarise the body for readers.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from zooport.passes.onnx.simplify.opset_forms import maker, only_reader
 from zooport.rewrite import Replacement, Rewriter, const, either, op, rule
 from zooport_codecs.graph import Node, Tensor, Value, dtypes
 
-_SHOWN = 8  # numbers of a list; more stay a tensor
+_SHOWN = 8  # the longest list that is shown as numbers; a longer one stays a tensor
 _IDLE = {"strides": 1, "dilations": 1, "pads": 0, "group": 1, "auto_pad": "NOTSET"}
 
 
@@ -48,7 +48,7 @@ class _Chain:
 
 
 def _settings(node: Node) -> dict[str, Any]:
-    """The attributes that are worth reading: not those that spell out a default."""
+    """Return the attributes of `node`, without those that only state a default."""
 
     def is_idle(name: str, value: Any) -> bool:
         items = value if isinstance(value, list) else [value]
@@ -58,6 +58,7 @@ def _settings(node: Node) -> dict[str, Any]:
 
 
 def _plain(tensor: Tensor) -> Any:
+    """Return a small tensor as a number or a list of numbers, and any other unchanged."""
     if tensor.size > _SHOWN or tensor.dtype == dtypes.STRING:
         return tensor
     numbers = tensor.numpy().ravel()
@@ -68,7 +69,7 @@ def _plain(tensor: Tensor) -> Any:
 
 
 def _constants(m: OnnxMatch, node: Node, *names: str) -> dict[str, Any] | None:
-    """The inputs after the first under these names, or None unless all are constants."""
+    """Return the inputs after the first under `names`, or None unless all are constants."""
     pairs = zip(names, node.inputs[1:], strict=False)
     tensors = {name: m.dialect.constant(value) for name, value in pairs if value is not None}
     known = {name: _plain(tensor) for name, tensor in tensors.items() if tensor is not None}

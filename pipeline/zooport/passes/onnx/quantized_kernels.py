@@ -21,7 +21,7 @@ _ROW_ROUNDING = ["DequantizeLinear", "QuantizeLinear", "Div", "Mul"]
 
 
 def _first_inputs(m: OnnxMatch, value: Value | None, *ops: str) -> Iterator[Node]:
-    """Yield the maker of `value`, that of its first input, and so on, while they are `ops`."""
+    """Yield the producers upstream of `value` along first inputs, while they are among `ops`."""
     for _ in range(_MAX_NODES):
         node = maker(m, value, *ops)
         if node is None:
@@ -42,7 +42,7 @@ def _widened_type(m: OnnxMatch, value: Value | None) -> str | None:
 
 
 def _group(last: Node, source: Value | None) -> list[Node]:
-    """Return `last` and the nodes that only serve it, as far back as `source`."""
+    """Return `last` and the nodes that nothing else depends on, as far back as `source`."""
     return freed_with(last, _MAX_NODES, lambda node: source not in node.outputs)
 
 

@@ -1,4 +1,4 @@
-"""Rules that do once, to the weights, what the net would do at every load or run."""
+"""Rules that precompute on the weights what the net would do at every load or run."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from zooport.rewrite import const, op, rule
 from zooport_codecs.graph import Array, ArrayTensor, Node, Tensor, Value, derived
 
 MAX_RANGE_ELEMENTS = 1 << 22  # ranges are held in memory, unlike the weights
-# A zero point this near a whole number is that number, but for the rounding of its range.
+# A zero point this close to an integer is that integer, up to the rounding of its range.
 _WHOLE = 2.0**-15
 # The runtime carries integers through these, from a FakeQuantize to the layer that multiplies.
 _KEEP_QUANTISED = {
@@ -106,7 +106,7 @@ def fold_multiply_into_convolution(
 
 
 def _feeds_integer_matmul(weights: Value) -> bool:
-    """Whether a MatMul takes `weights` and something quantised, each perhaps rearranged."""
+    """Return whether a MatMul multiplies `weights` by a quantised value, even indirectly."""
     pending = [weights]
     while pending:
         for node, index in pending.pop().uses:
@@ -128,7 +128,7 @@ def _is_quantised(value: Value | None) -> bool:
 
 
 def _broadcasts(node: Node, shape: tuple[int, ...], *tensors: Tensor) -> bool:
-    """Whether `node` lines each tensor up with `shape` as NumPy does, and none enlarges it."""
+    """Return whether `node` broadcasts each tensor to `shape` as NumPy does, without growing it."""
     if str(node.attrs.get("auto_broadcast", "numpy")).lower() not in ("numpy", "none"):
         return False
     return all(
@@ -139,7 +139,7 @@ def _broadcasts(node: Node, shape: tuple[int, ...], *tensors: Tensor) -> bool:
 
 
 def _named_as_root(m: OpenVinoMatch, result: Value) -> Value:
-    """In IR v10 the name of a layer is also that of the model's output."""
+    """Give `result`'s producer the root's name, which in IR v10 also names the model's output."""
     assert result.producer is not None
     result.producer.name = m.root.name
     return result

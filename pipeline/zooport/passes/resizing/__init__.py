@@ -27,7 +27,7 @@ Inputs: TypeAlias = Sequence[tuple[Port, Value]]  # of one entry point
 
 @dataclass
 class Inference:
-    """What a runtime makes of some shapes of the inputs. After a failure it is incomplete."""
+    """The shapes that a runtime infers from some input shapes. After a failure some are missing."""
 
     seen: dict[Value, Shape] = field(default_factory=dict)  # perhaps on one example
     known: dict[Value, Shape] = field(default_factory=dict)  # None where the size may vary
@@ -42,7 +42,7 @@ class Inference:
 
 
 class Resizer(ABC):
-    """Gives the inputs of `net` the sizes that were asked for, and all else those that follow."""
+    """A pass that gives the inputs of `net` the requested sizes, and updates all other shapes."""
 
     operators: ClassVar[Operators]
     runtime: ClassVar[str]  # the module, which the extra named after the format installs
@@ -102,7 +102,7 @@ class Resizer(ABC):
         return wanted, batches
 
     def _resize(self, wanted: Shapes, batches: Mapping[Value, int], folder: Path) -> None:
-        """Go in three steps: fix the free sizes, change a fixed batch, change other fixed sizes."""
+        """Resize in three steps: fix free sizes, change a fixed batch, change other fixed sizes."""
         narrowed = {value: _keeping_fixed(value, shape) for value, shape in wanted.items()}
         batched = {v: _keeping_fixed(v, shape, batches.get(v)) for v, shape in wanted.items()}
         if find_spec(self.runtime) is not None:
@@ -176,7 +176,7 @@ def _keeping_fixed(value: Value, shape: Shape, but_axis: int | None = None) -> S
 
 
 def _declared(old: Shape | None, known: Shape, before: Shape | None, after: Shape) -> Shape | None:
-    """Return what to declare. Where a size may vary, the source's word stands unless it moved."""
+    """Return the shape to declare. A size that may vary keeps its declaration unless it changed."""
     if None not in known:
         return known
     if old is None or before is None or not len(old) == len(before) == len(after):

@@ -1,4 +1,4 @@
-"""Finding the node that has an old size built in, from the shapes before and after a change.
+"""Finding a node that has an old size hard-coded, by comparing shapes before and after a change.
 
 A runtime accepts many such nodes. A reshape to [1, -1] takes any batch, and mixes its rows.
 """
@@ -17,7 +17,7 @@ Shapes: TypeAlias = Mapping[Value, Shape]
 
 @dataclass(frozen=True)
 class Operators:
-    """What the checks must know of a format's operators."""
+    """The operators of one format, grouped as the checks need them."""
 
     read_shapes: Collection[str]  # they read the shape of their input, and not its elements
     reshape: Collection[str]  # they lay the elements of their first input out anew
@@ -31,7 +31,7 @@ class Operators:
 def check_batch(
     net: Net, operators: Operators, before: Shapes, after: Shapes, old: int, new: int
 ) -> str:
-    """Return what keeps the rows of the batch from being computed apart, if anything does."""
+    """Return why the rows of the new batch would not be computed independently, or ""."""
     # Where an axis holds more than the batch: how many of its blocks each hold a whole batch.
     blocks: dict[Value, int] = {}
     for node, results in _inferred_nodes(net, before, after):
@@ -65,7 +65,7 @@ def check_batch(
 
 
 def check_other_sizes(net: Net, operators: Operators, before: Shapes, after: Shapes) -> str:
-    """Return which node was made for the old size of an axis other than the batch, if any was."""
+    """Return a message about a node that is tied to an old size other than the batch, or ""."""
     for node, results in _inferred_nodes(net, before, after):
         source, result = node.input(0), results[0]
         if source is None or source not in before or source not in after:

@@ -39,7 +39,7 @@ def _with_activation(m: SimaMatch, first: Node, key: str) -> Replacement:
 
 
 def _fields(m: SimaMatch, node: Node) -> dict[str, Any]:
-    """The attributes without their tag. One that we do not know could mean anything."""
+    """Return the attributes without their tag. Decline if one is unknown, as it could matter."""
     m.require("quant" not in node.attrs, "a node is quantised")
     is_known = node.attrs.keys() <= known_keys("attrs", node.attrs).keys()
     m.require(node.attrs.get("op") == node.op and is_known, "a node has unknown attributes")

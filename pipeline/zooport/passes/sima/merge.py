@@ -1,4 +1,4 @@
-"""One node in the place of two, with what the file says about both."""
+"""Merging two nodes into one, together with their metadata."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _IR_KEYS = ("calib", "metadata", OWN_KEYS)
 
 
 def merged(m: SimaMatch, first: Node, op: str, attrs: dict[str, Any]) -> Value:
-    """A node that reads what `first` reads, and yields the root's value under the root's name."""
+    """Build one node for `first` and the root, with the inputs of `first` and merged metadata."""
     last = m.root
     first_ir, last_ir = first.extras.get("ir", {}), last.extras.get("ir", {})
     m.require(m.dialect.is_float(first) and m.dialect.is_float(last), "the net is not a float net")
@@ -37,7 +37,10 @@ def merged(m: SimaMatch, first: Node, op: str, attrs: dict[str, Any]) -> Value:
 
 
 def _calibration(m: SimaMatch, first: Any, last: Any) -> dict[str, Any] | None:
-    """In a float net this holds only types: those of the first's inputs and the last's result."""
+    """Return the merged calibration record: the input types of `first`, the result's of `last`.
+
+    In a float net the record holds nothing but types.
+    """
     if first is None and last is None:
         return None
     m.require(type(first) is dict and type(last) is dict, "only one node has calibration data")

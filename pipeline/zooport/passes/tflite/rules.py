@@ -32,14 +32,14 @@ _LAYER = op(f"{_CONV}|FULLY_CONNECTED", "x", "w", optional("b"), name="layer")
 
 
 def _coding(value: Value) -> tuple[Any, ...]:
-    """Equal for values whose elements stand for the same real numbers."""
+    """Return a key that is equal for values whose elements stand for the same real numbers."""
     quant = value.quant or {}
     facts = (quant.get(key) or None for key in ("scale", "zero_point", "axis", "details"))
     return value.dtype, *facts
 
 
 def _activated(m: M, like: Node, activation: str | None, *inputs: Value | None) -> Value:
-    """A node like `like` that ends in `activation`."""
+    """Build a copy of `like` that reads `inputs` and has the fused `activation`."""
     attrs = like.attrs | ({ACTIVATION: activation} if activation else {})
     result = m.node(like.op, *inputs, attrs=attrs, like=like)
     if attrs and not like.attrs:  # it may have had no table
@@ -61,7 +61,10 @@ def fuse_activation(m: M, layer: Node) -> Replacement:
 
 
 def _has_tie(activation: Node) -> bool:
-    """XNNPACK rounds such a bound one way in an activation, and another way in a fused one."""
+    """Return whether a bound of `activation` may lie halfway between two quantisation steps.
+
+    XNNPACK rounds such a bound one way in an activation, and another way in a fused one.
+    """
     value = activation.output
     if value.dtype == "float32":
         return False
@@ -93,7 +96,7 @@ def fuse_same_padding(m: M, x: Value, pads: Tensor, pad: Node, w: Value) -> Repl
 def _is_same_padding(
     size: Dim, kernel: Dim, stride: int, dilation: int, before: int, after: int
 ) -> bool:
-    """Whether the windows start at the same place and are as many, for every size it may have."""
+    """Return whether this padding gives the same windows as SAME, for every possible size."""
     if not isinstance(kernel, int) or not 0 < stride <= 1024 or min(before, after) < 0:
         return False
     window = (kernel - 1) * dilation + 1
@@ -106,7 +109,7 @@ def _is_same_padding(
 
 
 def _per_channel(m: M, layer: Node, w: Value, b: Value | None, c: Tensor) -> tuple[Array, Array]:
-    """The bias of a float `layer`, and `c` as one number for each of its output channels."""
+    """Return the bias of a float `layer`, and `c` as one number for each output channel."""
     m.require(ACTIVATION not in layer.attrs, "an activation comes between")
     types = {value.dtype for value in (*layer.inputs, layer.output) if value} | {c.dtype}
     m.require(types == {"float32"}, "the layer is quantised")

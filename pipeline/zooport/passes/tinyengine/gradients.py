@@ -14,12 +14,12 @@ _PEAK = op("max", op("abs", "t"), name="peak")
 
 
 def _norm(t: Pattern | str) -> Pattern:
-    """int8(t / (max|t| / 127))"""
+    """Return the pattern for int8(t / (max|t| / 127))."""
     return op("cast", op("divide", either(t, name="t"), op("divide", _PEAK, _127)), name="narrow")
 
 
 def _norm_multiply(t: Pattern | str) -> Pattern:
-    """int8(t * 127 / max|t|), where either side may first be cast."""
+    """Return the pattern for int8(t * 127 / max|t|), where either side may first be cast."""
     source = either(t, name="t")
     scaled = op("multiply", either(op("cast", source), source), _127, commutes=True)
     return op("cast", op("divide", scaled, either(op("cast", _PEAK), _PEAK)), name="narrow")
@@ -83,7 +83,7 @@ def fuse_weight_gradient(
 
 
 def _channels(m: TinyMatch, conv: Node, weight: Value) -> tuple[list[int], list[int]]:
-    """The ranges along the weight's first two axes that the gradient covers."""
+    """Return the ranges along the weight's first two axes that the gradient covers."""
     part, whole = sizes(m.root.output), sizes(weight)
     m.require(len(part) == 4 and part[2:] == whole[2:], "the gradient has another kernel size")
     while conv.domain == COMPOSITE:
@@ -96,7 +96,7 @@ def _channels(m: TinyMatch, conv: Node, weight: Value) -> tuple[list[int], list[
 
 
 def _first_channel(m: TinyMatch, operand: Value | None) -> int:
-    """Where the slice starts, if any, that an operand of the convolution is a copy of."""
+    """Return the first channel of the slice that `operand` is a copy of, or 0 without a slice."""
     while operand is not None:
         node, graph = operand.producer, operand.graph
         if operand.is_input and graph and graph.parent:
@@ -109,7 +109,7 @@ def _first_channel(m: TinyMatch, operand: Value | None) -> int:
 
 
 def _scale(m: TinyMatch, weight: Value, channels: slice) -> Tensor | None:
-    """(scale * y_scale / x_scale)^2 for each output channel, if the files give all three."""
+    """Return (scale * y_scale / x_scale)^2 for each output channel, or None if one is missing."""
     prefix, scales = weight.name.removesuffix("_weight"), m.dialect.scales
     x_scale, y_scale = scales.get(f"{prefix}_x_scale"), scales.get(f"{prefix}_y_scale")
     value = m.dialect.parameters.get(f"{prefix}_scale")

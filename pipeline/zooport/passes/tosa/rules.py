@@ -12,7 +12,7 @@ MAX_PAD = 8192  # of a convolution, at TOSA's level 8K
 
 
 def _same(m: TosaMatch, x: Value) -> Value:
-    """`x` in place of the root's result, which must be declared alike."""
+    """Return `x` as the root's replacement. Decline unless their types and shapes are equal."""
     result = m.root.output
     m.require((x.dtype, x.shape) == (result.dtype, result.shape), "the shape or type changes")
     return x

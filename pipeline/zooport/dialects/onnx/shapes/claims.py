@@ -1,4 +1,4 @@
-"""Keeping the shapes that a file declares from doing harm once the graph has changed.
+"""Correcting the shapes that a file declares, so that they do no harm in the rewritten graph.
 
 A declared shape is only a claim, and is often that of the exporter's example. Runtimes and ONNX's
 checker believe it all the same, and infer from it. In a simpler graph their inference reaches
@@ -18,7 +18,10 @@ from zooport_codecs.graph.names import is_foreign_body
 
 
 class Claims:
-    """Compares declared shapes with inferred ones. `read_outputs` had readers in the source."""
+    """A check of declared shapes against inferred ones.
+
+    `read_outputs` are the outputs that nodes already read in the source.
+    """
 
     def __init__(self, main: Graph, inference: Inference, read_outputs: Collection[Value]) -> None:
         self._main, self._inference, self._read_outputs = main, inference, read_outputs
@@ -33,7 +36,7 @@ class Claims:
                     self._negative.add(size)
 
     def settle(self) -> None:
-        """Keep the claims of interfaces away from inner values, and drop unproven inner ones."""
+        """Isolate the declared shapes of outputs, and drop the unproven ones of inner values."""
         interface = [value for graph in self._main.walk() for value in _binding_outputs(graph)]
         for value in interface:
             if value.shape is not None and value.producer and value in self._inference.known:
@@ -91,7 +94,7 @@ class Claims:
             _put_behind_identity(value)
 
     def _correct(self, value: Value, shape: Sizes) -> None:
-        """Change what no run can bear out, since the checker may now see that too."""
+        """Correct the declared sizes that no run can have, as the checker may now see them."""
         declared = value.shape or ()
         if len(declared) != len(shape):
             corrected = tuple(size if isinstance(size, int) else None for size in shape)
@@ -133,7 +136,7 @@ def _is_inferable(node: Node | None) -> bool:
 
 
 def _put_behind_identity(output: Value) -> None:
-    """Let the readers of `output` read an undeclared twin, of which `output` is a copy."""
+    """Make the readers of `output` read a value with no declared shape, and `output` copy it."""
     producer, graph = output.producer, output.graph
     assert producer is not None and graph is not None
     twin = Value(f"{output.name}_inner", output.dtype)

@@ -1,4 +1,4 @@
-"""Facts about what If and Loop yield."""
+"""Inferring the results of If and Loop."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from zooport.dialects.onnx.shapes.facts import Call, Facts
 from zooport.dialects.onnx.shapes.members import common
 from zooport_codecs.graph import Graph, Value
 
-MAX_LOOP_NESTING = 3  # deeper loops are visited once, with nothing supposed of what they carry
+MAX_LOOP_NESTING = 3  # deeper loops are visited once, with no assumption about carried shapes
 _ATTEMPTS = 3
 
-# From a graph and the facts of its inputs to those of its outputs.
+# A function from a graph and the facts of its inputs to the facts of its outputs.
 Run: TypeAlias = Callable[[Graph, Sequence[Facts]], list[Facts]]
 
 
@@ -26,7 +26,7 @@ def branch(c: Call, run: Run) -> list[Facts]:
 
 
 def loop(c: Call, run: Run) -> list[Facts]:
-    """Suppose that carried values keep their shapes, and give up what the body disproves."""
+    """Infer a Loop's results, assuming that carried shapes stay until the body disproves it."""
     body = c.attrs["body"]
     # The counter and the condition are scalars or vectors, as the body declares them.
     counter, going = (() if value.shape == () else None for value in body.inputs[:2])
@@ -54,7 +54,7 @@ def _nesting(graph: Graph | None) -> int:
 
 
 def _either(a: Facts, b: Facts) -> Facts:
-    """What holds for a value that is one of two."""
+    """Return the facts that hold for a value that may be either `a` or `b`."""
     if a.shape is None or b.shape is None or len(a.shape) != len(b.shape):
         return Facts(a.dtype or b.dtype, members=common(a.members, b.members))
     shape = tuple(x if x == y else sizes.unknown() for x, y in zip(a.shape, b.shape, strict=True))
@@ -62,7 +62,7 @@ def _either(a: Facts, b: Facts) -> Facts:
 
 
 def _bears_out(result: Facts, supposed: Facts, start: Facts) -> bool:
-    """Whether a trip that ends with `result` leaves what was `supposed` true for the next."""
+    """Return whether an iteration that ends with `result` keeps `supposed` true for the next."""
     if supposed.shape is None or start.shape is None:
         return common(supposed.members, result.members) == supposed.members
     if result.shape is None or len(result.shape) != len(start.shape):
@@ -72,7 +72,10 @@ def _bears_out(result: Facts, supposed: Facts, start: Facts) -> bool:
 
 
 def _stacked(each: Facts, output: Value) -> Facts:
-    """One result from every trip. After no trips, runtimes take the shape from the annotation."""
+    """Return the facts of a scan output, which stacks one result from every iteration.
+
+    After no iterations, runtimes take the shape from the annotation.
+    """
     if each.shape is None or output.shape is None or len(each.shape) != len(output.shape):
         return Facts(each.dtype)
     pairs = zip(each.shape, output.shape, strict=True)

@@ -1,4 +1,4 @@
-"""What is known of a value, and of the operands of a node."""
+"""The inferred facts about a value, and about the operands of a node."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ class Unknown(ValueError):
 
 
 class Members(NamedTuple):
-    """What every tensor of a sequence is like."""
+    """The type and shape that every tensor of a sequence has."""
 
     dtype: str
     shape: tuple[int | None, ...]
@@ -34,7 +34,7 @@ NO_MEMBERS = Members("", ())
 
 
 class Facts:
-    """All that holds for a value in every run. `const` may be a tensor that is yet to be read."""
+    """The type, shape and contents that a value has in every run. `const` may be a lazy tensor."""
 
     __slots__ = ("_fill", "_items", "const", "dtype", "members", "shape")
 
@@ -76,8 +76,8 @@ class Facts:
         return self._items
 
     @property
-    def fill(self) -> Tensor | None:
-        """The scalar whose bits every element of a constant has."""
+    The one scalar that a constant repeats bit for bit, or None.
+    """
         if self._fill is False:
             tensor, self._fill = self.const, None
             if tensor and tensor.dtype in NATIVE and 0 < tensor.size <= MAX_FILL_ELEMENTS:
@@ -87,7 +87,7 @@ class Facts:
         return self._fill
 
     def array(self) -> Array:
-        """The items, in the value's shape."""
+        """Return the items, in the value's shape."""
         if self.items is None:
             raise Unknown
         return np.array(self.items, object).reshape(self.static_shape)
@@ -125,7 +125,7 @@ class Call:
         return tensor
 
     def items(self, index: int, attribute: str = "") -> Sizes:
-        """Integers from an input or, in older opsets, an attribute; none if both are left out."""
+        """Return the integers in input `index`, or in an older opset's `attribute`, or ()."""
         if attribute in self.attrs:
             return tuple(self.attrs[attribute])
         if not self.has(index):
@@ -135,7 +135,7 @@ class Call:
         return items
 
     def ints(self, index: int, attribute: str = "") -> list[int]:
-        """`items` that are all constant."""
+        """Return `items` as plain integers. Raise Unknown if one is symbolic."""
         items = self.items(index, attribute)
         numbers = [item for item in items if isinstance(item, int)]
         if len(numbers) < len(items):
@@ -143,12 +143,12 @@ class Call:
         return numbers
 
     def axis(self, default: int = 0) -> int:
-        """The `axis` attribute, counted from the front of the first input."""
+        """Return the `axis` attribute, counted from the front of the first input."""
         return normalise([self.attrs.get("axis", default)], len(self.shape()))[0]
 
 
 def normalise(axes: Sequence[int], rank: int) -> list[int]:
-    """`axes`, counted from the front."""
+    """Return `axes`, counted from the front."""
     result = [axis % rank for axis in axes if -rank <= axis < rank]
     if len(set(result)) != len(axes):
         raise ValueError("an axis is repeated or out of range")
@@ -156,7 +156,7 @@ def normalise(axes: Sequence[int], rank: int) -> list[int]:
 
 
 def for_ops(table: dict[str, Any], ops: str) -> Callable[[F], F]:
-    """Enter a function in `table` under each of the space-separated `ops`."""
+    """Return a decorator that registers a function in `table` for the space-separated `ops`."""
 
     def register(function: F) -> F:
         table.update(dict.fromkeys(ops.split(), function))

@@ -1,4 +1,4 @@
-"""The results of nodes whose data are constant. Large ones are computed when they are read."""
+"""Evaluating nodes whose inputs are constant. Large results are computed when they are read."""
 
 from __future__ import annotations
 
@@ -23,12 +23,14 @@ FOLDABLE = frozenset({*RESHAPES, *MOVES, *COMPUTES, *ELEMENTWISE})
 
 
 class ConstantFolder:
+    """An evaluator of constant nodes that limits the memory and work spent on one net."""
+
     def __init__(self) -> None:
         self._steps: dict[Tensor, int] = {}
         self._held_bytes = 0
 
     def fold(self, c: Call, results: Sequence[Facts]) -> list[Tensor]:
-        """The tensors that `results` stand for. Raises one of NOT_INFERRED if there are none."""
+        """Return the tensors for `results`, or raise one of NOT_INFERRED."""
         op, dtype = c.node.op, results[0].dtype or ""
         if op in RESHAPES:
             tensor = derived.reshaped(c.const(0), _dims(results[0]))
@@ -96,7 +98,7 @@ def _compute(c: Call, dtype: str, shape: Dims, operands: Sequence[Tensor | None]
 
 
 def _lazily(c: Call, dtype: str, shapes: list[Dims], data: list[Tensor]) -> list[Tensor]:
-    """Results that are sure to be computable later, or else none."""
+    """Return lazy results if computing them later cannot fail, or else an empty list."""
     op = c.node.op
     if op == "Transpose":
         return [derived.transposed(data[0], layout.permutation(c))]

@@ -1,4 +1,4 @@
-"""Facts about values, worked out when they are first asked for.
+"""Inferring the facts about values, on demand.
 
 Only the graph's inputs are believed: annotations elsewhere in a file may be stale. A rewrite keeps
 the meaning of every value, so facts stay true while the graph is edited.
@@ -21,12 +21,14 @@ from zooport_codecs.graph import COMPOSITE, ArrayTensor, Graph, Node, Tensor, Va
 
 
 class Inference:
+    """A cache of the facts about one net's values, which is filled as they are asked for."""
+
     def __init__(
         self, opset: int, domain: Callable[[Node], str], constant: Callable[[Value], Tensor | None]
     ) -> None:
         self._opset, self._domain, self._constant = opset, domain, constant
         self.known: dict[Value, Facts] = {}
-        self.is_behind = False  # whether an edit has made more knowable than is known
+        self.is_behind = False  # whether inferring again would learn more, after an edit
         self._nonzero: set[sizes.Size] | None = None
         self._folder = ConstantFolder()
 
@@ -59,7 +61,7 @@ class Inference:
         return {symbol for shape in shapes for size in shape for symbol in sizes.symbols(size)}
 
     def nonzero_sizes(self, main: Graph) -> set[sizes.Size]:
-        """Return sizes that make a run fail if they are 0. A rule may add those that it makes so.
+        """Return the sizes that make a run fail if they are 0. Rules may add to the set.
 
         ONNX Runtime refuses a convolution whose result would have an empty spatial axis.
         """

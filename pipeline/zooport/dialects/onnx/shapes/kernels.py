@@ -1,4 +1,4 @@
-"""Operators in NumPy, as ONNX defines them. A kernel raises ValueError where ONNX does not say."""
+"""ONNX operators in NumPy. A kernel raises ValueError where ONNX leaves the result undefined."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from zooport.dialects.onnx.shapes.operators import reduced_axes
 from zooport_codecs.formats.onnx.tensors import DTYPES
 from zooport_codecs.graph import Array
 
-# From a call, the shape of its first result, and its data. The caller casts the result.
+# A kernel takes a call, the shape of its first result, and its data. The caller casts the result.
 Kernel: TypeAlias = Callable[..., Any]
 Dims: TypeAlias = tuple[int, ...]
 
@@ -223,7 +223,7 @@ def _plain(function: Callable[..., Any]) -> Kernel:
 
 
 def _of_reals(function: Callable[[Array], Any]) -> Kernel:
-    """In double precision, since NumPy's float32 results differ from one processor to another."""
+    """Return a kernel that computes in float64, as NumPy's float32 results vary by processor."""
     return lambda c, x: function(_real(x).astype(np.float64))
 
 
@@ -271,7 +271,7 @@ _REAL: dict[str, Callable[[Array], Any]] = {
     "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "Softplus": lambda x: np.logaddexp(x, 0),
 }
-# From a call and operands that broadcast. These never raise for floats.
+# These take a call and operands that broadcast. They never raise for floats.
 ELEMENTWISE: dict[str, Kernel] = {
     **{op: _plain(function) for op, function in _EXACT.items()},
     **{op: _of_reals(function) for op, function in _REAL.items()},

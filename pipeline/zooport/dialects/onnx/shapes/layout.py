@@ -21,9 +21,9 @@ def broadcast(shapes: Iterable[Sizes]) -> Sizes:
 def _broadcast_two(a: Sizes, b: Sizes) -> Sizes:
     if not b or a == b:
         return a
-    return tuple(sizes.broadcast(*pair) for pair in zip_longest(a[::-1], b[::-1], fillvalue=1))[
-        ::-1
-    ]
+    pairs = zip_longest(a[::-1], b[::-1], fillvalue=1)
+    from_the_end = [sizes.broadcast(*pair) for pair in pairs]
+    return tuple(reversed(from_the_end))
 
 
 def unknown_shape(rank: int) -> Sizes:
@@ -40,7 +40,7 @@ def _shape(c: Call) -> Sizes:
 
 
 def measured(c: Call) -> Sizes:
-    """The sizes that a Shape node yields."""
+    """Return the sizes that a Shape node yields."""
     return c.shape()[c.attrs.get("start", 0) : c.attrs.get("end")]
 
 
@@ -113,7 +113,7 @@ def _runs_with_a_copy(source: Sizes, target: Sizes, axis: int) -> bool:
 
 
 def _remainder(source: Sizes, given: Sequence[Size]) -> Size:
-    """The size that -1 stands for."""
+    """Return the size that -1 stands for."""
     dividends, divisors = list(source), []
     for size in given:
         if size in dividends and size != 0:
@@ -176,7 +176,7 @@ def _concat(c: Call) -> Sizes:
 
 
 def _shared_size(choices: Sizes, lengths: Sizes, is_complete: bool) -> Size:
-    """Return a Concat's size on another axis than its own, on which the operands have `lengths`.
+    """Return a Concat's size on an axis that it does not join. `lengths` are on the joined axis.
 
     The operands should agree, but ONNX Runtime ignores the shape of an empty one, such as the past
     in a decoder's first step.
@@ -209,7 +209,7 @@ def _split(c: Call) -> list[Sizes]:
 
 
 class Cut(NamedTuple):
-    """What a Slice does to one axis."""
+    """The range that a Slice takes from one axis."""
 
     axis: int
     start: Size
@@ -230,7 +230,7 @@ def cuts(c: Call) -> list[Cut]:
 
 
 def indices(cut: Cut, length: int) -> range:
-    """The positions that `cut` takes from an axis."""
+    """Return the positions that `cut` takes from an axis."""
     if not isinstance(cut.start, int) or not isinstance(cut.end, int):
         raise Unknown
     start = max(cut.start, -length)  # unlike Python's, a reversed slice keeps the first element
@@ -251,7 +251,12 @@ def _cut_length(cut: Cut, length: Size) -> Size:
     if to_end and high(start) < 0:
         return sizes.ceil_divide(sizes.minimum(-start, length), step)
     first = start if low(start) >= 0 else sizes.maximum(length + start, 0)
-    last = length if to_end else sizes.minimum(end, length) if low(end) >= 0 else length + end
+    if to_end:
+        last = length
+    elif low(end) >= 0:
+        last = sizes.minimum(end, length)
+    else:
+        last = length + end
     return sizes.ceil_divide(sizes.maximum(last - first, 0), step)
 
 
@@ -266,7 +271,7 @@ def _slice(c: Call) -> Sizes:
 
 
 def margins(c: Call) -> list[tuple[Size, Size]]:
-    """What a Pad adds before and after each axis."""
+    """Return what a Pad adds before and after each axis."""
     rank, pads = len(c.shape()), c.items(1, "pads")
     axes = normalise(c.ints(3), rank) if c.has(3) else range(rank)
     pairs = zip(pads[: len(axes)], pads[len(axes) :], strict=True)

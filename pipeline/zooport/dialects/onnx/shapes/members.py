@@ -1,4 +1,4 @@
-"""What all the members of a sequence have in common."""
+"""Inferring the type and shape that all the members of a sequence share."""
 
 from __future__ import annotations
 
@@ -30,7 +30,10 @@ def _like(tensor: Facts | None) -> Members | None:
 
 
 def keeps_axis(c: Call) -> bool:
-    """The standard ignores keepdims beside a split; ONNX Runtime heeds it for a scalar."""
+    """Return whether the parts of a SplitToSequence keep the axis that is split.
+
+    The standard ignores keepdims if `split` is given; ONNX Runtime obeys it for a scalar `split`.
+    """
     return bool(c.attrs.get("keepdims", 1) or (c.has(1) and c.shape(1)))
 
 

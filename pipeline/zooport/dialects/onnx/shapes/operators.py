@@ -47,7 +47,7 @@ _SECOND_TYPES = {"Dropout": "bool", "MaxPool": "int64", "TopK": "int64"}
 
 
 def output_types(c: Call) -> tuple[str | None, ...]:
-    """For an operator in SHAPES. Outputs past the end of the result have no known type."""
+    """Return the output types of an operator in SHAPES. Any further outputs have no known type."""
     op = c.node.op
     if op in _FIXED_TYPES:
         return _FIXED_TYPES[op]
@@ -121,7 +121,11 @@ def _gemm(c: Call) -> Sizes:
 
 @for_ops(SHAPES, "Einsum")
 def _einsum(c: Call) -> Sizes:
-    """Axes with one label broadcast, as do those under the dots. ONNX's inference overlooks it."""
+    """Return an Einsum's shape.
+
+    Axes with the same label broadcast, as do those under the ellipsis. ONNX's inference misses
+    this.
+    """
     left, arrow, result = c.attrs["equation"].replace(" ", "").replace("...", ".").partition("->")
     found: dict[str, list[Sizes]] = {}
     for term, index in zip(left.split(","), range(len(c.inputs)), strict=True):
@@ -140,7 +144,7 @@ def _einsum(c: Call) -> Sizes:
 
 @for_ops(SHAPES, "Attention")
 def _attention(c: Call) -> list[Sizes]:
-    """ONNX's inference takes a width that it does not know for 0."""
+    """Return an Attention's shape. ONNX's own inference treats an unknown width as 0."""
     query, width = c.shape(0), c.shape(2)[-1]
     if len(query) == 3:
         width = sizes.floor_divide(width, c.attrs["kv_num_heads"]) * c.attrs["q_num_heads"]
@@ -148,7 +152,7 @@ def _attention(c: Call) -> list[Sizes]:
 
 
 def _windows(c: Call, kernel: Sizes) -> list[tuple[Size, int, Size]]:
-    """For each spatial axis: how far a window reaches, its stride, and the padding in all."""
+    """Return the dilated window size, the stride and the total padding of each spatial axis."""
     rank = len(kernel)
     strides = c.attrs.get("strides") or [1] * rank
     dilations = c.attrs.get("dilations") or [1] * rank
@@ -162,7 +166,7 @@ def _windows(c: Call, kernel: Sizes) -> list[tuple[Size, int, Size]]:
 
 
 def _slid(c: Call, lengths: Sizes, kernel: Sizes) -> list[Size]:
-    """How many windows fit along each spatial axis."""
+    """Return how many windows fit along each spatial axis."""
     is_pool = c.node.op.endswith("Pool")
     is_same = c.attrs.get("auto_pad", "").startswith("SAME")
     result: list[Size] = []
@@ -249,7 +253,10 @@ def _resized(c: Call, lengths: list[Size]) -> list[Size]:
 
 
 def _scaled(length: Size, scale: float) -> Size:
-    """Runtimes multiply in float32, so only what is the same in any precision is relied on."""
+    """Return a resized length.
+
+    Runtimes multiply in float32, so the result is exact only if it is the same in any precision.
+    """
     top, bottom = float(scale).as_integer_ratio()
     if isinstance(length, int):
         exact = length * top // bottom
@@ -277,7 +284,7 @@ def _range(c: Call) -> Sizes:
 
 @for_ops(SHAPES, "DFT")
 def _dft(c: Call) -> Sizes:
-    """ONNX's inference overlooks a length that is not constant."""
+    """Return a DFT's shape. ONNX's own inference ignores a length that is not constant."""
     shape = c.shape()
     [axis] = normalise(c.ints(2) or [c.attrs.get("axis", 1 if c.opset < 20 else -2)], len(shape))
     [length] = c.items(1) or [shape[axis]]

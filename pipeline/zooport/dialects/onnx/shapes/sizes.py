@@ -1,7 +1,8 @@
 """Integers that are only known at run time, as polynomials in symbols.
 
-Two sizes compare equal only if they are provably equal. What a polynomial cannot say (a quotient,
-a minimum, a broadcast) is a symbol made of its operands, so it still equals its like.
+Two sizes compare equal only if they are provably equal. What a polynomial cannot express (a
+quotient, a minimum, a broadcast) becomes a symbol that records its operands, so that two such
+results with equal operands are still equal.
 """
 
 from __future__ import annotations
@@ -113,7 +114,7 @@ def high(size: Size) -> float:
 
 
 def unknown(low: float = 0, high: float = MAX_SIZE) -> Expr:
-    """A new integer that equals no other; by default the length of an axis."""
+    """Return a new integer that equals no other; by default the length of an axis."""
     return _of(Symbol(low, high))
 
 
@@ -122,7 +123,7 @@ def named(name: str) -> Expr:
 
 
 def opaque(kind: str, operands: Operands, low: float = 0, high: float = MAX_SIZE) -> Expr:
-    """Some function `kind` of `operands`."""
+    """Return a symbol for the result of the uninterpreted function `kind` on `operands`."""
     depth = 1 + max((s.depth for operand in operands for s in symbols(operand)), default=0)
     if depth > MAX_DEPTH:
         return unknown(low, high)
@@ -160,7 +161,7 @@ def may_be_zero_with(size: Size, other: Size) -> bool:
 
 
 def as_length(size: Size) -> Size:
-    """`size`, now that it is the length of an axis and so cannot be negative."""
+    """Return `size` with a lower bound of 0, for use as the length of an axis."""
     if isinstance(size, Expr):
         return size if size.low >= 0 else Expr(size.terms, 0, size.high)
     if size < 0:
@@ -169,7 +170,7 @@ def as_length(size: Size) -> Size:
 
 
 def is_length(size: Size) -> bool:
-    """Whether `size` is not negative, at least while no axis is empty."""
+    """Return whether `size` is not negative, at least while no axis is empty."""
     return low(size) >= 0 or _bounds(_terms(size), least=1)[0] >= 0
 
 
@@ -181,7 +182,7 @@ def product(sizes: Iterable[Size]) -> Size:
 
 
 def at_most(a: Size, b: Size) -> bool:
-    """Whether a <= b for certain."""
+    """Return whether a <= b for certain."""
     if high(a) <= low(b) or a == b:
         return True
     if high(a - b) <= 0:
@@ -208,7 +209,7 @@ def maximum(a: Size, b: Size) -> Size:
 
 
 def broadcast(a: Size, b: Size) -> Size:
-    """The length that axes of `a` and `b` broadcast to. Either may turn out to be 1."""
+    """Return the length that axes of `a` and `b` broadcast to. Either may turn out to be 1."""
     if b == 1 or a == b:
         return a
     if a == 1:
@@ -227,7 +228,7 @@ def broadcast(a: Size, b: Size) -> Size:
 
 
 def divide_exactly(a: Size, b: Size) -> Size | None:
-    """a / b, if `b` is a single term that divides every term of `a`, or is `a`."""
+    """Return a / b if `b` equals `a` or is one term that divides every term of `a`, else None."""
     if b == 0:
         return None
     if a == b:
@@ -253,7 +254,7 @@ def floor_divide(a: Size, b: Size) -> Size:
     if isinstance(b, Expr) or b <= 0:
         natural = low(a) >= 0 and low(b) >= 0
         return opaque("floor", (a, b), *((0, high(a)) if natural else (-math.inf, math.inf)))
-    # Whole multiples move out of the quotient, so that it has one spelling.
+    # Whole multiples move out of the quotient, so that it has one canonical form.
     whole = _polynomial({monomial: factor // b for monomial, factor in _terms(a).items()})
     rest = _polynomial({monomial: factor % b for monomial, factor in _terms(a).items()})
     if isinstance(rest, int):
@@ -282,7 +283,7 @@ def _terms(size: Size) -> Terms:
 
 
 def _symbol(size: Size) -> Symbol | None:
-    """The symbol that `size` is, if it is no more than that."""
+    """Return the symbol if `size` is exactly one symbol, or else None."""
     found = symbols(size)
     return found[0] if len(found) == 1 and _terms(size) == {frozenset([(found[0], 1)]): 1} else None
 
@@ -313,7 +314,7 @@ def _polynomial(terms: Terms, low: float = -math.inf, high: float = math.inf) ->
 
 
 def _bounds(terms: Terms, least: int = 0) -> tuple[float, float]:
-    """The range of a polynomial, with the symbols that start at 0 starting at `least` instead."""
+    """Return the range of a polynomial, with any lower bound of 0 raised to `least`."""
     total: tuple[float, float] = (0, 0)
     for monomial, factor in terms.items():
         span: tuple[float, float] = (factor, factor)
@@ -325,7 +326,7 @@ def _bounds(terms: Terms, least: int = 0) -> tuple[float, float]:
 
 
 def _span(a: tuple[float, float], b: tuple[float, float]) -> tuple[float, float]:
-    """The range of a product. Bounds are exact integers until they are too large to matter."""
+    """Return the range of a product. Bounds are exact until they are too large to matter."""
     corners = [x * y if x and y else 0 for x in a for y in b]
     least, most = min(corners), max(corners)
     return (

@@ -31,7 +31,7 @@ def _equal(a: Size, b: Size) -> Size:
 
 
 def _divide(a: Size, b: Size) -> Size:
-    """Towards zero."""
+    """Return a / b, rounded towards zero."""
     if (exact := sizes.divide_exactly(a, b)) is not None:
         return exact
     if low(a) >= 0 and low(b) >= 0:
@@ -82,7 +82,7 @@ FOLLOWED = frozenset({*_ELEMENTWISE, *_REDUCERS, *MOVES, *RESHAPES, "Cast", "Sha
 
 
 def items(c: Call, result: Facts) -> list[Sizes]:
-    """The items of each output, for an operator in FOLLOWED whose `result` is small."""
+    """Return the items of each output, for an operator in FOLLOWED whose `result` is small."""
     op = c.node.op
     if op == "Shape":
         return [layout.measured(c)]
@@ -116,7 +116,7 @@ def _cast(item: Size, source: str | None, target: str | None) -> Size:
 
 
 def _checked(item: Size, dtype: str | None, is_product: bool = False) -> Size:
-    """`item`, unless it may have wrapped round. What is made of sizes alone is taken to fit."""
+    """Return `item`, or an unknown if it may have overflowed. Pure sizes are assumed to fit."""
     limit = 2**31 if dtype == "int32" else 2**63
     numbers = [item] if isinstance(item, int) else item.terms.values()
     may_wrap = dtype == "int32" or is_product

@@ -37,7 +37,7 @@ def _halved(inner: Pattern | str) -> Pattern:
 
 
 def _polynomial(m: OnnxMatch, value: Value | None, x: Value, nodes: list[Node]) -> Array:
-    """The coefficients of `value` as a polynomial in `x`. Adds the nodes passed to `nodes`."""
+    """Return the coefficients of `value` as a polynomial in `x`. Add its nodes to `nodes`."""
     if value is x:
         return np.array([1.0, 0.0])
     if (constant := scalar_of(m, value)) is not None:
@@ -85,7 +85,7 @@ def fuse_gelu(
 
 
 def _ramp(inner: Pattern | str) -> Pattern:
-    """`inner`, limited to lie between zero and a ceiling."""
+    """Return a pattern for `inner` clipped between zero and a ceiling."""
     ceiling = op("Min", op("Relu", inner), scalar("ceiling"), commutes=True)
     return either(op("Clip", inner, ..., name="clip"), ceiling)
 

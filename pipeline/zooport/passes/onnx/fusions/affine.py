@@ -15,8 +15,8 @@ from zooport.passes.scaling import narrowed
 from zooport.rewrite import Replacement, const, op, rule
 from zooport_codecs.graph import Array, Node, Tensor, Value
 
-# (x + c) * w becomes x * w + c * w, whose terms may cancel. Under this bound on the sum of
-# |c * w|, times any gain that follows, the rounding error that float32 adds stays near 1e-5.
+# (x + c) * w becomes x * w + c * w, whose terms may cancel. While the sum of |c * w|, times any
+# later gain, is under this bound, the rounding error that float32 adds stays near 1e-5.
 MAX_SHIFT_RESPONSE = 100.0
 # However small the weights are, a larger shift costs digits that a later layer may amplify.
 # This one allows for the mean of 8-bit pixels.
@@ -110,7 +110,10 @@ def fold_before_layer(m: OnnxMatch, step: Node, x: Value, c: Tensor) -> Replacem
 
 
 def _may_end_formula(m: OnnxMatch, step: Node, x: Value) -> bool:
-    """Runtimes fuse a norm or a Gelu that is spelled out, but only with its last scale or shift."""
+    """Return whether `step` may be the last scale or shift of a decomposed norm or Gelu.
+
+    Runtimes fuse such a formula only if that last step is still there.
+    """
     if step.op == "Mul" and maker(m, x, "Div", "Cast"):
         return True
     before = {"Mul": ("Add", "Div", "Pow", "Reciprocal"), "Add": ("Div",)}.get(step.op, ())
@@ -119,6 +122,7 @@ def _may_end_formula(m: OnnxMatch, step: Node, x: Value) -> bool:
 
 
 def _bias_for_shift(m: OnnxMatch, target: Layer, shift: Array) -> Value:
+    """Return a new bias for `target` that has the effect of adding `shift` to its input."""
     layer, dtype = target.node, target.weight.dtype
     m.require(layer.op in ("Conv", "Gemm"), "no bias can stand for the shift")
     pads = any(layer.attrs.get("pads", ())) or "SAME" in layer.attrs.get("auto_pad", "")
@@ -132,9 +136,9 @@ def _bias_for_shift(m: OnnxMatch, target: Layer, shift: Array) -> Value:
 
 
 def _gain_after(m: OnnxMatch, value: Value) -> float:
-    """Return the most by which the constants on a path from `value` enlarge an error in it."""
+    """Return the largest factor by which constants downstream amplify an error in `value`."""
     gains, pending = {value: 1.0}, [value]
-    for source in islice(pending, MAX_GAIN_STEPS):  # grows as it goes
+    for source in islice(pending, MAX_GAIN_STEPS):  # the loop appends to `pending`
         for node in source.consumers[:MAX_GAIN_STEPS]:
             gain = gains[source] * _gain_of(m, node)
             for result in filter(None, node.outputs):

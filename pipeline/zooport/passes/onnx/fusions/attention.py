@@ -1,4 +1,4 @@
-"""Attention. The rules in `heads` then take in the reshaping around it."""
+"""Fusing Attention. The rules in `heads` then absorb the reshaping around it."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _ONE_ULP = 2.0**-24
 
 @dataclass
 class _Scores:
-    """`scale * query @ key + sum(terms)`, and the nodes that work it out."""
+    """The scores `scale * query @ key + sum(terms)`, and the nodes that compute them."""
 
     scale: float = 1.0
     terms: list[Value] = field(default_factory=list)
@@ -87,14 +87,14 @@ def fuse_attention(
 
 
 def _check_lengths(m: OnnxMatch, queries: Size, keys: Size) -> None:
-    """Decline if there may be no queries or no keys although the caller gives tokens to process."""
+    """Decline if the queries or keys may be empty even when the model's inputs are not."""
     m.require(at_most(queries, keys) or m.dialect.is_never_zero(keys), "there may be no keys")
     is_given = origins(queries) <= m.dialect.input_symbols()
     m.require(is_given or m.dialect.is_never_zero(queries), "there may be no queries")
 
 
 def _share_their_input(m: OnnxMatch, *operands: Value) -> bool:
-    """Whether all are projections of one tensor.
+    """Return whether all `operands` are linear projections of one tensor.
 
     A NaN in the queries or keys then comes with one in V, which reaches the result in any case.
     """
@@ -103,7 +103,7 @@ def _share_their_input(m: OnnxMatch, *operands: Value) -> bool:
 
 
 def _projected(m: OnnxMatch, value: Value | None) -> Value | None:
-    """The input of the linear layer that `value` comes from."""
+    """Return the input of the linear layer that `value` comes from."""
     for _ in range(_MAX_STEPS_TO_LAYER):
         node = maker(m, value, "MatMul", "Gemm", "Add", "Mul", "Div", *_ON_HEADS)
         if node is None:
@@ -120,7 +120,7 @@ def _projected(m: OnnxMatch, value: Value | None) -> Value | None:
 
 
 def _inner(m: OnnxMatch, value: Value | None, *ops: str) -> Node | None:
-    """The producer of a value that only the attention reads."""
+    """Return the producer of `value`, if it is one of `ops` and only the attention reads it."""
     private = value and has_one_reader(value) and value.graph is m.root.graph
     node = maker(m, value, *ops) if private else None
     is_whole = node and all(node.inputs) and len(node.inputs) == (3 if node.op == "Where" else 2)
@@ -135,7 +135,7 @@ def _leads_to_product(m: OnnxMatch, value: Value | None, steps: int = _MAX_STEPS
 
 
 def _read_scores(m: OnnxMatch, value: Value, found: _Scores) -> Node:
-    """Gather the masks and then the scales, back to the MatMul, which is returned."""
+    """Collect the masks and scales between `value` and the MatMul in `found`. Return the MatMul."""
     m.require(_leads_to_product(m, value), "the scores are not a product that only it reads")
     while node := _inner(m, value, "Add", "Where"):
         *conditions, first, second = filter(None, node.inputs)
@@ -158,7 +158,7 @@ def _read_scores(m: OnnxMatch, value: Value, found: _Scores) -> Node:
 
 
 def _unscaled(m: OnnxMatch, value: Value | None, found: _Scores) -> Value:
-    """`value` before it was multiplied or divided by numbers, which go into `found`."""
+    """Return `value` without its scalar factors and divisors, and record those in `found`."""
     while node := _inner(m, value, "Mul", "Div"):
         first, second = node.inputs
         if node.op == "Mul" and scalar_of(m, second) is None:
@@ -181,7 +181,7 @@ def _check_term(m: OnnxMatch, term: Value, scores: Sizes) -> None:
 
 
 def _transposed(m: OnnxMatch, flipped: Value) -> Value:
-    """The keys, from the operand that has their last two axes swapped."""
+    """Return the keys, given the operand that holds them with the last two axes swapped."""
     shape = shape_of(m, flipped)
     if node := maker(m, flipped, "Transpose"):
         *outer, a, b = node.attrs.get("perm", range(len(shape))[::-1])
@@ -202,14 +202,14 @@ def _transposed(m: OnnxMatch, flipped: Value) -> Value:
 
 
 def _kept_visible(m: OnnxMatch, mask: Value, guard: Node | None) -> Value:
-    """`mask`, changed so that Attention treats a fully masked row as the Softmax did.
+    """Return `mask`, adjusted so that Attention treats a fully masked row as the Softmax did.
 
     ONNX Runtime gives zeros for a row that has nothing above the lowest float32. Softmax gives the
     mean of V for a row of that number, so such rows are raised by one ulp. For a row of -inf it
     gives NaN, unless a `guard` turns that into zeros.
     """
     if guard:
-        # It also gave zeros for a row with NaN or +inf in it.
+        # The guard also gave zeros for a row with NaN or +inf in it.
         excess = m.node("ReduceSum", m.node("Relu", mask), int64([-1]))
         raised = m.node("Mul", mask, np.float32(1 - _ONE_ULP))
         is_sound = m.node("Less", excess, np.float32(np.inf))
@@ -220,7 +220,7 @@ def _kept_visible(m: OnnxMatch, mask: Value, guard: Node | None) -> Value:
 
 
 def _in_full(m: OnnxMatch, mask: Value, parts: list[Value], query: Value, value: Value) -> Value:
-    """`mask` with a row for each query and a column for each key, as ONNX Runtime insists."""
+    """Return `mask` expanded to [queries, keys] in its last axes, as ONNX Runtime requires."""
     shapes = [shape_of(m, part) for part in parts]
     m.require(any(shapes), "the mask is a number")
     sizes = {-2: shape_of(m, query)[-2], -1: shape_of(m, value)[-2]}

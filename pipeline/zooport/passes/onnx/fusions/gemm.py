@@ -1,4 +1,4 @@
-"""Between MatMul and Gemm, whichever takes fewer nodes."""
+"""Converting between MatMul and Gemm, to whichever takes fewer nodes."""
 
 from __future__ import annotations
 

@@ -32,7 +32,8 @@ def group_attention_heads(
     m.require("kv_num_heads" not in m.root.attrs, "the number of heads is stated")
     m.require(shape_of(m, k)[:2] == shape_of(m, v)[:2], "keys and values may differ in heads")
     for steps in (k, k_spaced, k_tiled, keys), (v, v_spaced, v_tiled, values):
-        source, spaced, tiled, result = map(shape_of, [m] * 4, steps, (4, 5, 5, 4))
+        ranks = zip(steps, (4, 5, 5, 4), strict=True)
+        source, spaced, tiled, result = (shape_of(m, value, rank) for value, rank in ranks)
         batch, heads, *rest = source
         in_turn = (
             spaced == (batch, heads, 1, *rest)
@@ -44,7 +45,7 @@ def group_attention_heads(
 
 
 def _split(name: str) -> Pattern:
-    """Heads cut from the last axis of a tensor, and perhaps rotated."""
+    """Return a pattern for heads split from a tensor's last axis, with an optional rotation."""
     heads = op("Transpose", either(op("Reshape", name, ...), name=f"{name}_cut"))
     return either(heads, op("RotaryEmbedding", heads, ..., name=f"{name}_rotary"))
 
@@ -88,7 +89,7 @@ def merge_attention_heads(
 
 
 def _uncut(m: OnnxMatch, whole: Value, cut: Value, rotary: Node | None) -> tuple[Value, int]:
-    """An operand with its heads side by side, and their number."""
+    """Return an operand as it was before its split into heads, and the number of heads."""
     batch, tokens, heads, _ = shape_of(m, cut, 4)
     m.require(shape_of(m, whole, 3)[:2] == (batch, tokens), "more than the last axis is cut")
     if not isinstance(heads, int):

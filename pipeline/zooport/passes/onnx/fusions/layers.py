@@ -1,4 +1,4 @@
-"""Conv, ConvTranspose, Gemm and MatMul as one thing: `weight * x + bias`, channel by channel."""
+"""A common view of Conv, ConvTranspose, Gemm and MatMul as `weight * x + bias` for each channel."""
 
 from __future__ import annotations
 
@@ -14,13 +14,16 @@ from zooport_codecs.graph import Array, Node, Tensor, Value
 
 
 def arithmetic(inner: Pattern | str, name: str | None = None) -> Pattern:
-    """`inner`, captured as `y`, and the constant `c` in a sum, difference, product or quotient."""
+    """Return a pattern for +, -, * or / of `inner`, captured as `y`, and a constant `c`."""
     y, c = either(inner, name="y"), const("c", lambda tensor: tensor.dtype in FLOATS)
     return op("Add|Sub|Mul|Div", y, c, commutes=True, name=name)
 
 
 def affine_of(m: OnnxMatch, y: Value, c: Array, node: Node | None = None) -> tuple[Array, Array]:
-    """The scale and the shift that a match of `arithmetic`, by default the root, applies to `y`."""
+    """Return the scale and shift that `node` applies to `y`.
+
+    `node` is a match of `arithmetic`, and defaults to the root.
+    """
     node = node or m.root
     m.require(np.isfinite(c).all(), "the constant is not finite")
     one, zero, comes_first = np.ones_like(c), np.zeros_like(c), node.inputs[0] is y
@@ -34,6 +37,8 @@ def affine_of(m: OnnxMatch, y: Value, c: Array, node: Node | None = None) -> tup
 
 @dataclass(frozen=True)
 class Layer:
+    """A matched Conv, ConvTranspose, Gemm or MatMul with constant floating-point weights."""
+
     m: OnnxMatch
     node: Node
     weight: Tensor
@@ -71,11 +76,11 @@ class Layer:
         return 1 - self.output_axis
 
     def channels(self, axis: int) -> int:
-        """How many channels the weight's `axis` stands for; axis 1 holds those of one group."""
+        """Return the number of channels along the weight's `axis`. Axis 1 holds only one group."""
         return self.weight.shape[axis] * (self.groups if axis else 1)
 
     def per_channel(self, constant: Tensor, axis: int) -> Array:
-        """One number for each channel, if `constant` broadcasts along nothing else."""
+        """Return `constant` as one number for each channel. Decline if it varies otherwise."""
         shape, count = constant.shape, self.channels(axis)
         self.m.require(len(shape) <= (self.rank or 1), "the constant raises the rank")
         from_end = len(self.weight.shape) - 1
@@ -84,7 +89,7 @@ class Layer:
         return np.broadcast_to(wide(constant).ravel(), count)
 
     def scaled_weight(self, factors: Array, axis: int) -> Value:
-        """The weight, with the channels of its `axis` multiplied by `factors`."""
+        """Return the weight, with the channels of its `axis` multiplied by `factors`."""
         old = self.m.known(self.node.input(1), "the weights are missing")
         if (factors == 1).all():
             return old
@@ -106,7 +111,7 @@ class Layer:
         return np.asarray(wide(bias) * self.node.attrs.get("beta", 1.0))
 
     def followed_by(self, scale: Array, shift: Array) -> Value:
-        """One node for `layer(x) * scale + shift`. Both are given for each channel."""
+        """Build one node for `layer(x) * scale + shift`, given both for each channel."""
         m, node = self.m, self.node
         bias: Value | None = None
         if node.input(2) or shift.any():
@@ -122,7 +127,7 @@ class Layer:
         return m.node(kind, *inputs, attrs=attrs, like=node)
 
     def response(self, shift: Array) -> tuple[Array, Array]:
-        """What an input of `shift` adds to each channel, and the sum of the terms' magnitudes."""
+        """Return what an input of `shift` adds to each channel, and the sum of |term| in each."""
         count, width, *_ = self.weight.shape
         total, magnitude = np.zeros((2, self.channels(self.output_axis)))
         for first, block in row_blocks(self.weight):

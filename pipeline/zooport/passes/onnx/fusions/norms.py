@@ -38,7 +38,7 @@ def _mean(inner: Pattern | str, name: str) -> Pattern:
 
 
 def _spread(inner: Pattern | str, again: str) -> Pattern:
-    """mean(inner ** 2) + epsilon, where `again` is the name that `inner` captures."""
+    """Return a pattern for mean(inner ** 2) + epsilon. `again` names the capture of `inner`."""
     square = either(op("Pow", inner, exactly(2)), op("Mul", inner, again))
     return add(_mean(square, "variance"), scalar("epsilon"))
 
@@ -56,7 +56,7 @@ def _normalised(inner: Pattern | str, again: str) -> Pattern:
 
 
 def _first_axis(m: OnnxMatch, rank: int, *means: Node) -> int:
-    """Where the axes start that each of `means` reduces. They must run on to the last."""
+    """Return the first axis that `means` reduce. Decline unless all reduce the same last axes."""
     reduced = set()
     for mean in means:
         m.require(mean.attrs.get("keepdims", 1), "a mean drops its axes")
@@ -69,7 +69,7 @@ def _first_axis(m: OnnxMatch, rank: int, *means: Node) -> int:
 
 
 def _ones(m: OnnxMatch, x: Value, shape: Sizes) -> Value | None:
-    """A scale for `x`, if `shape` is fixed and small."""
+    """Return a constant of ones in the type of `x`, or None unless `shape` is fixed and small."""
     dtype = m.dialect.dtype(x)
     # The operators keep their statistics in float32, which would round those of float64.
     m.require(dtype in ("float16", "float32"), "the type is not float16 or float32")
@@ -80,6 +80,7 @@ def _ones(m: OnnxMatch, x: Value, shape: Sizes) -> Value | None:
 
 
 def _standardised(m: OnnxMatch, x: Value, epsilon: Tensor, *means: Node) -> Value:
+    """Build the LayerNormalization or InstanceNormalization of `x`, with a scale of one."""
     shape = shape_of(m, x)
     first = _first_axis(m, len(shape), *means)
     attrs = {"epsilon": number(epsilon)}

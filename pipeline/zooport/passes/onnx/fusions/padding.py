@@ -42,7 +42,7 @@ def fold_pad(m: OnnxMatch, x: Value, pad: Node) -> Replacement:
 
 
 def _spatial_pads(m: OnnxMatch, x: Value, pad: Node) -> list[int]:
-    """All the starts and then all the ends, without the batch and the channels."""
+    """Return the pads of the spatial axes: all the starts, and then all the ends."""
     pads = m.known(setting(m, pad, "pads", 1), "the pads are missing")
     axes = setting(m, pad, "axes", 3)
     rank = len(pads) // 2 if axes is None else len(shape_of(m, x))

@@ -1,4 +1,4 @@
-"""Patterns and readers for the several ways in which exporters spell one thing."""
+"""Patterns and helpers for the different forms in which exporters write one operation."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def mul(a: Pattern | str, b: Pattern | str) -> Pattern:
 
 
 def is_close(actual: float, wanted: float, dtype: str | None) -> bool:
-    """Whether `actual` is `wanted`, rounded to `dtype` or written with six digits."""
+    """Return whether `actual` is `wanted`, rounded to `dtype` or written with six digits."""
     return math.isclose(actual, wanted, rel_tol=1e-3 if dtype == "float16" else 3e-6)
 
 
@@ -51,11 +51,12 @@ def number(tensor: Tensor) -> float:
 
 
 def scalar(name: str) -> Pattern:
-    """A floating-point constant of one element."""
+    """Return a pattern for a floating-point constant of one element."""
     return const(name, lambda tensor: tensor.size == 1 and tensor.dtype in FLOATS)
 
 
 def exactly(wanted: float) -> Pattern:
+    """Return a pattern for a constant of one element that equals `wanted`."""
     return const(where=lambda t: t.size == 1 and t.dtype in _NUMBERS and number(t) == wanted)
 
 
@@ -65,7 +66,7 @@ def scalar_of(m: OnnxMatch, value: Value | None) -> float | None:
 
 
 def setting(m: OnnxMatch, node: Node, name: str, index: int) -> list[int] | None:
-    """Integers that are the attribute `name` in older opsets, and input `index` in newer ones."""
+    """Return the integers in input `index`, or in the attribute `name` as older opsets have it."""
     value = node.input(index)
     if value is None:
         return node.attrs.get(name)
@@ -74,7 +75,7 @@ def setting(m: OnnxMatch, node: Node, name: str, index: int) -> list[int] | None
 
 
 def fits_into(small: Sizes, large: Sizes) -> bool:
-    """Whether broadcasting with `small` provably leaves `large` as it is."""
+    """Return whether broadcasting with `small` provably leaves `large` as it is."""
     pairs = zip(reversed(small), reversed(large), strict=False)
     return len(small) <= len(large) and all(a in (1, b) for a, b in pairs)
 
@@ -88,7 +89,7 @@ def keep_rank(m: OnnxMatch, x: Value, nodes: Sequence[Node] = ()) -> None:
 
 
 def size_of(m: OnnxMatch, value: Value, axis: int) -> Value:
-    """A vector that holds one size of `value`.
+    """Return a one-element vector that holds the size of `value` along `axis`.
 
     It is read from as far upstream as it is known, so that it does not keep `value` alive.
     """

@@ -19,7 +19,7 @@ from zooport.passes.scaling import row_blocks
 from zooport.rewrite import Pattern, Replacement, either, op, rule
 from zooport_codecs.graph import Node, Tensor, Value, derived
 
-_MAX_STEPS = 12  # from a table of angles back to the proof that its halves are equal
+_MAX_STEPS = 12  # how far upstream to search for proof that a table's halves are equal
 
 
 def _half(name: str, index: int) -> Pattern:
@@ -61,7 +61,7 @@ def _fuse_by_halves(
 
 
 def _half_width(m: OnnxMatch, x: Value, low: Value, high: Value, join: Node) -> int:
-    """Half the size of a head, if `low` and `high` are its halves and `join` puts them together."""
+    """Return half the head size. Decline unless `low` and `high` are the halves of each head."""
     m.require(m.dialect.dtype(x) in ("float16", "float32"), "the type is not float16 or float32")
     width = shape_of(m, x, 4)[-1]
     if not isinstance(width, int) or width % 2 or not width:
@@ -79,7 +79,7 @@ def _half_width(m: OnnxMatch, x: Value, low: Value, high: Value, join: Node) -> 
 
 
 def _has_equal_halves(m: OnnxMatch, table: Value) -> bool:
-    """Whether the second half of the last axis provably repeats the first."""
+    """Return whether the second half of the last axis provably repeats the first."""
     for _ in range(_MAX_STEPS):
         if tensor := m.dialect.constant(table):
             return _repeats(tensor)
@@ -95,7 +95,7 @@ def _has_equal_halves(m: OnnxMatch, table: Value) -> bool:
 
 
 def _with_same_columns(m: OnnxMatch, table: Value) -> Value | None:
-    """The operand from whose columns those of `table` come, one for one, if the widths agree."""
+    """Return the operand whose columns map one to one to those of `table`, given equal widths."""
     if node := maker(m, table, "Cos", "Sin", "Cast", "Unsqueeze", "Squeeze", "Reshape", "Expand"):
         return node.input(0)
     if node := maker(m, table, "Mul"):
@@ -111,6 +111,7 @@ def _with_same_columns(m: OnnxMatch, table: Value) -> Value | None:
 
 
 def _repeats(tensor: Tensor) -> bool:
+    """Return whether the second half of the last axis of `tensor` equals the first."""
     if not tensor.size:
         return False
     pairs = derived.reshaped(tensor, [tensor.size // tensor.shape[-1], 2, tensor.shape[-1] // 2])
@@ -118,7 +119,7 @@ def _repeats(tensor: Tensor) -> bool:
 
 
 def _cache(m: OnnxMatch, angles: Value, like: Value, x: Value) -> Value:
-    """`angles`, whose leading axes are those of `like`, as [batch, tokens, half a head]."""
+    """Return `angles`, whose leading axes are those of `like`, as [batch, tokens, half a head]."""
     batch, _, tokens, _ = shape_of(m, x)
     shape = shape_of(m, like)
     m.require(fits_into(shape[:-1], (batch, 1, tokens)), "the angles vary by head, or enlarge x")

@@ -71,13 +71,14 @@ def merge_sibling_layers(m: OnnxMatch, x: Value, layer: Node) -> Replacement:
 
 
 def _is_like(m: OnnxMatch, node: Node, root: Node) -> bool:
+    """Return whether `node` has the operator, graph and attributes of `root`."""
     settings = {"alpha": 1, "beta": 1, "transA": 0, "transB": 0}.items()
     alike = all(node.attrs.get(key, usual) == root.attrs.get(key, usual) for key, usual in settings)
     return alike and node.op == root.op and node.graph is root.graph and not m.dialect.domain(node)
 
 
 def _linear(m: OnnxMatch, node: Node) -> _Linear | None:
-    """`node` and its bias, if they are constants that could be laid beside others."""
+    """Return `node` as a layer with its bias, or None unless its weights can be concatenated."""
     w, term = node.input(1), node.input(2)
     weight = constant_of(m, w)
     if not (w and weight and weight.size and weight.dtype in FLOATS and len(weight.shape) == 2):
@@ -87,7 +88,8 @@ def _linear(m: OnnxMatch, node: Node) -> _Linear | None:
     width, result = weight.shape[0 if node.attrs.get("transB") else 1], node.output
     addition = only_reader(m, result, "Add") if node.op == "MatMul" else None
     if addition:
-        term = addition.input(addition.inputs[0] is result)
+        other_index = 1 if addition.inputs[0] is result else 0
+        term = addition.input(other_index)
     bias = constant_of(m, term)
     if bias and bias.shape == (width,):
         return _Linear(node, weight, width, bias, addition.output if addition else result)
@@ -95,13 +97,16 @@ def _linear(m: OnnxMatch, node: Node) -> _Linear | None:
 
 
 def _is_full(m: OnnxMatch, linear: _Linear) -> bool:
-    """Whether many layers were merged into this one. To go on would nest its weights deeply."""
+    """Return whether many layers are already merged into this one.
+
+    Merging more would nest its lazy weights too deeply.
+    """
     reader = only_reader(m, linear.result, "Split")
     return reader is not None and len(reader.outputs) > MAX_SIBLINGS // 2
 
 
 def _awaits_folding(m: OnnxMatch, result: Value) -> bool:
-    """Whether another rule could fold the reader of `result` in, which it cannot after a Split."""
+    """Return whether another rule could fold in the reader of `result`. A Split would stop it."""
     reader = only_reader(m, result, "Mul", "Div", "BatchNormalization")
     return reader is not None and any(m.dialect.constant(v) for v in reader.inputs if v)
 

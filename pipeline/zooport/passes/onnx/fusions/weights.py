@@ -1,4 +1,4 @@
-"""Reading the weights that a rule may change without swelling the model."""
+"""Reading the weights that a rule may change without making the model much larger."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ def constant_of(m: OnnxMatch, value: Value | None) -> Tensor | None:
 
 
 def own_weight(m: OnnxMatch, value: Value | None) -> Tensor:
-    """The floating-point constant `value`, if a changed copy would not cost many bytes."""
+    """Return the floating-point constant `value`. Decline if a changed copy would be costly."""
     tensor = m.known(constant_of(m, value), "the weights are not constant")
     m.require(tensor.dtype in FLOATS and tensor.size, "the weights are not floating-point")
     m.require(value and is_cheap_to_copy(value, tensor), "the weights are shared and large")

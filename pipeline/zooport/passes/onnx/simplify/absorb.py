@@ -1,4 +1,4 @@
-"""Changes of shape that a neighbouring operator can make instead."""
+"""Absorbing a reshape into a neighbouring operator."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def reshape_by_gather(m: OnnxMatch, x: Value, inner: Node) -> Replacement:
 
 
 def _varying(onnx: OnnxDialect, node: Node | None, rank: int) -> Value | None:
-    """The operand that gives an elementwise `node` its shape, if the others are single numbers."""
+    """Return the operand that gives an elementwise `node` its shape, if the others are scalars."""
     if node is None or node.op not in _POINTWISE or onnx.domain(node):
         return None
     shapes = {value: onnx.shape(value) for value in node.inputs if value}

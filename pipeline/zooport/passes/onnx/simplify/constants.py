@@ -1,4 +1,4 @@
-"""Turning what is always the same into constants."""
+"""Constant folding."""
 
 from __future__ import annotations
 
@@ -50,7 +50,10 @@ def _reads_excluded(onnx: OnnxDialect, node: Node) -> bool:
 
 
 def _can_hold(onnx: OnnxDialect, value: Value) -> bool:
-    """Old Constant nodes, which stand in for initializers in places, only yield floats."""
+    """Return whether `value` can become a constant.
+
+    In some places that takes a Constant node, which before opset 9 can only hold floats.
+    """
     as_node = value.is_exposed or (value.graph is not onnx.net.graph and onnx.defaults_are_fixed)
     return not as_node or onnx.opset >= 9 or is_float(onnx.dtype(value))
 

@@ -1,4 +1,4 @@
-"""Branches and loops whose course is known."""
+"""Simplifying If and Loop nodes whose conditions or trip counts are known."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _BRANCHES = ("then_branch", "else_branch")
 
 
 def _truth(onnx: OnnxDialect, condition: Value, node: Node) -> bool | None:
-    """What `condition` is where `node` stands: a constant, or tested by an enclosing If."""
+    """Return the value of `condition` at `node`, if it is constant or an enclosing If tests it."""
     items = onnx.facts(condition).items
     if items and len(items) == 1 and isinstance(items[0], int):
         return bool(items[0])
@@ -35,9 +35,10 @@ def _truth(onnx: OnnxDialect, condition: Value, node: Node) -> bool | None:
 def inline_decided_if(m: OnnxMatch, condition: Value) -> Replacement:
     """Replace an If by the branch that it always takes."""
     truth = m.known(_truth(m.dialect, condition, m.root), "the condition varies")
-    branch = m.root.attrs.get(_BRANCHES[not truth])
+    name = "then_branch" if truth else "else_branch"
+    branch = m.root.attrs.get(name)
     m.require(isinstance(branch, Graph) and not branch.inputs, "the branch is malformed")
-    return m.inline(m.root.attrs[_BRANCHES[not truth]])
+    return m.inline(m.root.attrs[name])
 
 
 @rule(op("If", op("Not", "condition", shared=True)))
@@ -99,7 +100,10 @@ def _is_plain_if(m: OnnxMatch, node: Node) -> bool:
 
 
 def _may_feed(source: Node, target: Node) -> bool:
-    """Return whether `target`, in the same graph, may depend on `source`. A long search says so."""
+    """Return whether `target`, in the same graph, may depend on `source`.
+
+    A search that reaches its limit counts as a dependency.
+    """
     pending, seen = [source], {source}
     while pending and len(seen) <= MAX_SEARCHED_NODES:
         for value in filter(None, pending.pop().outputs):
@@ -143,7 +147,7 @@ def inline_single_trip(m: OnnxMatch, trips: Value) -> Replacement:
 
 
 def _origin(value: Value) -> Value:
-    """What a nested graph passes on as `value`."""
+    """Return the input of the Identity that produces `value`, or else `value` itself."""
     node = value.producer
     return (node.input(0) if node and node.op == "Identity" and not node.domain else None) or value
 

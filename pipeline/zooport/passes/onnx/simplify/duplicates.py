@@ -1,4 +1,4 @@
-"""Keeping one of several constants or nodes that are equal."""
+"""Merging equal constants and eliminating common subexpressions."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ _COMMUTATIVE = frozenset({"Add", "And", "Equal", "Mul", "Or", "Xor"})
 def in_scope(graph: Graph, seen: dict[Any, Any]) -> Iterator[Node]:
     """Yield every node in order. What is added to `seen` in a nested graph is dropped after it.
 
-    A foreign body starts with nothing seen, so that it comes to read no further outer values.
+    A foreign body starts with nothing seen, so that merging never makes it read more outer values.
     """
     for node in graph.nodes:
         if node.domain != COMPOSITE:
@@ -49,14 +49,17 @@ def _in_nested_scope(graph: Graph, seen: dict[Any, Any]) -> Iterator[Node]:
 
 
 def substitute(onnx: OnnxDialect, node: Node, results: list[Value | None]) -> bool:
-    """Remove `node` for `results`, unless that would take more nodes, or the same one."""
+    """Replace the outputs of `node` by `results` and remove it. Return whether that was done.
+
+    It is not done if keeping the outputs' names would take several Identity nodes, or the same one.
+    """
     graph = node.graph
     assert graph is not None
     pairs = [(old, new) for old, new in zip(node.outputs, results, strict=True) if old and new]
     copies = sum(old.is_exposed for old, _ in pairs)  # an output keeps its name behind an Identity
     if copies > 1 or (copies and node.op == "Identity"):
         return False
-    # Sizes that two nodes found out separately, as NonZero does, now turn out to be equal.
+    # Sizes that two nodes computed separately, as NonZero does, are now known to be equal.
     onnx.inference.is_behind |= any(onnx.shape(old) != onnx.shape(new) for old, new in pairs)
     graph.remove(node)
     for old, new in pairs:
@@ -79,10 +82,11 @@ def merge_equal_nodes(onnx: OnnxDialect) -> int:
 
 
 def _signature(onnx: OnnxDialect, node: Node) -> Hashable:
+    """Return a key that is equal for nodes that compute the same results."""
     op, outputs = node.op, node.outputs
     if (op in RESHAPES or op == "Expand") and len(outputs) == 1 and outputs[0]:
         shape = onnx.shape(outputs[0])
-        if shape is not None:  # however it is spelled
+        if shape is not None:  # whichever operator produces that shape
             return op == "Expand", node.input(0), shape
     inputs = frozenset(node.inputs) if op in _COMMUTATIVE else tuple(node.inputs)
     attrs = node.attrs and frozenset([(k, _frozen(item)) for k, item in node.attrs.items()])
@@ -118,7 +122,7 @@ def merge_equal_weights(onnx: OnnxDialect) -> int:
     keys: dict[Tensor, Hashable] = {
         tensor: () for tensor in tensors if tensor.nbytes > SMALL_BYTES and tensor.dtype != STRING
     }
-    for test in (_layout, _sample, Tensor.digest):  # each only for those that are still alike
+    for test in (_layout, _sample, Tensor.digest):  # each test runs on fewer tensors
         keys = {tensor: (key, test(tensor)) for tensor, key in keys.items()}
         counts = Counter(keys.values())
         keys = {tensor: key for tensor, key in keys.items() if counts[key] > 1}

@@ -1,4 +1,4 @@
-"""Casts and negated conditions."""
+"""Simplifying casts and negated conditions."""
 
 from __future__ import annotations
 
@@ -42,6 +42,7 @@ def merge_casts(m: OnnxMatch, x: Value, inner: Node) -> Replacement:
 
 
 def _holds(wide: np.dtype[np.generic], narrow: np.dtype[np.generic]) -> bool:
+    """Return whether the type `wide` represents every value of `narrow` exactly."""
     if narrow.kind in "iu" and wide.kind == "f":
         return wide.itemsize > narrow.itemsize
     return np.can_cast(narrow, wide, "safe")

@@ -1,4 +1,4 @@
-"""Computing each expression in the sizes of tensors once, and by the shortest way."""
+"""Computing each shape expression once, and with as few nodes as possible."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from zooport.passes.onnx.simplify.opset_forms import freed_with
 from zooport.rewrite import sweep
 from zooport_codecs.graph import ArrayTensor, Graph, Node, Value
 
-MAX_CHAIN = 24  # how far back to look for the nodes that a shorter way makes needless
+MAX_CHAIN = 24  # how far upstream to count the nodes that a shorter form would remove
 
 
 @sweep
@@ -37,14 +37,14 @@ def merge_shape_expressions(onnx: OnnxDialect) -> int:
 
 
 class _Pick(NamedTuple):
-    """Elements of the result of a Shape."""
+    """Some elements of a Shape node's result, given by their indices."""
 
     source: Value
     indices: list[int]
 
 
 class _Known:
-    """The expressions in scope: by type, shape and items, and by any size that a Shape yields."""
+    """An index of the shape expressions in scope, by their contents and by each size of a Shape."""
 
     def __init__(self, onnx: OnnxDialect) -> None:
         self.onnx = onnx
@@ -58,6 +58,7 @@ class _Known:
                 self.values.setdefault(size, value)
 
     def shorten(self, node: Node, facts: Facts) -> bool:
+        """Replace `node` by a shorter computation if there is one, and return whether it was."""
         if facts.dtype != "int64" or node.graphs or facts.items is None:
             return False
         if node.op == "Shape" and len(freed_with(node, 1)) == 1:
@@ -85,7 +86,7 @@ class _Known:
         return None
 
     def _pieces(self, items: Sizes) -> list[Sizes] | None:
-        """`items` in runs that are each constant, at hand, or part of a Shape."""
+        """Split `items` into runs that are each constant, already computed, or part of a Shape."""
         pieces: list[Sizes] = []
         for is_constant, group in groupby(items, lambda item: isinstance(item, int)):
             run = tuple(group)

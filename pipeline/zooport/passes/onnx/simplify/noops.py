@@ -1,4 +1,4 @@
-"""Operators that yield what they are given."""
+"""Removing operators that return their input unchanged."""
 
 from __future__ import annotations
 
@@ -59,9 +59,12 @@ def remove_neutral_operand(m: OnnxMatch, a: Value, b: Value) -> Replacement:
 
 
 def _is_divided_by(value: Value) -> bool:
-    """Whether a quotient near `value` shows the sign of its zeros, which adding 0 clears."""
+    """Return whether a division downstream depends on the sign of the zeros in `value`.
+
+    Adding 0 turns -0 into +0, so such an addition must stay.
+    """
     values = [value]
-    for last in islice(values, MAX_SIGN_STEPS):  # grows as it goes
+    for last in islice(values, MAX_SIGN_STEPS):  # the loop appends to `values`
         for node, index in islice(last.uses, MAX_SIGN_STEPS):
             if (node.op, index) in (("Div", 1), ("Reciprocal", 0), ("Pow", 0)):
                 return True
@@ -86,7 +89,7 @@ def remove_single_operand(m: OnnxMatch, x: Value) -> Replacement:
 
 
 def _takes_everything(c: Call) -> bool:
-    """For a Slice, Pad, Gather or pool, when its result has the shape of its input."""
+    """Return whether a Slice, Pad, Gather or pool copies its input, given that the shapes agree."""
     if c.node.op == "Slice":
         return all(cut.step > 0 for cut in cuts(c))
     if c.node.op == "Pad":

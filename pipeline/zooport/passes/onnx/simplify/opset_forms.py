@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 def read(m: OnnxMatch, node: Node, reader: Callable[[Call], T]) -> T:
-    """What `reader` makes of `node`; declines if that is not known."""
+    """Return `reader` applied to the facts of `node`. Decline if too little is known."""
     try:
         return reader(m.dialect.call(node))
     except NOT_INFERRED:
@@ -30,13 +30,13 @@ def shape_of(m: OnnxMatch, value: Value | None, rank: int | None = None) -> Size
 
 
 def maker(m: OnnxMatch, value: Value | None, *ops: str) -> Node | None:
-    """The producer of `value`, if it is one of these standard operators."""
+    """Return the producer of `value`, if it is one of these standard operators."""
     node = value and value.producer
     return node if node and node.op in ops and not m.dialect.domain(node) else None
 
 
 def only_reader(m: OnnxMatch, value: Value, *ops: str) -> Node | None:
-    """The one node that depends on `value`, if it is in the same graph and one of `ops`."""
+    """Return the only reader of `value`, if it is in the same graph and is one of `ops`."""
     if not has_one_reader(value):
         return None
     node, _ = next(iter(value.uses))
@@ -49,7 +49,7 @@ def int64(numbers: Sequence[Size]) -> Array:
 
 
 def with_axes(m: OnnxMatch, op: str, x: Value, axes: Sequence[int]) -> Value:
-    """A Squeeze or an Unsqueeze."""
+    """Build a Squeeze or an Unsqueeze in the form that the model's opset requires."""
     if m.dialect.opset < 13:
         return m.node(op, x, attrs={"axes": list(axes)})
     return m.node(op, x, int64(axes))
@@ -66,11 +66,16 @@ def has_one_reader(value: Value) -> bool:
 
 
 def freed_with(node: Node, limit: int, through: Callable[[Node], bool] | None = None) -> list[Node]:
-    """`node` and up to about `limit` nodes that only serve it, each before those that it reads."""
+    """Return `node` and up to about `limit` nodes that would be unused without it.
+
+    Each comes before the nodes that it reads. Only nodes for which `through` holds are included.
+    """
     freed = [node]
     reads: dict[Node, int] = {}
-    for reader in freed:  # grows as it goes
-        for value in reader.inputs if len(freed) <= limit else ():
+    for reader in freed:  # the loop appends to `freed`
+        if len(freed) > limit:
+            break
+        for value in reader.inputs:
             producer = value.producer if value else None
             if producer is None or producer.graph is not node.graph:
                 continue

@@ -1,4 +1,4 @@
-"""Operators that give the same elements, in the same order, another shape."""
+"""Simplifying the operators that change a tensor's shape but keep its elements in order."""
 
 from __future__ import annotations
 
@@ -27,14 +27,19 @@ _BATCH = re.compile(r"batch[ _]?(size|dim)?", re.IGNORECASE)
 def constant_target(
     source: Sizes | None, shape: Sizes, filled: Collection[Size]
 ) -> list[int] | None:
-    """`shape` in numbers, with 0 for a size that `source` has on that axis and -1 for one other.
+    """Return a constant Reshape target for `shape`, or None if there is none.
 
-    Beside an empty axis -1 has no value, so the sizes copied with it must be `filled`, or positive.
+    The target has 0 for a size that `source` has on the same axis, and -1 for one other size. Next
+    to an empty axis -1 is undefined, so each copied size must then be positive or in `filled`.
     """
-    target = [
-        size if isinstance(size, int) else 0 if (source or ())[axis : axis + 1] == (size,) else -1
-        for axis, size in enumerate(shape)
-    ]
+    target = []
+    for axis, size in enumerate(shape):
+        if isinstance(size, int):
+            target.append(size)
+        elif source is not None and source[axis : axis + 1] == (size,):
+            target.append(0)
+        else:
+            target.append(-1)
     if 0 in shape or target.count(-1) > 1:
         return None
     copied = (size for size, entry in zip(shape, target, strict=True) if entry == 0)
@@ -44,7 +49,7 @@ def constant_target(
 
 
 def _filled(onnx: OnnxDialect, node: Node) -> list[Size]:
-    """The sizes that cannot be 0, because `node` would fail if they were."""
+    """Return the sizes that cannot be 0, because `node` would fail if they were."""
     given = node.input(1) if node.op == "Reshape" else None
     target = onnx.facts(given).items if given else None
     if not target or -1 not in target:
@@ -102,6 +107,7 @@ def _target_of(onnx: OnnxDialect, node: Node, x: Value, filled: Sizes) -> list[i
 
 
 def is_view(onnx: OnnxDialect, node: Node | None) -> bool:
+    """Return whether `node` only changes the shape of its input."""
     if node is None or (node.op not in RESHAPES and node.op not in _AT_TIMES) or onnx.domain(node):
         return False
     if node.op in RESHAPES:
@@ -123,7 +129,7 @@ def _long(shape: Sizes) -> list[Size]:
 
 
 def _extra_ones(short: Sizes, long: Sizes) -> list[int] | None:
-    """The axes of length 1 whose removal turns `long` into `short`."""
+    """Return the axes of length 1 whose removal turns `long` into `short`."""
     axes: list[int] = []
     for axis, size in enumerate(long):
         position = axis - len(axes)
@@ -135,7 +141,7 @@ def _extra_ones(short: Sizes, long: Sizes) -> list[int] | None:
 
 
 def reshape(m: OnnxMatch, x: Value, shape: Sizes, filled: Collection[Size] = ()) -> Value | None:
-    """`x` in `shape`, by at most one node with constant parameters."""
+    """Return `x` reshaped by at most one node with constant parameters, or None if impossible."""
     source = m.dialect.shape(x)
     if source == shape:
         return x
@@ -171,7 +177,7 @@ def merge_reshapes(m: OnnxMatch, x: Value) -> Replacement:
 
 
 def _same_target(m: OnnxMatch, x: Value, source: Value, filled: Collection[Size]) -> Value:
-    """Return the root, reading `source`. A 0 in its target must mean what it did."""
+    """Return a copy of the root that reads `source`. Decline if a 0 in its target would differ."""
     target, shape = read(m, m.root, lambda c: c.items(1)), shape_of(m, m.root.output)
     attrs = dict(m.root.attrs)
     if attrs.get("allowzero"):

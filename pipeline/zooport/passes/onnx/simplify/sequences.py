@@ -1,4 +1,4 @@
-"""Sequences whose members are known, as plain tensors."""
+"""Replacing sequences whose members are known by plain tensors."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _LISTED = op("SequenceConstruct|SequenceEmpty", ..., name="listed", shared=True)
 
 
 def _position(m: OnnxMatch, index: int, count: int, last: int) -> int:
-    """The root's input `index`, as a place up to `last` among `count` members; else `last`."""
+    """Return the root's input `index` as a position from 0 to `last`, which is the default."""
     [position] = read(m, m.root, lambda c: c.ints(index)[:1]) or [last]
     m.require(-count <= position <= last and last >= 0, "the position is out of range")
     return position + count if position < 0 else position
@@ -50,7 +50,7 @@ def concat_known_sequence(m: OnnxMatch, listed: Node) -> Replacement:
 
 
 def _lengths(c: Call) -> list[int]:
-    """The lengths of the parts that a SplitToSequence makes."""
+    """Return the lengths of the parts that a SplitToSequence makes."""
     if c.has(1) and c.shape(1):
         return c.ints(1)
     total, [each] = c.shape()[c.axis()], c.ints(1) or [1]

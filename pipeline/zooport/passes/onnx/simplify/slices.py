@@ -1,4 +1,4 @@
-"""Fewer Slices and Concats."""
+"""Merging Slices and Concats."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _END = 2**63 - 1
 
 
 def _constant_cuts(c: Call) -> list[Cut]:
-    """The cuts in numbers. A bound that varies has one if it lies a fixed way from the end."""
+    """Return a Slice's cuts with constant bounds. An end past the axis becomes `_END`."""
     result = []
     for axis, start, end, step in cuts(c):
         if not isinstance(start, int) or not isinstance(end, int):
@@ -55,6 +55,7 @@ def merge_slices(m: OnnxMatch, x: Value, inner: Node) -> Replacement:
 
 
 def _composed(m: OnnxMatch, x: Value, first: Cut, second: Cut) -> Cut:
+    """Return the one cut that has the effect of `first` and then `second`."""
     step, shape = first.step * second.step, m.dialect.shape(x)
     m.require(abs(step) < MAX_SIZE, "the step is too long")
     if shape is not None and isinstance(length := shape[first.axis], int):
@@ -71,7 +72,7 @@ def _composed(m: OnnxMatch, x: Value, first: Cut, second: Cut) -> Cut:
 
 
 def _along(m: OnnxMatch, node: Node | None, ops: str, axis: int) -> bool:
-    """Whether `node` is an `ops` along the same axis as the root, which has `axis`."""
+    """Return whether `node` is the operator `ops`, along the root's `axis`."""
     if node is None or node.op != ops or m.dialect.domain(node):
         return False
     other, shape = node.attrs.get("axis", 0), m.dialect.shape(m.root.output)

@@ -1,4 +1,4 @@
-"""Doing once, around a Split, what was done for each part."""
+"""Introducing and removing Splits, and moving work that each part repeats before the Split."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _FIRST_PART = op("Split", "x", ..., name="parts", shared=True)
 
 
 def _span(m: OnnxMatch, node: Node) -> tuple[int, int, int] | None:
-    """The axis, start and end of a Slice that takes one run from an axis of fixed length."""
+    """Return the axis, start and end of a Slice that takes one range of an axis of fixed length."""
     if node.op != "Slice" or m.dialect.domain(node) or node.graph is not m.root.graph:
         return None
     try:
@@ -59,14 +59,14 @@ def split_for_slices(m: OnnxMatch, x: Value) -> Replacement:
 
 
 def _replace_all(m: OnnxMatch, nodes: Sequence[Node], results: Sequence[Value]) -> Value:
-    """Replace `nodes`, of which the first is the root."""
+    """Replace all `nodes` but the first, which is the root, and return the root's replacement."""
     for node, result in zip(nodes[1:], results[1:], strict=True):
         m.replace(node.output, result)
     return results[0]
 
 
 def _operand_spans(m: OnnxMatch, joined: Node) -> dict[tuple[int, Size, Size], Value | None]:
-    """The operands of a Concat, by their axis, start and end in its result."""
+    """Return the operands of a Concat, by their axis, start and end in its result."""
     axis, shapes = read(m, joined, lambda c: (c.axis(), list(map(c.shape, range(len(c.inputs))))))
     m.require(all(axis < len(shape) for shape in shapes), "the ranks differ")
     lengths: list[Size] = [0, *(shape[axis] for shape in shapes)]
@@ -87,7 +87,7 @@ def undo_concat(m: OnnxMatch, joined: Node) -> Replacement:
 
 
 def _readers(m: OnnxMatch, parts: Node) -> list[Node]:
-    """The one reader of each result of a Split."""
+    """Return the one reader of each result of a Split."""
     readers = []
     for part in parts.outputs:
         if part is None or not has_one_reader(part):
@@ -136,7 +136,7 @@ def reshape_before_split(m: OnnxMatch, x: Value, parts: Node) -> Replacement:
 
 
 def _joining_axis(shapes: Sequence[Sizes], rows: Size) -> int | None:
-    """An axis with `rows` elements before it, on which alone `shapes` differ."""
+    """Return an axis with `rows` elements before it, on which alone `shapes` differ."""
     for axis in reversed(range(min(map(len, shapes)))):
         if product(shapes[0][:axis]) == rows and len({replaced(s, axis) for s in shapes}) == 1:
             return axis

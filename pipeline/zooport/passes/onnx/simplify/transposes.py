@@ -1,4 +1,4 @@
-"""Fewer Transposes."""
+"""Merging and cancelling Transposes."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ _ALONG_AXIS = frozenset({"Concat", "LogSoftmax", "Softmax"})
 
 
 def _perm(m: OnnxMatch, value: Value) -> list[int] | None:
-    """The permutation that made `value`, if one did."""
+    """Return the permutation of the Transpose that produces `value`, or None if none does."""
     node = maker(m, value, "Transpose")
     return read(m, node, permutation) if node else None
 
 
 def _transposed(m: OnnxMatch, x: Value, perm: Sequence[int]) -> Value:
-    """`x` transposed, as one step with the Transpose that made it."""
+    """Return `x` transposed by `perm`, merged with any Transpose that produces `x`."""
     if x.producer and (inner := _perm(m, x)) is not None:
         m.require(len(inner) == len(perm), "the ranks differ")
         x, perm = m.known(x.producer.input(0), "no input"), [inner[axis] for axis in perm]
@@ -49,7 +49,7 @@ def _commutes(m: OnnxMatch, node: Node) -> bool:
 
 
 def _moved(m: OnnxMatch, node: Node, inputs: Sequence[Value | None], perm: list[int]) -> Value:
-    """`node` on inputs that are transposed by `perm`."""
+    """Build a copy of `node` for `inputs` that are transposed by `perm`."""
     attrs = dict(node.attrs)
     if node.op in _ALONG_AXIS:
         attrs["axis"] = perm.index(attrs.get("axis", -1) % len(perm))
@@ -57,7 +57,7 @@ def _moved(m: OnnxMatch, node: Node, inputs: Sequence[Value | None], perm: list[
 
 
 def _operand(m: OnnxMatch, x: Value, perm: list[int]) -> Value:
-    """An operand that broadcasts, transposed by `perm`."""
+    """Return the operand `x` of a broadcasting operator, transposed by `perm`."""
     shape = shape_of(m, x)
     m.require(len(shape) <= len(perm), "an operand has more axes")
     if all(size == 1 for size in shape):
@@ -103,7 +103,7 @@ def cancel_transposes(m: OnnxMatch, x: Value) -> Replacement:
 
 
 def _serves(node: Node, twins: dict[Value, Value]) -> bool:
-    """Whether only nodes that have been moved read the result of `node`."""
+    """Return whether only nodes that have been moved read the result of `node`."""
     readers = node.output.consumers
     return all(reader.op != "Transpose" and reader.output in twins for reader in readers)
 

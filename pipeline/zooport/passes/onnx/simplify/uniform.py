@@ -1,4 +1,4 @@
-"""Tensors that repeat one number, and operands that are larger than broadcasting needs."""
+"""Simplifying tensors that repeat one number, and operands that are expanded needlessly."""
 
 from __future__ import annotations
 
@@ -16,14 +16,14 @@ from zooport.rewrite import Replacement, op, rule
 from zooport.rewrite.editor import Operand
 from zooport_codecs.graph import ArrayTensor, Node, Tensor, Value, derived
 
-MAX_CHAIN = 8  # how many moves of its elements a uniform tensor is followed through
+MAX_CHAIN = 8  # how many layout operators a uniform tensor is traced through
 
 _MOVES = frozenset({*MOVES, *RESHAPES} - {"Concat"})
 _ZERO = ArrayTensor(np.float32(0))
 
 
 def fill(onnx: OnnxDialect, value: Value) -> Tensor | None:
-    """The scalar that every element of `value` is."""
+    """Return the scalar that every element of `value` equals, or None."""
     for _ in range(MAX_CHAIN):
         node = value.producer
         if node is None or node.op == "Constant":
@@ -37,7 +37,7 @@ def fill(onnx: OnnxDialect, value: Value) -> Tensor | None:
 
 
 def is_all(onnx: OnnxDialect, value: Value, number: int) -> bool:
-    """Whether every element of `value` is exactly `number`."""
+    """Return whether every element of `value` is exactly `number`."""
     scalar = fill(onnx, value)
     return scalar is not None and scalar.read(0, 1)[0] == number
 
