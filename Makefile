@@ -6,13 +6,16 @@ BENCH := build/bench-venv
 
 .PHONY: demo test test-fast lint format bench sweep schema operators constraints
 
-demo: $(VENV)/.base
+demo: $(VENV)/.demo
 	rm -rf $(DEMO)
-	$(BIN)/python examples/make_zoo.py $(DEMO)/zoo
-	$(BIN)/zooport convert $(DEMO)/zoo $(DEMO)/store
+	$(BIN)/python examples/make_zoo.py $(DEMO)/zoo $(DEMO)/samples
+	cp examples/job.yaml $(DEMO)
+	$(BIN)/zooport convert --config $(DEMO)/job.yaml
 	$(BIN)/zooport ls $(DEMO)/store
-	$(BIN)/zooport export $(DEMO)/store $(DEMO)/out
 	$(BIN)/zooport report $(DEMO)/store $(DEMO)/report.html
+	$(BIN)/zooport tag $(DEMO)/store staging
+	$(BIN)/zooport tag $(DEMO)/store prod --from staging --gate
+	$(BIN)/zooport export $(DEMO)/store $(DEMO)/out --tag prod
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n auto
@@ -58,9 +61,14 @@ $(VENV)/.base: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install -q -c constraints.txt -e .
 	touch $@
 
+# LiteRT verifies the demo's translation.
+$(VENV)/.demo: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install -q -c constraints.txt -e '.[tflite]'
+	touch $@ $(VENV)/.base
+
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
-	touch $@ $(VENV)/.base
+	touch $@ $(VENV)/.base $(VENV)/.demo
 
 # The peers stay out of the environment that the tests use.
 $(BENCH)/.ready: pyproject.toml constraints.txt benchmarks/requirements.txt

@@ -1,4 +1,7 @@
-"""Build a small zoo of ONNX models with random weights, without a network: make_zoo.py DEST."""
+"""Build a small zoo of ONNX models with random weights, without a network.
+
+Usage: make_zoo.py ZOO [SAMPLES]. The folder SAMPLES gets inputs to quantise each model with.
+"""
 
 import sys
 from pathlib import Path
@@ -80,5 +83,16 @@ def main(dest: Path) -> None:
     (dest / "vision" / "labels.txt").write_text("".join(f"class {i}\n" for i in range(10)))
 
 
+def write_samples(dest: Path, count: int = 32) -> None:
+    """Write one `.npz` for each model, with an array for each input and a row for each sample."""
+    dest.mkdir(parents=True, exist_ok=True)
+    images = rng.normal(size=(count, 3, 32, 32)).astype(np.float32)
+    np.savez(dest / "classifier.npz", image=images)
+    np.savez(dest / "wide.npz", image=images)
+    np.savez(dest / "encoder.npz", input_ids=rng.integers(1000, size=(count, 16)))
+
+
 if __name__ == "__main__":
     main(Path(sys.argv[1]))
+    if len(sys.argv) > 2:
+        write_samples(Path(sys.argv[2]))
