@@ -7,6 +7,7 @@ that is meant to fail ends in a comment such as `# exits 1`.
 import re
 import runpy
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -35,7 +36,10 @@ def zooport_commands(text):
 @pytest.mark.parametrize("page", PAGES, ids=page_id)
 def test_examples_run(page, tmp_path, monkeypatch, in_process):
     monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(ROOT / "examples" / "make_zoo.py"))["main"](Path("zoo"))
+    make_zoo = runpy.run_path(str(ROOT / "examples" / "make_zoo.py"))
+    make_zoo["main"](Path("zoo"))
+    make_zoo["write_samples"](Path("samples"))
+    shutil.copy(ROOT / "examples" / "job.yaml", ".")
     Path("configs").symlink_to(ROOT / "configs")
     variables = {}
     for needs, language, text in BLOCK.findall(page.read_text()):
