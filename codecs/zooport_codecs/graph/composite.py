@@ -47,7 +47,7 @@ def _can_run_early(group: Collection[Node]) -> bool:
 
 
 def _successors(node: Node) -> Iterator[Node]:
-    """Yield the readers of `node`'s outputs. For a nested reader, yield the node that encloses it."""
+    """Yield the readers of `node`'s outputs, or for a nested one the node that encloses it."""
     for value in filter(None, node.outputs):
         for user, _ in value.uses:
             while user.graph is not node.graph and user.graph and user.graph.parent:

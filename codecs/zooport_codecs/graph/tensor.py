@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from zooport_codecs.errors import ModelError
+from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.graph import dtypes
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]

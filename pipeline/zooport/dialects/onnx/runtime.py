@@ -1,4 +1,4 @@
-"""ONNX Runtime. `staging.stage` makes a program of a net, and leaves its weights on the disk."""
+"""Running models in ONNX Runtime. `staging.stage` turns a net into a program for it."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from zooport.dialects.runtime import LoadError, Port, RunError, brief
 
@@ -21,7 +23,7 @@ _CONTAINERS = {"seq": "sequence", "optional": "optional", "map": "map"}
 class OnnxProgram:
     path: Path
     data_folder: Path | None = None  # external data is relative to this, if not to the file's own
-    is_random: bool = False  # then every run draws from the start of its seeds
+    is_random: bool = False  # if so, every run starts again from the seeds
     optimised: bool = False  # whether the runtime's default optimisations are on, as for users
     is_tuned: bool = False  # whether it packs weights and plans memory too, for users' kernels
     save_to: Path | None = None  # where the runtime writes the graph that it will really run
@@ -47,7 +49,7 @@ class OnnxRuntime:
             values = self._session.run(None, dict(feeds))
         except Exception as error:  # its errors share no base class
             raise RunError(_message(error)) from None
-        return {port.name: value for port, value in zip(self.outputs, values, strict=True)}
+        return {port.name: _dense(value) for port, value in zip(self.outputs, values, strict=True)}
 
 
 def load_error(program: OnnxProgram) -> str:
@@ -91,6 +93,22 @@ def _port(arg: Any) -> Port:
     element = words[-1] if words else ""
     dtype = _DTYPES.get(element, element) or None
     return Port(arg.name, dtype, tuple(arg.shape), containers=containers)
+
+
+def _dense(value: Any) -> Any:
+    """Return a sparse result as an array, since it does not pickle, and any other unchanged."""
+    if not hasattr(value, "dense_shape"):
+        return value
+    elements = value.values()
+    dense = np.zeros(value.dense_shape(), elements.dtype)
+    if elements.size:
+        # ONNX has only the COO layout: each element has a flat index, or a row of coordinates.
+        indices = value.get_coo_data().indices().reshape(elements.size, -1)
+        if indices.shape[1] == 1:
+            dense.flat[indices[:, 0]] = elements
+        else:
+            dense[tuple(indices.T)] = elements
+    return dense
 
 
 def _message(error: Exception) -> str:

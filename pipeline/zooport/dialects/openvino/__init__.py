@@ -1,1 +1,1 @@
-"""What passes, migrations, translators and verifiers all know of OpenVINO IR."""
+"""The knowledge of OpenVINO IR that passes, migrations, translators and verifiers share."""

@@ -1,4 +1,4 @@
-"""What the rules know of an OpenVINO net."""
+"""The rewrite engine's view of an OpenVINO net."""
 
 from __future__ import annotations
 
@@ -16,12 +16,12 @@ _STATEFUL = ("assign", "readvalue")
 
 class OpenVinoDialect(Dialect):
     def domain(self, node: Node) -> str:
-        """An extension's operator may share its name with one of OpenVINO's, and nothing else."""
+        """Return the domain. An extension gets its own, as its operators may reuse names."""
         version = str(node.version)
         return node.domain or ("" if version.startswith("opset") else version)
 
     def constant(self, value: Value) -> Tensor | None:
-        """A Const, or a Const that a Convert widens to a float type without changing a number."""
+        """Return the tensor of a Const, or of one that a Convert widens exactly to a float."""
         node = value.producer
         if node is None:
             return _stored(value)
@@ -35,7 +35,7 @@ class OpenVinoDialect(Dialect):
         return derived.elementwise(np.asarray, value.dtype, tensor)
 
     def is_removable(self, node: Node) -> bool:
-        """State outlives a run, and what an extension does besides its outputs is unknown."""
+        """Return whether `node` may go. Nodes with state, and extensions, may have effects."""
         inner = [node for body in node.graphs for graph in body.walk() for node in graph.nodes]
         return bool(node.outputs) and not any(
             self.domain(each) or each.op.lower() in _STATEFUL for each in (node, *inner)
@@ -46,7 +46,7 @@ class OpenVinoDialect(Dialect):
 
 
 def _stored(value: Value | None) -> Tensor | None:
-    """The constant's elements, unless we have only its bytes."""
+    """Return the constant's tensor, or None if it is held only as raw bytes."""
     if value is None or value.const is None or value.const.dtype != value.dtype:
         return None
     return value.const

@@ -1,1 +1,1 @@
-"""What passes, migrations, translators and verifiers all know of SiMa."""
+"""The knowledge of SiMa that passes, migrations, translators and verifiers share."""

@@ -1,4 +1,4 @@
-"""What the rules know of a SiMa net, and the lists of names that must follow their edits."""
+"""The rewrite engine's view of a SiMa net. It also updates the net's lists of node names."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ class SimaDialect(Dialect):
         self._floats = {g: set(g.extras.get("float_node_list", ())) for g in self._names}
 
     def is_float(self, node: Node) -> bool:
-        """Whether the node and every net around it are as they were imported."""
+        """Return whether the node and every enclosing net are still unquantised, as imported."""
         graph = node.graph
         if node.extras.get("status") != "relay" or node.output.quant or graph is None:
             return False
@@ -24,7 +24,7 @@ class SimaDialect(Dialect):
         return is_imported and (graph.parent is None or self.is_float(graph.parent))
 
     def stays_float(self, node: Node) -> bool:
-        """Whether its net, or one around that, lists the node as not to be quantised."""
+        """Return whether the node's net, or an enclosing one, exempts it from quantisation."""
         graph = node.graph
         while graph and node.output.name not in self._floats[graph]:
             graph = graph.parent.graph if graph.parent else None
@@ -50,7 +50,7 @@ def _names(graph: Graph) -> set[str]:
 
 
 def _prune_dict(graph: Graph, gone: set[str]) -> dict[str, list[str]]:
-    """What is freed after each node. A fused node reads later than its first part did."""
+    """Return the names to free after each node. A fused node reads its inputs later than before."""
     values = {value.name: value for value in graph.values()}
     order = dict.fromkeys([*graph.extras.get("execution_order", ()), *values])
     step = {name: index for index, name in enumerate(order)}
@@ -61,7 +61,8 @@ def _prune_dict(graph: Graph, gone: set[str]) -> dict[str, list[str]]:
             if name in gone:
                 continue
             readers = values[name].consumers if name in values else []
-            moments = [key] * (key not in gone) + [node.output.name for node in readers]
+            moments = [] if key in gone else [key]
+            moments += [node.output.name for node in readers]
             if moments:
                 new.setdefault(max(moments, key=lambda at: step.get(at, -1)), []).append(name)
     return new

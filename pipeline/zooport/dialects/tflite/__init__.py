@@ -1,1 +1,1 @@
-"""What passes, migrations, translators and verifiers all know of TFLite."""
+"""The knowledge of TFLite that passes, migrations, translators and verifiers share."""

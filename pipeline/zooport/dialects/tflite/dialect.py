@@ -1,4 +1,4 @@
-"""What rules must know of TFLite's state, and of its constants that are not plain arrays."""
+"""The rewrite engine's view of a TFLite net: its state, and which constants are plain arrays."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _METADATA_BY_NUMBER = (
 
 
 def _obstacle(net: Net) -> str:
-    """Why no node or tensor of `net` may move or go, if that is so."""
+    """Return why the nodes and tensors of `net` must not be moved or removed, or ""."""
     for entry in net.extras.get("metadata") or ():
         if entry.get("name") in _METADATA_BY_NUMBER:
             return f"the metadata {entry['name']} names tensors or operators by number"
@@ -37,7 +37,7 @@ class TfliteDialect(Dialect):
         self.obstacle = _obstacle(net)
 
     def domain(self, node: Node) -> str:
-        """No pattern matches a node that touches state, as a rewrite may make it run later."""
+        """Return the domain. Nodes that use state match no pattern, as rewrites reorder nodes."""
         is_free = node.outputs and all(node.outputs) and not (self.obstacle or _has_state(node))
         return node.domain if is_free else "fixed"
 

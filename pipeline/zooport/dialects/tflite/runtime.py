@@ -33,7 +33,7 @@ class TfliteProgram:
 
     @cached_property
     def _interpreter(self) -> Any:
-        """Signatures share one interpreter, so that each sees what the others did to variables."""
+        """The interpreter that all signatures share, so that they share their variables too."""
         litert = import_extra("ai_edge_litert.interpreter", "tflite", "Verifying TFLite")
         resolver = getattr(litert.OpResolverType, KERNELS[self.kernels])
         try:
@@ -45,7 +45,7 @@ class TfliteProgram:
 
 
 class TfliteRuntime:
-    """One signature, or with None the first subgraph, whose ports have their tensors' names."""
+    """The runtime of one signature. With None it runs the first subgraph, by tensor names."""
 
     def __init__(self, interpreter: Any, signature: str | None) -> None:
         self._interpreter = interpreter

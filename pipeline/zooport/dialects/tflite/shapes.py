@@ -29,7 +29,10 @@ class Observation(NamedTuple):
 
 
 def observe(path: Path, calls: Sequence[Call], must_run: bool) -> Observation:
-    """Return the shapes that `calls` lead to. Those that operators compute show only in a run."""
+    """Return the shapes that follow from `calls`. With `must_run`, also run the model.
+
+    Shapes that operators compute from data are known only after a run.
+    """
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES  # a delegate hides inner tensors

@@ -1,4 +1,4 @@
-"""Fixing the batch, the axes of layouts and the shapes of inputs. OpenVINO says what follows."""
+"""Fixing the batch, the axes of layouts and the shapes of inputs. OpenVINO infers the rest."""
 
 from __future__ import annotations
 

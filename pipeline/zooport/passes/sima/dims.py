@@ -29,13 +29,13 @@ _WITHOUT_BATCH = ("weight_shape", "input_spatial_shape", "slice_shape")
 
 @dataclass(frozen=True)
 class _Rebatcher:
-    """Rewrites a net from the batch size `old` to `new`. It copies what it changes."""
+    """A rewriter of a net from the batch size `old` to `new`. It copies what it changes."""
 
     old: int
     new: int
 
     def net(self, graph: Graph, operands: Sequence[Place]) -> Place:
-        """Rewrite a net whose parameters hold the batch at these places; return its output's."""
+        """Rewrite a net whose inputs have the batch at `operands`. Return the output's place."""
         places: dict[Value | None, Place] = dict(zip(graph.inputs, operands, strict=True))
         for value in graph.inputs:
             place = places[value]

@@ -31,12 +31,13 @@ def records(data: Any) -> Iterator[Record]:
     if isinstance(data, dict):
         yield data
     if isinstance(data, dict | list):
-        for item in data.values() if isinstance(data, dict) else data:
+        children = data.values() if isinstance(data, dict) else data
+        for item in children:
             yield from records(item)
 
 
 def field(attrs: Record, *keys: str) -> Any:
-    """Return the first of `keys` in the attributes, be they float, quantised or nested."""
+    """Return the value of the first of `keys` that is found in `attrs`, at any depth."""
     return next((r[key] for r in records(attrs) for key in keys if r.get(key) is not None), None)
 
 
@@ -72,9 +73,13 @@ def _broadcast_axis(axes: Sequence[int | None], shapes: Sequence[list[int]]) -> 
 
 
 def _moved(op: str, attrs: Record, axis: int) -> Place:
+    """Return where the batch is after the operator `op`, if its input has it on `axis`."""
     shape = field(attrs, "input_shape", "input_data_shape", "shape") or ()
     given = field(attrs, "axis")
-    listed = [] if given is None else given if isinstance(given, list) else [given]
+    if given is None:
+        listed = []
+    else:
+        listed = given if isinstance(given, list) else [given]
     named = [each + len(shape) if each < 0 else each for each in listed]
     if op == "transpose":
         order = field(attrs, "axes") or range(len(shape) - 1, -1, -1)

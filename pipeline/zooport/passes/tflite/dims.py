@@ -1,4 +1,4 @@
-"""Fixing the batch and the shapes of inputs. LiteRT says which shapes follow."""
+"""Fixing the batch and the shapes of inputs. LiteRT infers the other shapes."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Which tensors of a TFLite net may have another shape in the next run than in this one."""
+"""Finding the tensors of a TFLite net whose shapes may differ from one run to the next."""
 
 from __future__ import annotations
 
@@ -53,9 +53,11 @@ def varying_values(graphs: Sequence[Graph], seen: Shapes, free: Collection[Value
             varies = not varying.isdisjoint(operands) or not data.isdisjoint(_shape_operands(node))
             varies = varies or bool(node.domain) or node.op in _OPAQUE
             varies = varies or not _keeps_shapes(node, graphs, seen)
-            (unsteady if varies else steady).update(_bodies(node, graphs))
             if varies:
+                unsteady.update(_bodies(node, graphs))
                 varying.update(results)
+            else:
+                steady.update(_bodies(node, graphs))
             reads_data = node.op not in ("SHAPE", "RANK") and not data.isdisjoint(operands)
             if varies or reads_data or node.op in _RANDOM:
                 data.update(results)

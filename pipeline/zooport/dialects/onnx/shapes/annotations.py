@@ -11,8 +11,8 @@ from zooport_codecs.graph import Dim, Shape, Value
 _PLACEHOLDERS = frozenset({"none", "null", "unk", "unknown", "dynamic", "dyn", "any"})
 
 
-Return an input's symbolic shape. Sizes with the same name are equal, unnamed ones never.
-"""
+def input_shape(value: Value) -> Sizes | None:
+    """Return an input's symbolic shape. Sizes with the same name are equal, unnamed ones never."""
     return None if value.shape is None else tuple(map(_size, value.shape))
 
 

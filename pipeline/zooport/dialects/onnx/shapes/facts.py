@@ -76,8 +76,8 @@ class Facts:
         return self._items
 
     @property
-    The one scalar that a constant repeats bit for bit, or None.
-    """
+    def fill(self) -> Tensor | None:
+        """The one scalar that a constant repeats bit for bit, or None."""
         if self._fill is False:
             tensor, self._fill = self.const, None
             if tensor and tensor.dtype in NATIVE and 0 < tensor.size <= MAX_FILL_ELEMENTS:

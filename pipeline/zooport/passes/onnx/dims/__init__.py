@@ -20,7 +20,7 @@ from zooport_codecs.graph.names import is_foreign_body
 
 
 class _Fixing(OnnxDialect):
-    """What the sweeps need besides the net."""
+    """The ONNX dialect, with the options and the journal that these sweeps need."""
 
     options: ModelOptions
     journal: Journal
@@ -46,7 +46,7 @@ def _map_named_dims(net: Net, change: Callable[[str], Dim]) -> None:
 
 
 def _mapped(data: Any, change: Callable[[str], Dim]) -> Any:
-    """A changed copy of a message, since values share their types."""
+    """Return a copy of a message with `change` applied to its names, as values share types."""
     if isinstance(data, list):
         return [_mapped(item, change) for item in data]
     if not isinstance(data, dict):
@@ -122,7 +122,7 @@ def fix_input_shapes(onnx: _Fixing) -> int:
 def stub_failing_branches(onnx: _Fixing) -> int:
     """Replace a branch that cannot run at the fixed sizes by one that fails only if it is taken."""
     graphs, count = [onnx.net.graph], 0
-    for graph in graphs:  # grows as it goes
+    for graph in graphs:  # the loop appends to `graphs`
         for node in graph.nodes:
             if node.op != "If" or onnx.domain(node):
                 continue
@@ -159,7 +159,10 @@ def declare_known_sizes(onnx: _Fixing) -> int:
 
 
 def _sharpened(onnx: OnnxDialect, value: Value, declared: Shape | None) -> Shape | None:
-    """What is inferred wins: exporters also give the name of one axis to others of another size."""
+    """Return `declared` with the inferred sizes filled in, or None if the ranks differ.
+
+    An inferred size overrides a name, since exporters reuse names for axes of other sizes.
+    """
     inferred = onnx.shape(value)
     if inferred is None or (declared is not None and len(declared) != len(inferred)):
         return None

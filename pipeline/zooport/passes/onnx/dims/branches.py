@@ -1,4 +1,4 @@
-"""Branches that cannot run at the fixed sizes.
+"""Replacing the If branches that cannot run at the fixed sizes.
 
 A model may serve two sample rates, each with its own length of input. With one length fixed, the
 other rate's branch is invalid, and runtimes refuse to load the whole model.
@@ -42,12 +42,12 @@ def _possible_branches(onnx: OnnxDialect, node: Node) -> list[Graph]:
 
 
 def stub_branch(onnx: OnnxDialect, node: Node) -> str:
-    """Stub the branch of an If that cannot run, and return why it cannot, if there is one."""
+    """Replace an If's branch that cannot run by a stub. Return why it cannot run, or ""."""
     condition = node.input(0)
     if condition is None or len(_possible_branches(onnx, node)) != 2:
         return ""
     faults = {branch: _fault(onnx, branch) for branch in node.graphs}
-    sound, broken = sorted(faults, key=faults.__getitem__)
+    sound, broken = sorted(faults, key=lambda branch: bool(faults[branch]))
     results = [onnx.facts(value) for value in sound.outputs]
     is_known = all(x.dtype in dtypes.NATIVE and x.static_shape is not None for x in results)
     if faults[sound] or not faults[broken] or not is_known or onnx.opset < _FIRST_WITH_EXPAND:

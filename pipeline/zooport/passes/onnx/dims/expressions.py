@@ -35,13 +35,13 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 def names_in(dim: str) -> set[str]:
-    """The names of which `dim` is a formula, or else `dim` itself."""
+    """Return the variables of the formula `dim`, or `dim` itself if it is no formula."""
     tree = _parse(dim)
     return {dim} if tree is None else _variables(tree)
 
 
 def substitute(dim: str, sizes: Mapping[str, int]) -> int | str:
-    """`dim` as a number, or with numbers for those of its names that are in `sizes`."""
+    """Return `dim` as a number, or as a formula with the known `sizes` put in."""
     if dim in sizes:
         return sizes[dim]
     tree = _parse(dim)
@@ -52,7 +52,7 @@ def substitute(dim: str, sizes: Mapping[str, int]) -> int | str:
         if number.denominator == 1 and 0 <= number <= _MAX_SIZE:
             return int(number)
     except (KeyError, TypeError, ValueError, ZeroDivisionError):
-        pass  # some of it is still free, or is beyond us
+        pass  # a name is still free, or the formula is not one that we can evaluate
     return ast.unparse(_Numbers(sizes).visit(ast.parse(dim.strip(), mode="eval")))
 
 

@@ -1,4 +1,4 @@
-"""Putting a narrow copy of each large weight behind the operators that widen it again."""
+"""Replacing each large weight by a narrow copy and the operators that widen it again."""
 
 from __future__ import annotations
 
@@ -70,7 +70,7 @@ def narrow_weights(onnx: OnnxDialect, options: ModelOptions, journal: Journal) -
 
 
 def raise_opset(net: Net, needed: int, what: str, options: ModelOptions, journal: Journal) -> None:
-    """Migrate `net` to the opset that `what`, a plural, need, and warn of it."""
+    """Migrate `net` to the opset `needed`, and warn that `what`, a plural noun, need it."""
     from zooport.migrations.onnx import MIGRATOR
 
     need, before = f"{what} need opset {needed}", opset(net.extras)
@@ -129,7 +129,7 @@ def _widen_after_gathers(weight: Weight, rounded: rounding.Rounded) -> None:
 
 
 def _widen_whole(weight: Weight, rounded: rounding.Rounded) -> None:
-    """Have nodes compute the weight's own value, so that its readers stay as they are."""
+    """Make new nodes produce the weight's value, so that its readers need no change."""
     value, wide = weight.value, weight.tensor
     assert value.graph is not None
     editor = WeightEditor(value.graph, value.name)

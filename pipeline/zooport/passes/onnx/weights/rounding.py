@@ -25,7 +25,7 @@ _UNDERFLOW = 0.05
 class Rounded(NamedTuple):
     data: Tensor
     scale: Tensor | None
-    # Takes the rows of the matrix from an index on, and returns what the model will see for them.
+    # A function from a slab of rows and the index of its first row to the rows after rounding.
     restore: Callable[[Array, int], Array]
 
 
@@ -39,7 +39,10 @@ def as_carrier(integers: Array, dtype: str) -> Array:
 
 
 def usable(scale: Array, dtype: str = "float32") -> Array:
-    """Return scales that are neither zero nor subnormal, which accelerators take for zero."""
+    """Return `scale` raised to at least the smallest normal number.
+
+    Accelerators treat subnormal scales as zero.
+    """
     narrow = dtypes.to_numpy(dtype)
     size = np.maximum(np.abs(scale), np.finfo(narrow).tiny)
     return np.asarray(np.where(scale < 0, -size, size), narrow)
@@ -159,7 +162,7 @@ def checked_errors(matrix: Tensor, rounded: Rounded) -> dict[str, float]:
 
 
 def _errors(matrix: Tensor, rounded: Rounded) -> dict[str, float] | None:
-    """Return None if any weight is not finite after rounding."""
+    """Return the error statistics, or None if any weight is not finite after rounding."""
     absolute = squared = energy = peak = 0.0
     wide = dtypes.to_numpy(matrix.dtype)
     for first, weights in slabs(matrix):

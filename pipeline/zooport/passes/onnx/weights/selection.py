@@ -22,7 +22,7 @@ class Weight(NamedTuple):
 
     @property
     def is_table(self) -> bool:
-        """Whether all that its readers do is to pick rows of it."""
+        """Whether every reader is a Gather of rows."""
         first_axis = (0, -len(self.tensor.shape))
         return all(
             (node.op, standard(node.domain), index) == ("Gather", "", 0)
@@ -90,7 +90,7 @@ def readers_of(
     rank = len(tensor.shape)
     readers: dict[tuple[Node, int], int | None] = {}
     pending, seen = [(weight, tuple(range(rank)))], {weight}
-    for value, axes in pending:  # grows as it goes
+    for value, axes in pending:  # the loop appends to `pending`
         for node, index in value.uses:
             op = "" if standard(node.domain) else node.op
             function = functions.get((node.domain, node.op))

@@ -45,7 +45,7 @@ class Narrow(NamedTuple):
         return cls(shape, _packed(matrix), derived.reshaped(scale, (*scale.shape, 1)))
 
     def in_memory(self) -> Narrow:
-        """Return the same with its tensors computed, for a weight that is written many times."""
+        """Return a copy with its tensors computed, for a weight that is written many times."""
         scale = self.scale and ArrayTensor(self.scale.numpy())
         return Narrow(self.shape, ArrayTensor(self.data.numpy()), scale)
 
@@ -128,7 +128,7 @@ class WeightEditor(Editor):
 
 
 def redefine(value: Value, result: Value) -> None:
-    """Have the node that makes `result` make `value` instead, which keeps its name and readers."""
+    """Make the producer of `result` produce `value` instead, which keeps its name and readers."""
     graph, producer = value.graph, result.producer
     assert graph is not None and producer is not None
     if value.producer is not None:
