@@ -10,7 +10,9 @@ import pytest
 
 import zooport
 from tests.runs.test_bundles import NAME, convert, repo  # noqa: F401 - a fixture
+from tests.support.checkpoints import save_checkpoint
 from tests.support.onnx_models import assert_same_outputs, parse, run
+from tests.support.openvino_models import read, write_sample
 from tests.support.zoos import (
     IMAGE,
     assert_computes,
@@ -147,6 +149,41 @@ def test_a_bundle_takes_over_from_the_entries_that_its_files_were(repo, store, o
     convert(repo, store)
     assert statuses(zooport.export(store, out)) == {NAME: "exported"}
     assert paths(out / NAME) == [name for name in FILES if name not in ("config.json", "empty")]
+
+
+def test_a_bundle_takes_over_the_files_of_entries_that_were_removed(repo, store, out):  # noqa: F811
+    zooport.convert(repo.parents[1], store, verify="off", files="*")
+    zooport.export(store, out)
+    cli("rm", store, f"{NAME}/config.json")
+    (repo / "config.json").write_text("{}")
+    convert(repo, store)
+    assert zooport.export(store, out, NAME).ok
+    assert (out / NAME / "config.json").read_text() == "{}"
+
+
+def test_the_working_directory_is_not_swapped_away(source, store, out, monkeypatch):
+    out.mkdir()
+    monkeypatch.chdir(out)
+    with pytest.raises(zooport.ZooportError, match="working directory"):
+        zooport.open_store(store).load(NAME).save(".")
+
+
+def test_members_that_share_a_data_file_both_load(source, store, out):
+    shutil.copy(source / "onnx/decoder.onnx", source / "onnx/twin.onnx")
+    update(source, store)
+    assert zooport.export(store, out).ok
+    for name in ("decoder.onnx", "twin.onnx"):
+        assert_computes(out / NAME / "onnx" / name, seed=2)
+
+
+def test_members_of_other_formats_keep_their_side_files(store, out, tmp_path):
+    folder = tmp_path / "mixed"
+    save_checkpoint(folder / "llm")
+    xml = write_sample(folder)
+    assert zooport.convert(folder, store, bundle=".", passes="none").ok
+    assert zooport.export(store, out).ok
+    assert paths(out / "mixed") == paths(folder)
+    assert read(out / "mixed" / xml.name).get_ops()
 
 
 def test_a_bundle_in_a_bucket(source, store, tmp_path):

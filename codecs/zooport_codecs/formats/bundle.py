@@ -109,7 +109,7 @@ class Bundle(Format):
         return files
 
     def side_files(self, net: Net, name: str) -> Iterable[str]:
-        paths = set()
+        paths: set[str] = set()
         for path, member in contents_of(net).members.items():
             folder, own_name = posixpath.split(path)
             beside = self._get_format(member.format).side_files(member, own_name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import errno
 import os
 import shutil
 import sys
@@ -30,6 +31,9 @@ def swap_in(new: Path, target: Path, obsolete: Collection[str] = ()) -> None:
         return
     if target.is_symlink() or not target.is_dir():
         raise in_the_way(target)
+    if os.path.samefile(os.curdir, target):
+        message = f"{target} is the working directory, which cannot be replaced as a whole"
+        raise ZooportError(message, kind=ErrorKind.WOULD_OVERWRITE)
     _carry_over(target, new, obsolete)
     shutil.copymode(target, new)
     if not _exchange(new, target):
@@ -65,7 +69,10 @@ def _carry_over(old: Path, new: Path, obsolete: Collection[str]) -> None:
         elif not os.path.lexists(twin):
             try:
                 os.link(source, twin, follow_symlinks=False)
-            except OSError:  # another user's file, or a disk without hard links
+            except OSError as error:
+                if error.errno == errno.EXDEV:  # a mount, which would be emptied with `old`
+                    raise in_the_way(source) from None
+                # It is another user's file, or the disk has no hard links.
                 shutil.copy2(source, twin, follow_symlinks=False)
 
 

@@ -47,7 +47,7 @@ def _xml_values(element: list[Any], prefix: str) -> Iterator[tuple[str, Any]]:
     for child in element[1:]:
         if isinstance(child, list):
             attributes = next((item for item in child if isinstance(item, dict)), {})
-            name = prefix + attributes.get("name", child[0])
+            name = f"{prefix}{attributes.get('name', child[0])}"
             yield name, attributes.get("value")
             yield from _xml_values(child, f"{name}.")
 

@@ -39,11 +39,7 @@ class Exporter:
         session, options = self.session, self.options
         headers, unreadable = select(session.store, session.settings, references, options.tag)
         self.results += unreadable
-        for part, whole in list(conflicts.superseded(headers)):
-            session.warn(f"{part.model} is left out, since it is now part of {whole.model}")
-            headers.pop(part, None)
-            if not self.is_serving:
-                self.manifest.absorb(part.model, whole.model)
+        self._leave_out_parts(headers)
         found = self.dest.map_small_io(lambda item: self._place(*item), headers.items())
         wanted = dict(zip(headers, found, strict=True))
         tasks = self._without_conflicts(self._missing(headers, wanted), headers)
@@ -57,6 +53,23 @@ class Exporter:
             self._delete(self._leftovers(wanted))
         elif not (references or options.include or options.exclude or options.prefix):
             self._warn_of_leftovers(wanted)
+
+    def _leave_out_parts(self, headers: dict[Version, Header]) -> None:
+        """Drop the entries that have become part of others, which take over their files in DEST."""
+        wholes = {}
+        for part, whole in list(conflicts.superseded(headers)):
+            self.session.warn(f"{part.model} is left out, since it is now part of {whole.model}")
+            headers.pop(part, None)
+            wholes[part.model] = whole.model
+        if self.is_serving:
+            return
+        selected = {version.model for version in headers}
+        for version, header in headers.items():
+            for path in header.members:  # whose own entries may have been removed from the store
+                if (name := f"{version.model}/{path}") not in selected:
+                    wholes[name] = version.model
+        for name, whole_name in wholes.items():
+            self.manifest.absorb(name, whole_name)
 
     def _place(self, version: Version, header: Header) -> Place:
         """Return the place where DEST has the version, or else where it is to be written."""
@@ -133,8 +146,11 @@ class Exporter:
     def _tree_conflicts(
         self, headers: Mapping[Version, Header], pending: set[str]
     ) -> dict[str, str]:
-        store = self.session.store
-        errors = conflicts.clashes(store, self.dest, self.manifest, headers, pending, self.encoding)
+        store, staying = self.session.store, {}
+        if not self.options.delete:
+            others = self.manifest.models.keys() - {version.model for version in headers}
+            staying = {key: self.manifest.at(key) for key in others}
+        errors = conflicts.clashes(store, self.dest, staying, headers, pending, self.encoding)
         for part, bundle in conflicts.inside_bundles(headers):
             errors[part.model] = f"it lies in the bundle {bundle.model}; export them apart"
         if not self.options.force:

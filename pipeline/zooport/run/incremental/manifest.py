@@ -106,7 +106,7 @@ class Manifest:
             return
         for key in filter(None, keys):
             with suppress(OSError):
-                for folder in (key, *PurePosixPath(key).parents[:-1]):
+                for folder in (PurePosixPath(key), *PurePosixPath(key).parents[:-1]):
                     (root / folder).rmdir()
 
     def save(self) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from pathlib import PurePosixPath
 
-from zooport.run.incremental.manifest import Manifest
+from zooport.run.incremental.manifest import Exported
 from zooport.run.model.export import encode
 from zooport.run.model.places import tree_place
 from zooport_codecs.document.header import Header, sha256
@@ -33,9 +33,9 @@ def superseded(headers: Mapping[Version, Header]) -> Iterator[tuple[Version, Ver
     A run can see a shard before its index, or weights before their graph, and store them alone.
     Likewise, a folder's files may have been stored one by one before it became a bundle.
     """
-    for part, bundle in inside_bundles(headers):
-        if headers[part].time <= headers[bundle].time:
-            yield part, bundle
+    for inner, bundle in inside_bundles(headers):
+        if headers[inner].time <= headers[bundle].time:
+            yield inner, bundle
     by_name = {version.model: version for version in headers}
     for whole, header in headers.items():
         if header.format == BUNDLE:
@@ -91,12 +91,15 @@ def _resolved(url: str) -> str:
 def clashes(
     store: Store,
     dest: Folder,
-    manifest: Manifest,
+    staying: Mapping[str, Exported],
     headers: Mapping[Version, Header],
     pending: Collection[str],
     options: EncodeOptions,
 ) -> dict[str, str]:
-    """Return an error for each model that shares a path with another, but not the content."""
+    """Return an error for each model that shares a path with another, but not the content.
+
+    `staying` has the models in DEST that this export neither selects nor deletes.
+    """
 
     def digest(key: str, version: Version | None) -> str | None:
         if version is None:
@@ -111,8 +114,8 @@ def clashes(
 
     # For each path, the models that have it. None stands for one that stays in DEST as it is.
     owners: dict[str, dict[str, Version | None]] = defaultdict(dict)
-    for name in manifest.models.keys() - {version.model for version in headers}:
-        for key in manifest.at(name).files:
+    for name, model in staying.items():
+        for key in model.files:
             owners[key][name] = None
     for version, header in headers.items():
         for key in paths_of(version, header):
