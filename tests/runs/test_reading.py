@@ -12,7 +12,7 @@ import zooport
 from tests.support.onnx_models import parse
 from tests.support.round_trips import round_trips
 from zooport_codecs.formats.containers.cutting import join
-from zooport_codecs.formats.output import BUCKET_THREADS, read_ahead
+from zooport_codecs.formats.output import BUCKET_THREADS, MOST_BYTES_AHEAD, read_ahead
 from zooport_codecs.graph import ArrayTensor, derived
 from zooport_codecs.graph.tensor import BLOCK_BYTES
 
@@ -67,10 +67,10 @@ def test_reading_ahead_holds_a_bounded_number_of_bytes():
 
     with read_ahead({"file": pieces()}, BUCKET_THREADS) as contents:
         next(block for block in next(contents)[1] if len(block))
-    assert 32 <= len(ordered) <= 36
+    assert len(ordered) == MOST_BYTES_AHEAD // BLOCK_BYTES + 1
 
 
-def test_a_bulk_read_gives_what_single_reads_do(store, tmp_path):
+def test_a_bulk_read_gives_what_single_reads_do(tmp_path):
     weights = {
         "large": noise(0, (3, 400_000)),
         "half": noise(1, (40, 50)).astype(ml_dtypes.bfloat16),
@@ -80,6 +80,7 @@ def test_a_bulk_read_gives_what_single_reads_do(store, tmp_path):
     }
     text = "g (float x) => (float y) { y = Identity(x) }"
     onnx.save(parse(text, **weights), tmp_path / "m.onnx")
+    store = f"memory://{tmp_path.name}"
     zooport.convert(tmp_path / "m.onnx", store, passes="none")
     stored = zooport.open_store(store).load("m.onnx").weights
     arrays = stored.numpy()

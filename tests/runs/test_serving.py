@@ -92,6 +92,21 @@ def test_a_version_appears_whole(store, tmp_path, monkeypatch):
     assert len(os.listdir(out / "llm_model" / "1")) == 3
 
 
+def test_no_folder_is_in_dest_while_files_are_written(store, out, monkeypatch):
+    """Triton takes any folder for a model, and does not start if one has no version."""
+    real, folders = export_module.write_files, []
+
+    def write_files(*args):
+        size = real(*args)
+        folders.append([path for path in out.iterdir() if path.is_dir()])
+        return size
+
+    monkeypatch.setattr(export_module, "write_files", write_files)
+    assert serve(store, out, A).ok
+    assert folders == [[]]
+    assert sorted(os.listdir(out)) == [".zooport-export.json", "a"]
+
+
 def test_models_that_would_share_a_name_both_fail(zoo, store, out):
     save_convnet(zoo / "vision_b.onnx")
     zooport.convert(zoo, store, verify="off")

@@ -21,7 +21,10 @@ K = TypeVar("K")
 Block: TypeAlias = bytes | memoryview
 
 DISK_THREADS = 4
-BUCKET_THREADS = 32  # each waits for one request, and has a block of 4 MiB set aside
+BUCKET_THREADS = 32
+# A block under way is also held compressed, twice. This keeps a process within 300 MB, and leaves
+# room for 32 blocks of 2.5 MiB, which is twice the mean in a zoo.
+MOST_BYTES_AHEAD = 80 << 20
 
 
 def reading_threads(folder: Folder) -> int:
@@ -60,7 +63,7 @@ def read_ahead(
     """
     pool = ThreadPoolExecutor(threads)
     try:
-        blocks = _collect(contents, pool, (threads + 2) * BLOCK_BYTES)
+        blocks = _collect(contents, pool, min((threads + 2) * BLOCK_BYTES, MOST_BYTES_AHEAD))
         yield ((key, map(itemgetter(1), group)) for key, group in groupby(blocks, itemgetter(0)))
     finally:
         pool.shutdown(cancel_futures=True)

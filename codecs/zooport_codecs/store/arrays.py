@@ -119,8 +119,9 @@ class StoredTensor(Tensor):
             raise self._bad_chunk(index, "is missing") from None
 
     def _decode(self, index: int, data: bytes) -> Chunk:
+        is_in_bucket = self.folder.path_of("") is None
         try:
-            return Chunk(self.grid.decode(index, data), data[-4:])
+            return Chunk(self.grid.decode(index, data, has_many_readers=is_in_bucket), data[-4:])
         except ValueError as error:
             raise self._bad_chunk(index, str(error)) from None
 

@@ -9,6 +9,7 @@ does better where rows repeat, and so is left those chunks.
 
 from __future__ import annotations
 
+import mmap
 import struct
 from itertools import accumulate
 from typing import TypeAlias
@@ -44,6 +45,18 @@ def decompress(frame: memoryview) -> bytes:
     from numcodecs import blosc
 
     return bytes(blosc.decompress(frame))
+
+
+def decompress_to_map(frame: memoryview, size: int) -> memoryview:
+    """Do as `decompress`, into memory that goes back to the system as soon as it is dropped.
+
+    glibc keeps what a thread frees for that thread, which with 32 of them comes to 100 MB.
+    """
+    from numcodecs import blosc
+
+    memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    blosc.decompress(frame, memory)
+    return memoryview(memory).toreadonly()
 
 
 def _repeats(flat: Array) -> bool:

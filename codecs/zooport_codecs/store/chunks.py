@@ -22,6 +22,7 @@ from zooport_codecs.store.layout import BLOSC, CHUNK_BYTES
 
 # The CRC-32C of any bytes followed by their own CRC. Checking for it saves copying a slice.
 _CRC_RESIDUE = 0x48674BC7
+_MAPPED_BYTES = 256 << 10  # a smaller chunk is not worth a memory map of its own
 
 
 class Grid:
@@ -63,14 +64,18 @@ class Grid:
         parts.append(checksum.to_bytes(4, "little"))
         return [part if isinstance(part, bytes) else part.data for part in parts]
 
-    def decode(self, index: int, data: bytes) -> Array:
+    def decode(self, index: int, data: bytes, has_many_readers: bool = False) -> Array:
         """Raises ValueError, which Blosc alone would not for most damage."""
         if google_crc32c.value(data) != _CRC_RESIDUE:
             raise ValueError("fails its checksum")
-        if int.from_bytes(data[4:8], "little") != self._step * self.carrier.itemsize:
+        size = self._step * self.carrier.itemsize
+        if int.from_bytes(data[4:8], "little") != size:
             raise ValueError("has the wrong size")
         start, stop = self.span(index)
-        return np.frombuffer(blosc.decompress(memoryview(data)[:-4]), self.carrier, stop - start)
+        frame = memoryview(data)[:-4]
+        if has_many_readers and size >= _MAPPED_BYTES:
+            return np.frombuffer(blosc.decompress_to_map(frame, size), self.carrier, stop - start)
+        return np.frombuffer(blosc.decompress(frame), self.carrier, stop - start)
 
     def metadata(self, stored_bytes: int) -> dict[str, Any]:
         """The content of `zarr.json`. Importing zarr for it would cost each process 0.3 s."""

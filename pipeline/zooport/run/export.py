@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from zooport.run.incremental.manifest import Manifest
 from zooport.run.model import places
@@ -12,12 +14,12 @@ from zooport.run.model.export import OVERWRITES_SOURCE, STAGING, ExportTask, rec
 from zooport.run.model.places import Place
 from zooport.run.plan import conflicts
 from zooport.run.plan.selection import select
-from zooport.run.scratch import clear_abandoned, scratch_name
 from zooport.run.session import Session
 from zooport.run.task import Job, Outcome
 from zooport_codecs.document.header import Header
 from zooport_codecs.errors import ErrorKind, ZooportError
 from zooport_codecs.formats import EncodeOptions
+from zooport_codecs.machine import has_ended, this_process
 from zooport_codecs.storage import Location
 from zooport_codecs.store import Version
 
@@ -27,7 +29,7 @@ class Exporter:
         self.location, self.dest = dest, dest.open()
         self.session, self.options, self.results = session, session.options, session.result.models
         self.encoding = EncodeOptions(self.options.external_data, self.options.functions)
-        self.staging = f"{STAGING}/{scratch_name()}"
+        self.staging = f"{STAGING}{this_process()}-{os.urandom(4).hex()}"
         self.is_serving = self.options.layout == "serving"
         session.result.dest = self.dest.url
         if f"{dest.url}/".startswith(f"{session.store.location.url}/"):
@@ -165,25 +167,27 @@ class Exporter:
 
         jobs = [Job(task) for task in tasks]
         try:
-            with self._staging_folder():
+            with self._tidy_staging():
                 self.session.execute(jobs, [(self.location, self.staging)], record)
         finally:
             self.manifest.save()
 
     @contextmanager
-    def _staging_folder(self) -> Iterator[None]:
-        staging = self.dest.path_of(self.staging)
-        if staging is None:
+    def _tidy_staging(self) -> Iterator[None]:
+        """Remove what killed exports have staged in a local DEST, and in the end our own."""
+        root = self.dest.path_of("")
+        if root is None:
             yield
             return
-        clear_abandoned(staging.parent)
-        self.dest.write(f"{self.staging}/probe", b"", durable=False)
+        for path in root.glob(f"{STAGING}*"):
+            if has_ended(path.name.removeprefix(STAGING).partition("-")[0]):
+                _remove(path)
+        self.dest.write(self.staging, b"", durable=False)  # which workers must be able to see
         try:
             yield
         finally:
-            shutil.rmtree(staging, ignore_errors=True)
-            with suppress(OSError):  # another export is using it
-                staging.parent.rmdir()
+            for path in root.glob(f"{self.staging}*"):
+                _remove(path)
 
     def _leftovers(self, wanted: Mapping[Version, Place]) -> list[str]:
         """Return the places of earlier exports that are not selected. A failed model has none."""
@@ -218,3 +222,9 @@ class Exporter:
     def _warn_of_changed(self, keys: Iterable[str]) -> None:
         for key in keys:
             self.session.warn(f"{key} is no longer needed, but stays in DEST, since it was changed")
+
+
+def _remove(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    with suppress(OSError):
+        path.unlink()

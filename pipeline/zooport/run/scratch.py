@@ -16,7 +16,7 @@ def scratch_name() -> str:
     return f"{_PREFIX}{this_process()}-{os.urandom(4).hex()}"
 
 
-def clear_abandoned(folder: Path | None = None) -> None:
-    for path in (folder or Path(tempfile.gettempdir())).glob(f"{_PREFIX}*-*"):
+def clear_abandoned() -> None:
+    for path in Path(tempfile.gettempdir()).glob(f"{_PREFIX}*-*"):
         if has_ended(path.name.split("-")[1]):
             shutil.rmtree(path, ignore_errors=True)

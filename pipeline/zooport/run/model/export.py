@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import posixpath
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+import shutil
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
@@ -14,7 +14,7 @@ from zooport.run.task import Outcome, RunContext, Task
 from zooport.stages.stage import Resources
 from zooport.stages.stopwatch import Stopwatch
 from zooport_codecs.document.header import Header
-from zooport_codecs.errors import ErrorKind, ModelError, StorageError, ZooportError
+from zooport_codecs.errors import ErrorKind, StorageError, ZooportError
 from zooport_codecs.formats import EncodeOptions, Files, Source, get_format
 from zooport_codecs.formats.bundle import BUNDLE, complete_folder, contents_of
 from zooport_codecs.formats.output import reading_threads, write_files
@@ -24,7 +24,7 @@ from zooport_codecs.storage import Folder, Location
 from zooport_codecs.storage.swap import in_the_way, swap_in
 from zooport_codecs.store import Store, Version
 
-STAGING = ".zooport-staging"
+STAGING = ".zooport-staging-"
 OVERWRITES_SOURCE = "this would overwrite its source; choose another DEST, or give --force"
 
 
@@ -37,7 +37,9 @@ class ExportTask(Task):
     dest: Location
     place: Place
     options: EncodeOptions
-    staging: str  # a folder in a local DEST, from which files can be renamed into place
+    # How the names of staged files start, in a local DEST. They have no folder of their own,
+    # since Triton would take it for a model without versions, and refuse to start.
+    staging: str
     previous: Exported  # what the last export has left at the same place
 
     def run(self, run: RunContext, resources: Resources, needed: Sequence[Outcome]) -> Outcome:
@@ -45,17 +47,22 @@ class ExportTask(Task):
         store, dest, stopwatch = Store(run.store), self.dest.open(), Stopwatch()
         with stopwatch("encode"):
             header, net, files = encode(store, self.parent, self.place, self.options)
-        staging = dest.path_of(f"{self.staging}/{resources.scratch.name}") or resources.scratch
-        folder = staging / "new"
-        staged = {self.place.key_of(path): folder / path for path in files}
+        stem = dest.path_of(f"{self.staging}-{resources.scratch.name}") or resources.scratch / "new"
+        aside = {path: Path(f"{stem}-{index}") for index, path in enumerate(files)}
+        staged = {self.place.key_of(path): aside[path] for path in files}
+        threads = max(resources.threads, reading_threads(store.folder))
         with stopwatch("write"):
-            size = _stage(net, files, folder, max(resources.threads, reading_threads(store.folder)))
+            try:
+                size = write_files({aside[path]: files[path] for path in files}, threads)
+            except OSError as error:
+                raise StorageError(f"cannot write in {stem.parent}: {error.strerror}") from None
             if not run.force:
                 self._spare_originals(store, dest, staged, resources.scratch)
             if not self.place.is_whole_folder:
                 _put_files_in_place(dest, staged)
             elif self.dest.is_local:
-                self._swap_folder(dest, folder)
+                with _folder_of(net, aside, stem) as folder:
+                    self._swap_folder(dest, folder)
             else:
                 self._upload_folder(dest, staged)
 
@@ -135,19 +142,19 @@ def encode(
     return header, net, {contained(path): files[path] for path in paths}
 
 
-def _stage(net: Net, files: Files, folder: Path, threads: int) -> int:
-    """Write the files below `folder`, and return their size."""
+@contextmanager
+def _folder_of(net: Net, aside: Mapping[str, Path], folder: Path) -> Iterator[Path]:
+    """Move the staged files to their paths in a new folder, and remove what is there afterwards."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        size = write_files({folder / path: pieces for path, pieces in files.items()}, threads)
+        folder.mkdir()
+        for path, file in aside.items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            file.rename(folder / path)
         if net.format == BUNDLE:
             complete_folder(net, folder)
-    except (FileExistsError, NotADirectoryError, IsADirectoryError) as error:
-        path = posixpath.relpath(error.filename, folder)
-        raise ModelError(f"it has both a file and a folder at {path}") from None
-    except OSError as error:
-        raise StorageError(f"cannot write in {folder}: {error.strerror}") from None
-    return size
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _source_digests(store: Store, name: str) -> set[str]:
