@@ -52,7 +52,8 @@ def _calls(net: Net) -> dict[str | None, _Call]:
 
 
 def _port(value: Value) -> Port:
-    name, *aliases = [*value.extras.get("names", ()), value.name]  # OpenVINO's tensor names first
+    tensor_names: list[str] = value.extras.get("names", [])  # OpenVINO binds inputs by these
+    name, *aliases = [*tensor_names, value.name]
     return Port(name, value.dtype, value.shape, tuple(aliases))
 
 

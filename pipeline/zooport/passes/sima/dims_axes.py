@@ -78,8 +78,10 @@ def _moved(op: str, attrs: Record, axis: int) -> Place:
     given = field(attrs, "axis")
     if given is None:
         listed = []
+    elif isinstance(given, list):
+        listed = given
     else:
-        listed = given if isinstance(given, list) else [given]
+        listed = [given]
     named = [each + len(shape) if each < 0 else each for each in listed]
     if op == "transpose":
         order = field(attrs, "axes") or range(len(shape) - 1, -1, -1)

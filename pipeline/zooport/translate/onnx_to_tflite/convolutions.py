@@ -123,10 +123,10 @@ def _transpose_conv(
     weights = b.reshape(weights, [channels, outputs, rows.kernel, columns.kernel])
     full = [count, *((w.size - 1) * w.stride + w.kernel for w in (rows, columns)), outputs]
     bias = bias or b.const(np.zeros(outputs, np.float32), role="bias")
-    operands = int32(full), b.transpose(weights, [1, 2, 3, 0]), x, bias
+    operands = [b.value(int32(full)), b.transpose(weights, [1, 2, 3, 0]), x, bias]
     attrs = {"padding": "VALID", "stride_h": rows.stride, "stride_w": columns.stride}
     result = Value(b.name_for("TRANSPOSE_CONV"), x.dtype, full)
-    b.emit("TRANSPOSE_CONV", list(map(b.value, operands)), [result], attrs)
+    b.emit("TRANSPOSE_CONV", operands, [result], attrs)
     result = b.pad(result, [(0, 0), *((-w.before, -w.after) for w in (rows, columns)), (0, 0)])
     return b.reshape(result, [count, *dims(result)[-1 - len(windows) :]])
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import string
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ _MAX_BATCH_AXES = 3
 def linear(b: FromOnnx, x: Value, weights: Value, bias: Value | None = None) -> Value:
     """Multiply the last axis of `x` by weights that have a row for each output."""
     shape = [*dims(x)[:-1], dims(weights)[0]]
-    attrs = {} if len(shape) == 2 else {"keep_num_dims": True}
+    attrs: dict[str, Any] = {} if len(shape) == 2 else {"keep_num_dims": True}
     return b.op("FULLY_CONNECTED", x, weights, bias, shape=shape, **attrs)
 
 

@@ -128,7 +128,8 @@ def hard_sigmoid(b: FromOnnx, x: Value, attrs: Attrs) -> Value:
     alpha, beta = attrs.get("alpha", 0.2), attrs.get("beta", 0.5)
     if integers.grid_of(x) and alpha:  # a layer multiplies and adds with a single rounding
         column, weight = b.reshape(x, [-1, 1]), integers.constant_weights(b, [1, 1], alpha)
-        line = b.reshape(b.op("FULLY_CONNECTED", column, weight, np.float32([beta])), dims(x))
+        bias = np.array([beta], np.float32)
+        line = b.reshape(b.op("FULLY_CONNECTED", column, weight, bias), dims(x))
     else:
         line = b.op("ADD", b.op("MUL", x, alpha), beta)
     return b.op("MINIMUM", b.op("RELU", line), 1)

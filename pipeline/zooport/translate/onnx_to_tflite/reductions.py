@@ -120,8 +120,9 @@ def softmax(b: FromOnnx, node: Node) -> None:
 def cumulative_sum(b: FromOnnx, node: Node) -> None:
     x, layout = b.as_made(node)
     [axis] = b.axes([b.array(b.inputs(node, 2)[1], "axis").item()], len(dims(x)))
-    attrs = {name: bool(node.attrs.get(name)) for name in ("exclusive", "reverse")}
-    result = b.op("CUMSUM", widened(b, x), int32(layouts.position(layout, axis)), **attrs)
+    exclusive, reverse = bool(node.attrs.get("exclusive")), bool(node.attrs.get("reverse"))
+    position = int32(layouts.position(layout, axis))
+    result = b.op("CUMSUM", widened(b, x), position, exclusive=exclusive, reverse=reverse)
     b.put(node.output, in_result_type(b, node, result), layout)
 
 

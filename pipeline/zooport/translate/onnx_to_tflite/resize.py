@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from zooport.translate.onnx_to_tflite.builder import TABLE, FromOnnx, channels_l
 from zooport.translate.onnx_to_tflite.target import dims, int32
 from zooport_codecs.graph import Array, Node, Value
 
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda places: np.ceil(places - 0.5),
     "round_prefer_ceil": lambda places: np.floor(places + 0.5),
     "floor": np.floor,

@@ -254,7 +254,7 @@ class TfliteBuilder(Builder):
         return self.op(op, x, int32(sorted(axes)), shape=shape, keep_dims=keep)
 
     def clip(self, x: Value, low: float, high: float) -> Value:
-        named = {(0, math.inf): "RELU", (0, 6): "RELU6", (-1, 1): "RELU_N1_TO_1"}
+        named = {(0.0, math.inf): "RELU", (0.0, 6.0): "RELU6", (-1.0, 1.0): "RELU_N1_TO_1"}
         if dtypes.is_float(x.dtype) and (low, high) in named:
             return self.op(named[low, high], x)
         if low > -math.inf:
