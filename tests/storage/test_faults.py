@@ -69,7 +69,8 @@ def test_a_new_model_costs_few_requests(bucket, proxy, zoo):
         assert night(include=include).ok
         costs.append(len(proxy.requests))
     assert sum(r.startswith("GET") and r.endswith("b.onnx.data") for r in proxy.requests) == 1
-    assert costs[2] - costs[1] <= 25
+    # Nine of these are for the lease's token and the intent, which keep late requests harmless.
+    assert costs[2] - costs[1] <= 34
 
 
 @only("moto", "azurite")

@@ -151,7 +151,9 @@ def _one_file(source: Location) -> SourceListing | None:
 
 def _folder(source: Location, hidden: bool) -> SourceListing | None:
     folder = source.open()
-    if folder.stat(layout.MARKER) and layout.is_store(folder):
+    # On a disk, reading a folder of that name is an error. In a bucket, `stat` costs two requests.
+    may_be_a_store = not source.is_local or folder.stat(layout.MARKER) is not None
+    if may_be_a_store and layout.is_store(folder):
         versions = Store(source).current()
         entries = {name: Entry(0, version.id, 0.0) for name, version in versions.items()}
         return SourceListing(source, folder, entries, versions=versions)
