@@ -32,7 +32,6 @@ def kind_of(error: Exception) -> ErrorKind:
         code in _PERMISSION_ERRNOS
         or status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
         or _is_named(error, _PERMISSION_NAMES)
-        or (type(error) is OSError and str(error).startswith("Forbidden: "))  # gcsfs's 403
     ):
         return ErrorKind.PERMISSION
     return ErrorKind.STORAGE

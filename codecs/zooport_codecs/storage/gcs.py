@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import inspect
+from http import HTTPStatus
 from typing import Any
 
+import aiohttp
 import gcsfs.retry
 
 from zooport_codecs.storage.remote import BucketFolder
@@ -23,5 +25,15 @@ class GcsFileSystem(gcsfs.GCSFileSystem):  # type: ignore[misc]
 
 class GcsFolder(BucketFolder):
     def _connect(self, url: str, options: dict[str, Any]) -> tuple[Any, str]:
-        options["session_kwargs"] = session_options(options.get("session_kwargs"))
+        session = session_options(options.get("session_kwargs"))
+        options["session_kwargs"] = {"raise_for_status": _raise_if_forbidden, **session}
         return GcsFileSystem(**options), GcsFileSystem._strip_protocol(url)
+
+
+async def _raise_if_forbidden(response: aiohttp.ClientResponse) -> None:
+    """Raise gcsfs's error for a 403 as a PermissionError. Its own is an OSError with no status."""
+    if response.status == HTTPStatus.FORBIDDEN:
+        try:
+            gcsfs.retry.validate_response(response.status, await response.read(), response.url.path)
+        except OSError as error:
+            raise PermissionError(str(error)) from None
