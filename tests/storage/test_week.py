@@ -7,6 +7,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
+import zooport
 from tests.support.zoos import assert_computes, cli, cli_json, convnet, numbers, save_convnet
 
 MODEL = "search/ranker"
@@ -83,3 +84,15 @@ def test_a_week_from_the_nightly_to_a_serving_host(server, tmp_path, in_process)
     for place in (store, production, cache):
         assert run("check", place, "--read-data")["ok"]
     assert run("check", production, "--run")["ran"] == 2
+
+
+@pytest.mark.slow
+def test_a_backup_may_have_the_same_url_at_another_service(running, tmp_path, in_process):
+    ours, theirs = running("seaweedfs"), running("moto")
+    bucket = ours.new_bucket()
+    theirs.filesystem().mkdir(bucket)
+    store = f"{bucket}/store"
+    save_convnet(tmp_path / "zoo" / "a.onnx")
+    zooport.convert(tmp_path / "zoo", store, verify="off", store_options=ours.options)
+    assert zooport.copy(store, store, store_options=ours.options, dest_options=theirs.options).ok
+    assert numbers(store, theirs.options) == {"a.onnx": [1]}

@@ -33,6 +33,7 @@ def freeze(folder):
         command(world, "tag", "prod", [f"{NAME}@2"])
         command(world, "tag", "prod", [])
         command(world, "untag", "before")
+        convert(world, {f"repo/{NAME}": ["shared"]}, bundle="repo", label={"owner": "search"})
     for key, (data, _) in world.files.items():
         (folder / key).parent.mkdir(parents=True, exist_ok=True)
         (folder / key).write_bytes(data)

@@ -192,9 +192,9 @@ class SimulatedFolder(Folder):
         self._request("delete", key, land)
 
 
-def convert(world, zoo, intercept=None, clock_lag=0.0):
+def convert(world, zoo, intercept=None, clock_lag=0.0, **options):
     def action():
-        return zooport.convert(ZOO, STORE, verify="off", workers=1)
+        return zooport.convert(ZOO, STORE, verify="off", workers=1, **options)
 
     process = world.start("convert", zoo, intercept)
     process.clock_lag = clock_lag

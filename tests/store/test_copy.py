@@ -9,20 +9,22 @@ from safetensors.numpy import save_file
 import zooport
 from tests.store.simulation import weights_file
 from tests.support.zoos import arrays, assert_sound, cli, cli_json, numbers, opened
+from zooport.catalog.tagging import editing
 from zooport_codecs.store import layout
 from zooport_codecs.store.arrays import StoredTensor
 from zooport_codecs.store.copying import Copier
+from zooport_codecs.store.tag_history import Tag
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
 A, B = "a.safetensors", "team/b.safetensors"
 
 
-def publish(store, name, *labels):
+def publish(store, name, *labels, **options):
     path = store.with_name(f"{store.name}-source") / name
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(weights_file(labels))
-    assert zooport.convert(path, store, prefix=name.rpartition("/")[0], label={"by": "us"}).ok
+    assert zooport.convert(path, store, prefix=name.rpartition("/")[0], **options).ok
 
 
 @pytest.fixture(autouse=True)
@@ -50,6 +52,7 @@ def tags(store):
 
 
 def test_a_backup_has_the_same_files_and_leaves_the_source_alone(store, dest):
+    publish(store, "labelled.safetensors", "shared", label={"by": "us"})
     before = files(store)
     plan = zooport.copy(store, dest, dry_run=True)
     assert not dest.exists()
@@ -59,8 +62,8 @@ def test_a_backup_has_the_same_files_and_leaves_the_source_alone(store, dest):
     parts = ("models", "weights.zarr", "tags")
     assert files(dest, *parts) == files(store, *parts)
     assert layout.format_version(opened(dest).folder) == 2
-    assert len(cli_json("ls", dest, "--label=by=us")["models"]) == 2
-    assert "4 copied" in cli("log", dest).stdout
+    assert len(cli_json("ls", dest, "--label=by=us")["models"]) == 1
+    assert "5 copied" in cli("log", dest).stdout
 
     copied = files(dest)
     assert "Copied 0 versions and 0 arrays, 0 B" in cli("copy", store, dest).stdout
@@ -104,10 +107,34 @@ def test_choosing_what_to_copy(choice, versions, tagged, store, dest):
     assert_sound(dest)
 
 
+@pytest.mark.parametrize("flags", [[], ["--tag=prod"]])
+def test_a_name_does_not_select_its_namesake_in_a_folder(flags, store, dest):
+    publish(store, f"team/{A}", "namesake")
+    zooport.tag(store, "prod")
+    cli("copy", store, dest, A, *flags)
+    assert (list(numbers(dest)), tags(dest)["prod"]) == ([A], {A: 3})
+
+
+def test_a_label_raises_the_format_of_the_destination_too(store, dest):
+    publish(store, "labelled.safetensors", "shared", label={"by": "us"})
+    zooport.copy(store, dest, "labelled.safetensors")
+    assert layout.format_version(opened(dest).folder) == 2
+
+
+def test_a_name_that_leads_out_of_the_store_is_not_copied(store, tmp_path):
+    version = opened(store).resolve(B)
+    shutil.copytree(store / "models" / B, tmp_path / "outside")
+    with editing(opened(store)) as editor:
+        editor.save("odd", Tag({"../../outside": version._replace(model="../../outside")}))
+    assert not zooport.copy(store, tmp_path / "host" / "dest", tag="odd").ok
+    assert not (tmp_path / "host" / "outside").exists()
+
+
 def test_wrong_places_and_names_are_refused(store, dest):
     cli("copy", store, store, status=2)
     assert "has no model" in cli("copy", store, dest, "other", status=1).stderr
     assert "has no tag" in cli("copy", store, dest, "--tag=other", status=1).stderr
+    cli("copy", store, dest, "--tag=", status=2)
     assert not dest.exists()
     dest.mkdir()
     (dest / "notes.txt").touch()
@@ -174,3 +201,20 @@ def test_what_gc_takes_from_the_source_meanwhile_is_passed_over(store, dest, mon
     result = zooport.copy(store, dest)
     assert [model.status for model in result.models] == ["skipped", "skipped", "copied", "copied"]
     assert (result.ok, tags(dest)) == (True, tags(store))
+
+
+def test_a_backup_that_has_missed_a_current_version_is_not_ok(store, dest, monkeypatch):
+    for tag in ("prod", "staging"):
+        zooport.tag(store, tag, delete=True)
+    real = Copier.copy
+
+    def replace_first(*args):
+        publish(store, A, "four")
+        zooport.gc(store, keep_last=1)
+        return real(*args)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Copier, "copy", replace_first)
+        assert "copy again" in cli("copy", store, dest, status=3).stdout
+    assert zooport.copy(store, dest).ok
+    assert numbers(dest) == {A: [4], B: [1]}

@@ -15,7 +15,7 @@ import zarr
 from blake3 import blake3
 
 import zooport
-from tests.store.simulation import weights_file
+from tests.store.simulation import tensor_bytes, weights_file
 from tests.support.zoos import assert_computes, assert_sound, cli, cli_json, numbers, opened
 from zooport_codecs.formats import read_net
 
@@ -74,7 +74,7 @@ def test_a_store_with_a_copy_of_an_array_a_trace_and_a_tags_history(tmp_path, in
     assert (tmp_path / "out" / name).read_bytes() == weights_file(["shared", "old"])
 
     # Only the tag's history has kept this version.
-    assert numbers(store) == {name: [2, 3]}
+    assert numbers(store) == {name: [2, 3], "repo": [1]}
     assert zooport.copy(store, tmp_path / "backup").ok
     assert (tmp_path / "backup" / "weights.zarr" / copy.name).is_dir()
     (change,) = zooport.rollback(tmp_path / "backup", tag="prod").tags["prod"]
@@ -87,6 +87,12 @@ def test_a_store_with_a_copy_of_an_array_a_trace_and_a_tags_history(tmp_path, in
     assert copy.with_name(copy.name.removesuffix("-1")).is_dir()
     assert cli_json("diff", store, name, f"again/{name}")["identical"]
     assert_sound(store)
+
+
+def test_a_store_with_a_labelled_bundle():
+    bundle = zooport.open_store(FROZEN.with_name("format-2")).load("repo")
+    assert bundle.info.header.labels == {"owner": "search"}
+    assert bundle.members["a.safetensors"].weights["t0"].numpy().tobytes() == tensor_bytes("shared")
 
 
 def sha256(data):

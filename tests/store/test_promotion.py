@@ -112,6 +112,30 @@ def test_each_team_rolls_back_its_own_part(moves, store):
     assert tagged(store) == {A: 2, B: 1}
 
 
+def test_a_name_does_not_roll_back_its_namesake_in_a_folder(night, store):
+    for _ in range(2):
+        night(A, f"team/{A}")
+        cli("tag", store, "prod")
+    cli("rollback", store, "--tag=prod", A)
+    assert tagged(store) == {A: 1, f"team/{A}": 2}
+
+
+def test_an_empty_list_of_models_does_not_mean_all(moves, store, tmp_path):
+    for call in (
+        lambda: zooport.tag(store, "other", []),
+        lambda: zooport.tag(store, "prod", [], delete=True),
+        lambda: zooport.rollback(store, [], tag="prod"),
+        lambda: zooport.copy(store, tmp_path / "copy", []),
+    ):
+        with pytest.raises(zooport.UsageError, match="is empty"):
+            call()
+
+
+def test_removals_cannot_be_undone(moves, store):
+    for run in (zooport.gc(store, keep_last=1).id, cli_json("rm", store, B, "--force")["id"]):
+        assert "cannot be undone" in cli("rollback", store, "--run", run, status=1).stderr
+
+
 def test_a_tags_run_is_undone_by_its_id_where_nothing_has_moved_since(moves, store):
     cli("tag", store, "prod", f"{B}@1")
     result = zooport.rollback(store, run=moves[2])
@@ -164,6 +188,14 @@ def test_the_format_is_raised_only_when_a_tag_lets_go_of_a_version(night, store)
     cli("tag", store, "prod", "--dry-run")
     assert layout.format_version(opened(store).folder) == 1
     cli("tag", store, "prod")
+    assert layout.format_version(opened(store).folder) == 2
+
+
+@pytest.mark.parametrize("options", [{"bundle": "team"}, {"label": {"owner": "search"}}])
+def test_the_format_is_raised_for_header_fields_that_the_first_release_drops(options, night, store):
+    night(A)
+    assert layout.format_version(opened(store).folder) == 1
+    night(B, **options)
     assert layout.format_version(opened(store).folder) == 2
 
 

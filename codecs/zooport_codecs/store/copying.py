@@ -8,13 +8,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from zooport_codecs.errors import DamageError, NotFoundError, ZooportError
+from zooport_codecs.errors import DamageError, ModelError, NotFoundError, ZooportError
 from zooport_codecs.store import layout
 from zooport_codecs.store.arrays import StoredTensor, array_folder, array_key
 from zooport_codecs.store.intents import Traces, advice
 from zooport_codecs.store.leases import Lease, StoreBusyError
 from zooport_codecs.store.store import Store
-from zooport_codecs.store.versions import Version
+from zooport_codecs.store.versions import Version, check_name
 from zooport_codecs.threads import BoundedThreadPool, Budget
 
 _VERSIONS_AT_ONCE = 64  # whose documents are in memory, and whose arrays travel together
@@ -72,8 +72,9 @@ class Copier:
         if holder := self._traces.deleter(version.key):
             return _condemned("it", holder)
         try:
+            check_name(version.model)  # a tag or a bucket could name a path outside the store
             return _Document(*self._source.verbatim(version))
-        except (DamageError, NotFoundError) as error:
+        except (DamageError, ModelError, NotFoundError) as error:
             return error
 
     def _provide(self, array: StoredTensor) -> ZooportError | None:

@@ -36,6 +36,7 @@ class Feature(IntEnum):
     BASICS = 1
     ARRAY_COPIES = 2
     EARLIER_TAG_VALUES = 2
+    BUNDLES_LABELS_AND_TRANSLATIONS = 2
 
 
 NEWEST_FORMAT = int(max(Feature))

@@ -163,6 +163,10 @@ class Store:
 
     def write_document(self, version: Version, text: bytes, lease: str) -> None:
         """Write a whole document. Its arrays were written, or found, under the same `lease`."""
+        header = read_header(text)[0]
+        if header.members or header.labels or header.source_format:
+            # Release 0.1.0 would drop these fields from a version that it rolls back or migrates.
+            layout.enable(self.folder, layout.Feature.BUNDLES_LABELS_AND_TRANSLATIONS)
         with Intent(self.folder, lease, "keep", map(array_folder, array_names(text))) as intent:
             intent.write(version.key, text)
         if leases.was_broken_blindly(self.folder, lease):

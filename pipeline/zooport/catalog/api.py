@@ -21,13 +21,14 @@ from zooport_codecs.store import Store
 from zooport_codecs.store.gc import Retention
 
 Where: TypeAlias = str | os.PathLike[str]
+Models: TypeAlias = str | Sequence[str] | None
 StorageOptions: TypeAlias = Mapping[str, Any] | None
 
 
 def tag(
     store: Where,
     name: str,
-    models: str | Sequence[str] = (),
+    models: Models = None,
     *,
     from_tag: str | None = None,
     gate: bool | None = None,
@@ -44,7 +45,7 @@ def tag(
     if delete and (from_tag is not None or gate):
         raise UsageError("--delete goes with neither --from nor --gate")
     options = _options(config, prefix=prefix, gate=gate, store_options=store_options)
-    opened, references, prefix = _open(store, options), _listed(models), _prefix(options)
+    opened, references, prefix = _open(store, options), _references(models), _prefix(options)
     if delete:
         return tagging.untag(opened, name, references, prefix, dry_run)
     return tagging.tag(opened, name, references, prefix, from_tag, options.gate, dry_run)
@@ -52,7 +53,7 @@ def tag(
 
 def rollback(
     store: Where,
-    models: str | Sequence[str] = (),
+    models: Models = None,
     *,
     run: str | None = None,
     tag: str | None = None,
@@ -61,19 +62,19 @@ def rollback(
     store_options: StorageOptions = None,
 ) -> RollbackResult:
     """Go back to earlier versions of `models`, undo a `run`, or undo the last move of a `tag`."""
-    if (run is not None) == (bool(models) or tag is not None):
+    if (run is not None) == (models is not None or tag is not None):
         raise UsageError("give either MODEL or --run, or --tag with or without MODEL")
     options = _options(config, prefix=prefix, store_options=store_options)
     opened = _open(store, options)
     if tag is not None:
-        return tagging.undo_last_move(opened, tag, _listed(models), _prefix(options))
-    return rolling_back.rollback(opened, _listed(models), run, _prefix(options))
+        return tagging.undo_last_move(opened, tag, _references(models), _prefix(options))
+    return rolling_back.rollback(opened, _references(models), run, _prefix(options))
 
 
 def copy(
     store: Where,
     dest: Where,
-    models: str | Sequence[str] = (),
+    models: Models = None,
     *,
     tag: str | None = None,
     dry_run: bool = False,
@@ -87,7 +88,7 @@ def copy(
         config, tag=tag, prefix=prefix, store_options=store_options, dest_options=dest_options
     )
     source, target = _open(store, options), Store(Location.of(dest, options.dest_options))
-    return copying.copy(source, target, _listed(models), options.tag, _prefix(options), dry_run)
+    return copying.copy(source, target, _references(models), options.tag, _prefix(options), dry_run)
 
 
 def diff(
@@ -137,5 +138,14 @@ def _prefix(options: Options) -> str:
     return options.prefix.strip("/")
 
 
+def _references(models: Models) -> Sequence[str]:
+    if models is None:
+        return ()
+    references = _listed(models)
+    if not references:  # most likely a filter that nothing has passed
+        raise UsageError("`models` is empty; leave it out to mean all models")
+    return references
+
+
 def _listed(words: str | Sequence[str]) -> Sequence[str]:
-    return [words] if isinstance(words, str) else words
+    return [words] if isinstance(words, str) else list(words)

@@ -6,16 +6,15 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from zooport.catalog.references import chooser, resolve_all
+from zooport.catalog.references import name_filter, resolve_all
 from zooport.catalog.results import Copied, CopyResult, Skipped
 from zooport.catalog.tagging import TagEditor, editing
-from zooport.config.globs import matches
 from zooport_codecs.errors import DamageError, NotFoundError, UsageError, ZooportError
 from zooport_codecs.store import Store, Version, layout
 from zooport_codecs.store.copying import Copier
 from zooport_codecs.store.leases import Lease, StoreBusyError
 from zooport_codecs.store.tag_history import Change, Tag, changes_between
-from zooport_codecs.store.versions import folded
+from zooport_codecs.store.versions import folded, is_below
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,7 @@ def copy(
     dry_run: bool = False,
 ) -> CopyResult:
     """Give `dest` the chosen versions, and then move its tags as the source has them."""
-    if source.folder.url == dest.folder.url:
+    if source.location == dest.location:  # with other options, one URL can be two stores
         raise UsageError(f"{source.folder.url} cannot be copied onto itself")
     layout.require_store_or_room(dest.folder)
     result = CopyResult.start(dest, "copy", source=source.folder.url, dry_run=dry_run)
@@ -62,26 +61,31 @@ def _choose(
     source: Store, references: Sequence[str], tag: str | None, prefix: str, result: CopyResult
 ) -> _Choice:
     # Tags are read first, so that the listing has every version that they name.
-    tags = {tag: source.tags.load(tag)} if tag else _readable_tags(source, result)
+    tags = _readable_tags(source, result) if tag is None else {tag: source.tags.load(tag)}
     history = source.history()
-    is_inside = chooser((), prefix)
-    versions: set[Version] = set()
-    if tag:
-        tagged = {name: v for name, v in tags[tag].versions.items() if is_inside(name)}
-        versions.update(resolve_all(source, references, tagged, prefix))
+    if tag is None:
+        versions = _versions_of(source, references, history, prefix)
+        covers = name_filter(references, history, prefix)
     else:
-        inside = list(filter(is_inside, history))
-        for reference in references or inside:
-            if reference in history and is_inside(reference):
-                versions.update(history[reference])
-            elif names := [name for name in inside if matches([reference], name, prefix)]:
-                versions.update(version for name in names for version in history[name])
-            else:
-                versions.update(resolve_all(source, [reference], {}, prefix))
+        tagged = {name: v for name, v in tags[tag].versions.items() if is_below(name, prefix)}
+        versions = set(resolve_all(source, references, tagged, prefix))
+        covers = name_filter(references, tagged, prefix)
     if not versions:
         raise NotFoundError(f"{source.folder.url} has no models to copy")
     is_everything = not (references or tag or prefix)
-    return _Choice(history, versions, tags, chooser(references, prefix), is_everything)
+    return _Choice(history, versions, tags, covers, is_everything)
+
+
+def _versions_of(
+    source: Store, references: Sequence[str], history: Mapping[str, list[Version]], prefix: str
+) -> set[Version]:
+    """Return every version of the models that names and globs select, and each `MODEL@VERSION`."""
+    names = list(filter(name_filter(references, history, prefix), history))
+    versions = {version for name in names for version in history[name]}
+    for reference in references:
+        if not any(map(name_filter([reference], history, prefix), names)):
+            versions.update(resolve_all(source, [reference], {}, prefix))
+    return versions
 
 
 def _readable_tags(source: Store, result: CopyResult) -> dict[str, Tag]:
@@ -147,10 +151,13 @@ def _outcome(
     if fault is None:
         return Copied(*version, "copied")
     # `gc` deletes a document before its arrays, so one that is still there has really been damaged.
-    was_listed = version in choice.history.get(version.model, ())
-    if was_listed and source.folder.stat(version.key) is None:
-        return Copied(*version, "skipped", "it was removed from the source meanwhile")
-    return Copied(*version, "failed", str(fault))
+    listed = choice.history.get(version.model, [])
+    if version not in listed or source.folder.stat(version.key) is not None:
+        return Copied(*version, "failed", str(fault))
+    if version == listed[-1] and source.has(version.model):
+        # Skipping it would pass off a backup as complete that lacks the model.
+        return Copied(*version, "failed", "it was replaced in the source meanwhile; copy again")
+    return Copied(*version, "skipped", "it was removed from the source meanwhile")
 
 
 def _move_tags(editor: TagEditor, dest: Store, choice: _Choice, result: CopyResult) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from zooport.config.globs import matches
 from zooport_codecs.errors import NotFoundError, UsageError
@@ -33,9 +33,22 @@ def resolve_all(
     return one_each(version for reference in references for version in resolve(reference))
 
 
-def chooser(globs: Sequence[str], prefix: str = "") -> Callable[[str], bool]:
-    """Return a test for the names that lie below `prefix` and, if there are globs, match one."""
-    return lambda name: is_below(name, prefix) and (not globs or matches(globs, name, prefix))
+def name_filter(
+    references: Sequence[str], known: Collection[str], prefix: str = ""
+) -> Callable[[str], bool]:
+    """Return a test for the names below `prefix` that `references` select; none selects all.
+
+    A reference that is one of the `known` names selects only that model. Any other is a glob.
+    """
+    exact = {name for name in references if name in known and is_below(name, prefix)}
+    globs = [reference for reference in references if reference not in exact]
+
+    def is_selected(name: str) -> bool:
+        if not is_below(name, prefix):
+            return False
+        return not references or name in exact or matches(globs, name, prefix)
+
+    return is_selected
 
 
 def one_each(versions: Iterable[Version]) -> list[Version]:

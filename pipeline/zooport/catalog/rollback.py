@@ -13,7 +13,7 @@ from zooport.catalog.results import Restored, RollbackResult, Skipped
 from zooport.config.globs import matches
 from zooport_codecs import __version__
 from zooport_codecs.document.header import Header
-from zooport_codecs.errors import DamageError, NotFoundError, UsageError
+from zooport_codecs.errors import DamageError, NotFoundError, UsageError, ZooportError
 from zooport_codecs.store import Store, Version, records
 from zooport_codecs.store.arrays import StoredTensor
 from zooport_codecs.store.leases import Lease
@@ -30,13 +30,8 @@ def rollback(
 
     For a run that moved tags, move those back instead.
     """
-    command = records.command_of(run or "")
-    if run and command in ("tag", "copy", "rollback"):
-        if undone := tagging.undo_run(store, run, prefix):
-            return undone
-        if command != "rollback":
-            records.read_run(store.folder, run)  # a mistyped id gets its own error
-            raise NotFoundError(f"no tag's history has a move by the run {run}")
+    if run is not None and (undone := _undo_tag_moves(store, run, prefix)):
+        return undone
 
     result = RollbackResult.start(store, "rollback")
     with Lease(store.folder, "write") as lease:
@@ -62,6 +57,22 @@ def rollback(
                 records.write_run(store.folder, result.to_json())
         records.unmark_start(store.folder, result.id)
     return result
+
+
+def _undo_tag_moves(store: Store, run: str, prefix: str) -> RollbackResult | None:
+    """Undo what `run` did to tags. Return None for a run that may have published versions."""
+    command = records.command_of(run)
+    if command == "rollback":
+        return tagging.undo_run(store, run, prefix)
+    if command in ("tag", "copy"):
+        if undone := tagging.undo_run(store, run, prefix):
+            return undone
+        records.read_run(store.folder, run)  # a mistyped id gets its own error
+        raise NotFoundError(f"no tag's history has a move by the run {run}")
+    if command in ("rm", "gc"):
+        records.read_run(store.folder, run)
+        raise ZooportError(f"the run {run} cannot be undone: what it removed is gone")
+    return None
 
 
 def _publish_copy(

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 from zooport.catalog.gate import concerns
-from zooport.catalog.references import chooser, resolve_all
+from zooport.catalog.references import name_filter, resolve_all
 from zooport.catalog.results import Record, RollbackResult, Skipped, TagResult, VersionRef
 from zooport_codecs.errors import DamageError, NotFoundError, ZooportError
 from zooport_codecs.store import Store, Version, records
@@ -156,11 +156,11 @@ def _load(store: Store, name: str, replace_damaged: bool) -> Tag:
 
 
 def undo_last_move(
-    store: Store, name: str, globs: Sequence[str] = (), prefix: str = ""
+    store: Store, name: str, references: Sequence[str] = (), prefix: str = ""
 ) -> RollbackResult:
     """Undo what the latest move that still stands did to the chosen models."""
-    is_chosen = chooser(globs, prefix)
     with editing(store) as editor:
+        is_chosen = name_filter(references, editor.history, prefix)
         result = RollbackResult.start(store, "rollback")
         old = store.tags.load(name)
         for move in old.undoable():
@@ -171,7 +171,7 @@ def undo_last_move(
                 _apply_undo(editor, result, {name: old}, {name: changes})
                 break
         else:
-            scope = " of these models" if globs or prefix else ""
+            scope = " of these models" if references or prefix else ""
             raise NotFoundError(f"the tag {name} has no move{scope} to undo")
     result.save(store)
     return result
@@ -192,9 +192,9 @@ def undo_run(store: Store, run: str, prefix: str = "") -> RollbackResult | None:
         moved = {name: _changes_by(run, record, tag) for name, tag in tags.items()}
         if not any(moved.values()):
             return None
-        is_chosen, undo = chooser((), prefix), {}
+        undo = {}
         for name, changes in moved.items():
-            standing = _standing(tags[name], changes, is_chosen, result.skipped)
+            standing = _standing(tags[name], changes, prefix, result.skipped)
             if reverse := _reversed(tags[name].versions, standing):
                 undo[name] = reverse
         if not undo:
@@ -213,12 +213,12 @@ def _changes_by(run: str, record: Mapping[str, Any], tag: Tag) -> list[Change]:
 
 
 def _standing(
-    tag: Tag, changes: Iterable[Change], is_chosen: Callable[[str], bool], skipped: list[Skipped]
+    tag: Tag, changes: Iterable[Change], prefix: str, skipped: list[Skipped]
 ) -> list[Change]:
-    """Return the chosen changes that the tag still shows, and add the others to `skipped`."""
+    """Return the changes below `prefix` that the tag still shows. Add the others to `skipped`."""
     standing = []
     for change in changes:
-        if not is_chosen(change.name):
+        if not is_below(change.name, prefix):
             continue
         if tag.versions.get(change.name) == change.new_version:
             standing.append(change)

@@ -58,7 +58,7 @@ def tag(store: str, name: str | None, models: tuple[str, ...], as_json: bool, **
             raise click.UsageError("give the NAME of the tag to change")
         _list_tags(open_store(store, how["config"], how["store_options"]), as_json)
         return
-    result = zooport.tag(store, name, models, **given(how))
+    result = zooport.tag(store, name, models or None, **given(how))
     if as_json:
         print_json(result.to_json())
     else:
@@ -111,7 +111,7 @@ def rollback(store: str, models: tuple[str, ...], as_json: bool, **how: Any) -> 
 
     MODEL, a name or a glob, goes back one version; MODEL@VERSION and MODEL@TAG go back to that one.
     """
-    result = zooport.rollback(store, models, **given(how))
+    result = zooport.rollback(store, models or None, **given(how))
     if as_json:
         print_json(result.to_json())
     else:
@@ -150,7 +150,7 @@ def copy(store: str, dest: str, models: tuple[str, ...], as_json: bool, **how: A
     MODEL is a name, a glob, NAME@VERSION or NAME@TAG; all models by default. Only the arrays that
     DEST lacks are sent, and STORE is only read.
     """
-    result = zooport.copy(store, dest, models, **given(how))
+    result = zooport.copy(store, dest, models or None, **given(how))
     if as_json:
         print_json(result.to_json())
     else:
