@@ -15,7 +15,7 @@ from zooport.verify.harness import Entry, Harness, SkipError
 from zooport.verify.inputs.evidence import Lookups, size_along
 from zooport.verify.reasons import Reason
 from zooport.verify.rounding import RANDOM, SATURATING, USUAL, Allowance, Grid
-from zooport.verify.skeleton import RuntimeVerifier
+from zooport.verify.runtime_verifier import RuntimeVerifier
 from zooport_codecs.errors import missing_extra
 from zooport_codecs.formats.openvino.xml_layout import forget_layout
 from zooport_codecs.graph import Array, Graph, Net, Node, Value

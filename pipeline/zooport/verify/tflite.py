@@ -15,7 +15,7 @@ from zooport.verify.harness import Entry, Harness
 from zooport.verify.inputs.evidence import Lookups, size_along
 from zooport.verify.rounding import RANDOM, SATURATING, UNSEEN_ROUNDING, USUAL, Allowance, Grid
 from zooport.verify.runs import Findings
-from zooport.verify.skeleton import RuntimeVerifier
+from zooport.verify.runtime_verifier import RuntimeVerifier
 from zooport_codecs.graph import Array, Graph, Net, Node, Tensor, Value, dtypes
 
 _RANDOM = frozenset({"RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL"})

@@ -9,7 +9,7 @@ from zooport.dialects.tosa.runtime import TosaRuntime, UnavailableError, executa
 from zooport.verify.harness import Entry, Harness, SkipError
 from zooport.verify.inputs.evidence import Lookups, size_along
 from zooport.verify.reasons import Reason
-from zooport.verify.skeleton import RuntimeVerifier
+from zooport.verify.runtime_verifier import RuntimeVerifier
 from zooport_codecs.formats.tosa.versions import describe, since
 from zooport_codecs.graph import Net, Node
 

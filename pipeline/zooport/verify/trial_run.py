@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from zooport.verify import Verdict, VerifyContext
+from zooport.verify.baseline import run_source
 from zooport.verify.harness import FAILURES, SkipError, describe, harness_for
 from zooport.verify.reasons import TRANSIENT, Reason
-from zooport.verify.reference import run_source
 from zooport_codecs.graph import inline_composites
 
 # The net loads, and fails on the inputs tried. The fault may be theirs.

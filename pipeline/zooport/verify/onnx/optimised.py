@@ -11,12 +11,12 @@ from functools import cached_property
 from zooport.dialects.runtime import LoadError, Program, RunError
 from zooport.isolation import CrashError
 from zooport.verify import Verdict, runs
+from zooport.verify.baseline import Baseline
 from zooport.verify.harness import FAILURES, describe
 from zooport.verify.onnx import sensitivity
 from zooport.verify.onnx.harness import OnnxHarness
 from zooport.verify.onnx.source import Source
 from zooport.verify.reasons import Reason
-from zooport.verify.reference import Baseline
 from zooport.verify.runs import Case, Findings
 
 # A source that uses most of its tolerance may stay just inside it, and its result just outside.

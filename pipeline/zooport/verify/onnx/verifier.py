@@ -15,7 +15,7 @@ from zooport.verify.onnx.harness import OnnxHarness
 from zooport.verify.onnx.optimised import Optimised
 from zooport.verify.onnx.source import Source
 from zooport.verify.reasons import Reason
-from zooport.verify.skeleton import Judge, RuntimeVerifier
+from zooport.verify.runtime_verifier import Judge, RuntimeVerifier
 from zooport_codecs.graph import Net, inline_composites
 
 _LOOSEST_BUDGET = 0.1  # of those that apply when the user gives none

@@ -18,6 +18,7 @@ from typing import Any
 from zooport.dialects.runtime import LoadError, Program
 from zooport.rewrite.journal import Correspondence
 from zooport.verify import Verdict, VerifyContext, compare
+from zooport.verify.baseline import run_source
 from zooport.verify.harness import (
     FAILURES,
     Entry,
@@ -29,7 +30,6 @@ from zooport.verify.harness import (
 )
 from zooport.verify.inputs.guesses import fed_type
 from zooport.verify.reasons import Reason
-from zooport.verify.reference import run_source
 from zooport.verify.rounding import USUAL, Allowance
 from zooport.verify.runs import Case, record
 from zooport.verify.translation import interface, layers, runs

@@ -11,9 +11,9 @@ from typing import Any, ClassVar, TypeAlias
 
 from zooport.dialects.runtime import LoadError, Port, Program
 from zooport.verify import Verdict, Verifier, VerifyContext, rows, runs
+from zooport.verify.baseline import Baseline, run_source
 from zooport.verify.harness import FAILURES, Entry, Harness, SkipError, StoppedError, describe
 from zooport.verify.reasons import Reason
-from zooport.verify.reference import Baseline, run_source
 from zooport_codecs.graph import Net, inline_composites
 from zooport_codecs.graph.clone import clone
 
