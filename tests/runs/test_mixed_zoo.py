@@ -25,7 +25,7 @@ def test_one_convert_optimises_and_verifies_them_all(mixed, store):
     assert sorted(model.format for model in result.models) == sorted(FORMATS)
     assert (result.ok, result.passed_over) == (True, 0)
     for model in result.models:
-        assert bool(model.rules) == (model.format != "safetensors")
+        assert bool(model.rules) == (model.format not in ("safetensors", "pytorch", "gguf"))
         assert not model.dropped_rules
         assert model.name in cli("show", store, model.name).stdout
     verified = {model.format for model in result.models if model.verification == "passed"}
@@ -40,6 +40,22 @@ def test_exports_convert_to_the_same_graphs(mixed, store, tmp_path):
     assert visible_files(tmp_path / "out") == visible_files(mixed)
     zooport.convert(tmp_path / "out", tmp_path / "again", passes="none")
     assert graphs(tmp_path / "again") == graphs(store)
+
+
+def test_a_bundle_of_them_all_comes_back(mixed, store, tmp_path):
+    zooport.convert(mixed, store, passes="none")
+    zooport.convert(mixed, tmp_path / "bundles", passes="none", bundle=".")
+    zooport.export(tmp_path / "bundles", tmp_path / "out")
+    assert visible_files(tmp_path / "out" / "mixed") == visible_files(mixed)
+    zooport.convert(tmp_path / "out" / "mixed", tmp_path / "again", passes="none")
+    assert graphs(tmp_path / "again") == graphs(store)
+
+
+def test_each_can_be_read_from_the_serving_layout(mixed, store, tmp_path):
+    zooport.convert(mixed, store, passes="none")
+    assert zooport.export(store, tmp_path / "out", layout="serving").ok
+    zooport.convert(tmp_path / "out", tmp_path / "again", passes="none")
+    assert sorted(graphs(tmp_path / "again").values()) == sorted(graphs(store).values())
 
 
 def test_every_side_file_is_watched(mixed, store):

@@ -115,6 +115,33 @@ def test_models_that_would_share_a_name_both_fail(zoo, store, out):
     assert visible_files(out) == ["a/1/model.onnx", "b/1/model.onnx"]
 
 
+def test_a_model_that_takes_over_the_folder_of_another_is_named(zoo, store, out):
+    save_convnet(zoo / "audio" / "b.onnx", seed=9)
+    zooport.convert(zoo, store, verify="off")
+    assert serve(store, out, prefix="vision").warnings == []
+    warning = f"audio/b.onnx replaces {B} as the server's model b"
+    assert serve(store, out, prefix="audio").warnings == [warning]
+    assert serve(store, out, prefix="audio", force=True).warnings == []
+
+
+def test_a_name_that_is_too_long_once_flattened_fails_one_model(zoo, store, out):
+    name = f"{'x' * 200}/{'y' * 200}.onnx"
+    save_convnet(zoo / name)
+    zooport.convert(zoo, store, verify="off")
+    out.mkdir()
+    result = serve(store, out)
+    assert statuses(result) == {A: "exported", B: "exported", name: "failed"}
+    assert result.failed[0].error_kind == "bad_name"
+
+
+def test_delete_removes_files_whose_permissions_have_changed(zoo, store, out):
+    serve(store, out)
+    (out / "a" / "1" / "model.onnx").chmod(0o660)
+    retrain(zoo, store, 5)
+    assert serve(store, out, A, delete=True).warnings == []
+    assert visible_files(out) == ["a/2/model.onnx"]
+
+
 def test_delete_removes_old_numbers_and_models_but_not_the_servers_files(zoo, store, out):
     serve(store, out)
     (out / "a" / "config.pbtxt").write_text("max_batch_size: 8")

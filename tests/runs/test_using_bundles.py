@@ -95,6 +95,44 @@ def test_deleted_files_go_and_other_peoples_stay(can_exchange, source, store, ou
     assert os.listdir(folder.parent) == [folder.name]
 
 
+@pytest.mark.parametrize("how", ["chmod", "copy"])
+def test_new_permissions_or_a_copy_of_dest_do_not_disown_the_files(how, source, store, out):
+    zooport.export(store, out)
+    if how == "copy":
+        out = shutil.copytree(out, out.with_name("copy"))
+    for path in contents(out):  # as Kubernetes does to a volume whenever it mounts it
+        path.chmod(path.stat().st_mode | 0o060)
+    (source / "config.json").write_text('{"width": 16}')
+    (source / "labels.txt").unlink()
+    update(source, store)
+    result = zooport.export(store, out)
+    assert (result.ok, result.warnings) == (True, [])
+    assert paths(out / NAME) == [path for path in FILES if path != "labels.txt"]
+
+
+def test_an_export_that_was_killed_does_not_block_the_next(source, store, out):
+    zooport.export(store, out)
+    manifest = out / ".zooport-export.json"
+    before = manifest.read_bytes()
+    for width in (16, 32):
+        (source / "config.json").write_text(f'{{"width": {width}}}')
+        update(source, store)
+        assert zooport.export(store, out).ok
+        manifest.write_bytes(before)  # the manifest is written last
+    assert (out / NAME / "config.json").read_text() == '{"width": 32}'
+
+
+def test_delete_keeps_the_served_files_of_a_bundle_that_fails(repo, store, out):  # noqa: F811
+    zooport.convert(repo.parents[1], store, verify="off")
+    zooport.export(store, out, layout="serving")
+    before = contents(out).keys()
+    convert(repo, store)
+    (out / NAME.replace("/", "_")).write_text("in the way")
+    result = zooport.export(store, out, layout="serving", delete=True)
+    assert (statuses(result), result.deleted) == ({NAME: "failed"}, [])
+    assert before <= contents(out).keys()
+
+
 def test_a_damaged_member_leaves_the_old_export_as_it_is(source, store, out):
     zooport.export(store, out)
     before, chunks = contents(out / NAME), set(store.glob("weights.zarr/*/c.*"))

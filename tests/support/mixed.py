@@ -2,14 +2,19 @@
 
 import importlib
 
+from tests.support.weight_files import write_checkpoint, write_gguf
 from tests.support.zoos import save_convnet
 
-FORMATS = ("onnx", "openvino", "safetensors", "sima", "tflite", "tinyengine", "tosa")
+_WITH_SAMPLES = ("openvino", "safetensors", "sima", "tflite", "tinyengine", "tosa")
+FORMATS = ("onnx", *_WITH_SAMPLES, "gguf", "pytorch")
 
 
 def write_mixed_zoo(folder):
+    for format in FORMATS:
+        (folder / format).mkdir(parents=True)
     save_convnet(folder / "onnx" / "net.onnx")
-    for format in FORMATS[1:]:
-        (folder / format).mkdir()
+    write_gguf(folder / "gguf")
+    write_checkpoint(folder / "pytorch")
+    for format in _WITH_SAMPLES:
         importlib.import_module(f"tests.support.{format}_models").write_sample(folder / format)
     return folder

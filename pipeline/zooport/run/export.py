@@ -1,4 +1,4 @@
-"""The `export` command. It needs only read access to the store."""
+"""This module runs the `export` command, which needs only read access to the store."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from zooport.results import ModelResult
 from zooport.run.incremental.manifest import Manifest
 from zooport.run.model import places
 from zooport.run.model.export import OVERWRITES_SOURCE, STAGING, ExportTask, recipe
@@ -17,14 +18,17 @@ from zooport.run.plan.selection import select
 from zooport.run.session import Session
 from zooport.run.task import Job, Outcome
 from zooport_codecs.document.header import Header
-from zooport_codecs.errors import ErrorKind, ZooportError
+from zooport_codecs.errors import ErrorKind, ModelError, ZooportError
 from zooport_codecs.formats import EncodeOptions
 from zooport_codecs.machine import has_ended, this_process
 from zooport_codecs.storage import Location
 from zooport_codecs.store import Version
+from zooport_codecs.store.versions import check_name
 
 
 class Exporter:
+    """Writes the selected versions that DEST lacks, and removes leftovers if asked to."""
+
     def __init__(self, dest: Location, session: Session) -> None:
         self.location, self.dest = dest, dest.open()
         self.session, self.options, self.results = session, session.options, session.result.models
@@ -35,16 +39,22 @@ class Exporter:
         if f"{dest.url}/".startswith(f"{session.store.location.url}/"):
             raise ZooportError(f"{self.dest.url} is inside the store; export to another folder")
         self.manifest = Manifest(self.dest)
+        self.superseded_by: dict[str, str] = {}  # the model that each left-out entry is part of
+        # In a bucket, one listing is cheaper than a request for each file.
         self.look_up = self.dest.stat if dest.is_local else self.dest.list().get
 
     def run(self, references: Sequence[str]) -> None:
         session, options = self.session, self.options
         headers, unreadable = select(session.store, session.settings, references, options.tag)
         self.results += unreadable
-        self._leave_out_parts(headers)
+        self._leave_out_superseded(headers)
+        if self.is_serving:
+            self._fail_bad_serving_names(headers)
         found = self.dest.map_small_io(lambda item: self._place(*item), headers.items())
         wanted = dict(zip(headers, found, strict=True))
         tasks = self._without_conflicts(self._missing(headers, wanted), headers)
+        if self.is_serving:
+            self._warn_of_takeovers(tasks.values())
         if options.dry_run:
             for version, task in tasks.items():
                 self.results.append(task.result("exported"))
@@ -56,15 +66,15 @@ class Exporter:
         elif not (references or options.include or options.exclude or options.prefix):
             self._warn_of_leftovers(wanted)
 
-    def _leave_out_parts(self, headers: dict[Version, Header]) -> None:
+    def _leave_out_superseded(self, headers: dict[Version, Header]) -> None:
         """Drop the entries that have become part of others, which take over their files in DEST."""
-        wholes = {}
         for part, whole in list(conflicts.superseded(headers)):
             self.session.warn(f"{part.model} is left out, since it is now part of {whole.model}")
             headers.pop(part, None)
-            wholes[part.model] = whole.model
+            self.superseded_by[part.model] = whole.model
         if self.is_serving:
             return
+        wholes = dict(self.superseded_by)
         selected = {version.model for version in headers}
         for version, header in headers.items():
             for path in header.members:  # whose own entries may have been removed from the store
@@ -72,6 +82,18 @@ class Exporter:
                     wholes[name] = version.model
         for name, whole_name in wholes.items():
             self.manifest.absorb(name, whole_name)
+
+    def _fail_bad_serving_names(self, headers: dict[Version, Header]) -> None:
+        """Fail and drop each model whose flattened name no folder can have."""
+        for version, header in list(headers.items()):
+            try:
+                check_name(self._serving_name(version, header))
+            except ModelError as error:
+                result = ModelResult(version.model, header.format, "failed", version=version.id)
+                cause = f"{version.model}: it cannot be served, since with `_` for `/` {error}"
+                result.fail(cause, ErrorKind.BAD_NAME)
+                self.results.append(result)
+                del headers[version]
 
     def _place(self, version: Version, header: Header) -> Place:
         """Return the place where DEST has the version, or else where it is to be written."""
@@ -92,6 +114,7 @@ class Exporter:
         return places.serving_name(version.model, header.format, self.session.settings.prefix)
 
     def _has(self, place: Place, header: Header) -> bool:
+        """Return whether DEST has this version at `place`, so that it need not be written."""
         if self.options.force:
             return False
         return self.manifest.is_current(place.key, recipe(header, self.encoding), self.look_up)
@@ -148,6 +171,7 @@ class Exporter:
     def _tree_conflicts(
         self, headers: Mapping[Version, Header], pending: set[str]
     ) -> dict[str, str]:
+        """Return an error, by name, for each model that would overwrite what it must not."""
         store, staying = self.session.store, {}
         if not self.options.delete:
             others = self.manifest.models.keys() - {version.model for version in headers}
@@ -159,6 +183,16 @@ class Exporter:
             for name in conflicts.overwriting_sources(self.dest, headers):
                 errors[name] = OVERWRITES_SOURCE
         return errors
+
+    def _warn_of_takeovers(self, tasks: Iterable[ExportTask]) -> None:
+        """Warn of each model that becomes the next number in the folder of another model."""
+        served = {}  # the manifest keeps the order of writing, so the last in a folder is served
+        for key, model in self.manifest.models.items():
+            served[places.server_folder(key)] = model.name
+        for task in tasks:
+            folder = places.server_folder(task.place.key)
+            if (other := served.get(folder, task.name)) != task.name:
+                self.session.warn(f"{task.name} replaces {other} as the server's model {folder}")
 
     def _export(self, tasks: Iterable[ExportTask]) -> None:
         def record(task: ExportTask, outcome: Outcome) -> None:
@@ -192,15 +226,19 @@ class Exporter:
     def _leftovers(self, wanted: Mapping[Version, Place]) -> list[str]:
         """Return the places of earlier exports that are not selected. A failed model has none."""
         failed = {result.name for result in self.session.result.failed}
+        failed |= {part for part, whole in self.superseded_by.items() if whole in failed}
         keys = {place.key for place in wanted.values()}
         # A server knows a model by its folder, which a model of another name may have filled.
-        folders = set()
+        failed_folders = set()
         if self.is_serving:
-            folders = {wanted[v].folder.partition("/")[0] for v in wanted if v.model in failed}
+            failed_places = [place for version, place in wanted.items() if version.model in failed]
+            failed_folders = {places.server_folder(place.key) for place in failed_places}
         return [
             key
             for key, model in sorted(self.manifest.models.items())
-            if key not in keys and model.name not in failed and key.partition("/")[0] not in folders
+            if key not in keys
+            and model.name not in failed
+            and places.server_folder(key) not in failed_folders
         ]
 
     def _delete(self, leftovers: list[str]) -> None:
@@ -225,6 +263,7 @@ class Exporter:
 
 
 def _remove(path: Path) -> None:
+    """Remove a file or a folder, as far as that is possible."""
     shutil.rmtree(path, ignore_errors=True)
     with suppress(OSError):
         path.unlink()

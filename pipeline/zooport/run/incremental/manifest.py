@@ -1,4 +1,4 @@
-"""The record that `export` keeps in DEST of what it has written there."""
+"""This module keeps the record in DEST of what `export` has written there."""
 
 from __future__ import annotations
 
@@ -19,34 +19,54 @@ MANIFEST = ".zooport-export.json"
 
 @dataclass
 class Exported:
-    """One model in DEST."""
+    """Describes one model in DEST."""
 
     recipe: list[Any] = field(default_factory=list)  # what it was made from
     files: dict[str, str | None] = field(default_factory=dict)  # the fingerprint of each, by key
     name: str = ""  # in the store
     empty_folders: list[str] = field(default_factory=list)
+    # The size and the modification time of each file on a local disk. Unlike its fingerprint,
+    # they survive `chown -R`, a new hard link, and `cp -a` of the whole DEST.
+    stamps: dict[str, list[float]] = field(default_factory=dict)
 
-    def wrote(self, key: str, entry: Entry | None) -> bool:
-        """Return whether `entry` is the file that was written at `key`, and is untouched."""
+    def record(self, key: str, entry: Entry | None, is_local: bool) -> None:
+        """Record the state of a file that has just been written."""
+        self.files[key] = entry.fingerprint if entry else None
+        if entry and is_local:
+            self.stamps[key] = [entry.size, entry.modified]
+
+    def is_untouched(self, key: str, entry: Entry | None) -> bool:
+        """Return whether nothing has happened to the file since it was written."""
         if entry is None or entry.fingerprint is None:
             return False
         return entry.fingerprint == self.files.get(key)
 
-    def untouched_files(self, dest: Folder) -> list[str]:
-        return [key for key in self.files if self.wrote(key, dest.stat(key))]
+    def owns(self, key: str, entry: Entry | None) -> bool:
+        """Return whether the file was written by this export, and nobody has edited it since."""
+        if entry is None:
+            return False
+        return self.is_untouched(key, entry) or self.stamps.get(key) == [entry.size, entry.modified]
+
+    def owned_files(self, dest: Folder) -> list[str]:
+        return [key for key in self.files if self.owns(key, dest.stat(key))]
 
 
 class Manifest:
-    """It only saves work and protects files: without it, an export writes more and removes less."""
+    """Lists the models that exports have written to DEST.
+
+    It only saves work and protects files: without it, an export writes more and removes less.
+    """
 
     def __init__(self, dest: Folder) -> None:
         self._dest = dest
         self.models: dict[str, Exported] = {}  # by the key of the main file or of the folder
         with suppress(ValueError, LookupError, TypeError, AttributeError, ModelError):
             self.models = _parse(dest.read_if_present(MANIFEST) or b"")
+        # Models can share a side file, which stays until the last of them goes.
         self._owners = Counter(key for model in self.models.values() for key in model.files)
 
     def at(self, place: str) -> Exported:
+        """Return the model that was written at `place`, or else an empty record."""
         return self.models.get(place) or Exported()
 
     def is_current(
@@ -56,7 +76,7 @@ class Manifest:
         model = self.at(place)
         return (
             model.recipe == recipe
-            and all(model.wrote(key, look_up(key)) for key in model.files)
+            and all(model.is_untouched(key, look_up(key)) for key in model.files)
             and all(Path(self._dest.url_of(key)).is_dir() for key in model.empty_folders)
         )
 
@@ -65,9 +85,11 @@ class Manifest:
         if part not in self.models:
             return
         owner = self.models.setdefault(whole, Exported(name=whole))
-        files = self.models.pop(part).files
-        self._owners.subtract(files.keys() & owner.files.keys())
-        owner.recipe, owner.files = [], files | owner.files
+        old = self.models.pop(part)
+        self._owners.subtract(old.files.keys() & owner.files.keys())
+        owner.recipe = []
+        owner.files = old.files | owner.files
+        owner.stamps = old.stamps | owner.stamps
 
     def replace(self, place: str, model: Exported) -> list[str]:
         """Record `model`, and remove the files of its last export that no model has now.
@@ -88,11 +110,12 @@ class Manifest:
         return changed
 
     def _release(self, model: Exported) -> list[str]:
+        """Delete the files that only `model` has, and return those that were edited and stay."""
         self._owners.subtract(model.files.keys())
         changed = []
         for key in reversed(model.files):  # the main file first
             entry = None if self._owners[key] else self._dest.stat(key)
-            if model.wrote(key, entry):
+            if model.owns(key, entry):
                 self._dest.delete(key)
                 self._remove_empty_folders([key.rpartition("/")[0]])
             elif entry is not None:
@@ -110,13 +133,14 @@ class Manifest:
                     (root / folder).rmdir()
 
     def save(self) -> None:
+        """Write the manifest. A failure is ignored, since the models are in place all the same."""
+        is_local = self._dest.path_of("") is not None
         with suppress(StorageError):
             # Writing a file that models share has changed its fingerprint for all of them.
             shared = {key: self._dest.stat(key) for key, n in self._owners.items() if n > 1}
             for model in self.models.values():
                 for key in model.files.keys() & shared.keys():
-                    entry = shared[key]
-                    model.files[key] = entry.fingerprint if entry else None
+                    model.record(key, shared[key], is_local)
             models = {place: asdict(model) for place, model in self.models.items()}
             self._dest.write(MANIFEST, json.dumps({"models": models}).encode(), durable=False)
 

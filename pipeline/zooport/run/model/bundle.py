@@ -176,15 +176,24 @@ def bundle_header(members: Mapping[str, Header], earlier: Header | None = None) 
     The fields that are not about the members come from `earlier`.
     """
     headers = members.values()
+    rules: Counter[str] = Counter()
+    dropped_rules: dict[str, str] = {}
+    steps: list[str] = []
+    warnings: list[str] = []
+    for path, header in members.items():
+        rules += Counter(header.rules)
+        dropped_rules |= header.dropped_rules
+        steps += [f"{path}: {step}" for step in header.steps]
+        warnings += [f"{path}: {text}" for text in header.warnings]
     return replace(
         earlier or Header(format=BUNDLE),
         nodes_before=sum(header.nodes_before for header in headers),
         source_bytes=sum(header.source_bytes for header in headers),
         dims=sorted({dim for header in headers for dim in header.dims}),
-        rules=dict(sum((Counter(header.rules) for header in headers), Counter[str]())),
-        dropped_rules={rule: why for h in headers for rule, why in h.dropped_rules.items()},
-        steps=[f"{path}: {step}" for path, header in members.items() for step in header.steps],
-        warnings=[f"{path}: {text}" for path, h in members.items() for text in h.warnings],
+        rules=dict(rules),
+        dropped_rules=dropped_rules,
+        steps=steps,
+        warnings=warnings,
         verification=_weakest_verification(members),
         members={path: header.as_member() for path, header in members.items()},
     )

@@ -1,4 +1,4 @@
-"""Exporting one stored version to the files of its own format."""
+"""This module exports one stored version to the files of its own format."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ OVERWRITES_SOURCE = "this would overwrite its source; choose another DEST, or gi
 
 @dataclass(frozen=True, kw_only=True)
 class ExportTask(Task):
-    """Writes a model aside, and then moves it into place. Its value is an `Exported`."""
+    """Stages a model's files, and then moves them into place. Its value is an `Exported`."""
 
     stage = "export"
 
@@ -48,20 +48,20 @@ class ExportTask(Task):
         with stopwatch("encode"):
             header, net, files = encode(store, self.parent, self.place, self.options)
         stem = dest.path_of(f"{self.staging}-{resources.scratch.name}") or resources.scratch / "new"
-        aside = {path: Path(f"{stem}-{index}") for index, path in enumerate(files)}
-        staged = {self.place.key_of(path): aside[path] for path in files}
+        staged_by_path = {path: Path(f"{stem}-{index}") for index, path in enumerate(files)}
+        staged = {self.place.key_of(path): file for path, file in staged_by_path.items()}
         threads = max(resources.threads, reading_threads(store.folder))
         with stopwatch("write"):
             try:
-                size = write_files({aside[path]: files[path] for path in files}, threads)
+                size = write_files({staged_by_path[path]: files[path] for path in files}, threads)
             except OSError as error:
                 raise StorageError(f"cannot write in {stem.parent}: {error.strerror}") from None
             if not run.force:
-                self._spare_originals(store, dest, staged, resources.scratch)
+                self._refuse_to_overwrite_source(store, dest, staged, resources.scratch)
             if not self.place.is_whole_folder:
                 _put_files_in_place(dest, staged)
             elif self.dest.is_local:
-                with _folder_of(net, aside, stem) as folder:
+                with _staged_folder(net, staged_by_path, stem) as folder:
                     self._swap_folder(dest, folder)
             else:
                 self._upload_folder(dest, staged)
@@ -72,12 +72,12 @@ class ExportTask(Task):
         result.bytes_written, result.seconds = size, stopwatch.seconds
         exported = Exported(recipe(header, self.options), {}, self.name)
         for key, entry in zip(staged, dest.map_small_io(dest.stat, staged), strict=True):
-            exported.files[key] = entry.fingerprint if entry else None
+            exported.record(key, entry, self.dest.is_local)
         if net.format == BUNDLE and self.dest.is_local:
             exported.empty_folders = list(map(self.place.key_of, contents_of(net).empty_folders))
         return Outcome(result, value=exported)
 
-    def _spare_originals(
+    def _refuse_to_overwrite_source(
         self, store: Store, dest: Folder, staged: Mapping[str, Path], scratch: Path
     ) -> None:
         """Raise if a file in the way is one that some version of the model was converted from.
@@ -88,28 +88,40 @@ class ExportTask(Task):
         originals: Collection[str] | None = None
         for index, (key, path) in enumerate(staged.items()):
             entry = dest.stat(key)
-            if entry is None or self.previous.wrote(key, entry):
+            if entry is None or self.previous.owns(key, entry):
                 continue
             if originals is None:
-                originals = _source_digests(store, self.name)
+                originals = self._source_digests(store)
             digest = Source(dest, key, scratch / f"dest-{index}").main.digest()
             if digest in originals and digest != Source.at(path).main.digest():
                 raise ZooportError(OVERWRITES_SOURCE, kind=ErrorKind.WOULD_OVERWRITE)
 
+    def _source_digests(self, store: Store) -> set[str]:
+        """Return the digests of the source files that must not be overwritten."""
+        headers = store.headers(store.versions(self.name))
+        readable = [header for header in headers if isinstance(header, Header)]
+        nets = [net for header in readable for net in header.by_member().values()]
+        if self.previous.files:
+            # An unchanged file is exported as it came, so it may be that of an export that was
+            # killed before it could record it. The store holds all of such a file.
+            nets = [net for net in nets if net.rules or net.steps or net.source_format]
+        return {digest for net in nets for digest in net.source_files.values()}
+
     def _swap_folder(self, dest: Folder, staged: Path) -> None:
+        """Replace a folder on a local disk in one step. Files that are not ours are kept."""
         folder = PurePosixPath(self.place.folder)
         for parent in folder.parents[:-1]:
             path = Path(dest.url_of(str(parent)))
             if path.is_symlink() or path.is_file():
                 raise in_the_way(path)
-        ours = [*self.previous.untouched_files(dest), *self.previous.empty_folders]
+        ours = [*self.previous.owned_files(dest), *self.previous.empty_folders]
         obsolete = {key.removeprefix(f"{folder}/") for key in ours}
         swap_in(staged, Path(dest.url_of(str(folder))), obsolete)
 
     def _upload_folder(self, dest: Folder, staged: Mapping[str, Path]) -> None:
         """Replace a folder in a bucket, where it can be incomplete for a while but never mixed."""
         present = dest.list(self.place.folder)
-        old = [key for key in present if key in staged or self.previous.wrote(key, present[key])]
+        old = [key for key in present if key in staged or self.previous.owns(key, present[key])]
         dest.map_small_io(dest.delete, old)
         keys = list(staged)
         if not self.place.main:  # a loader starts from a bundle's small files, so they come last
@@ -133,7 +145,7 @@ def recipe(header: Header, options: EncodeOptions) -> list[object]:
 def encode(
     store: Store, version: Version, place: Place, options: EncodeOptions
 ) -> tuple[Header, Net, Files]:
-    """Load the version, and give its files by their paths in `place.folder`, the main one last."""
+    """Return the version, and its files by their paths in `place.folder`, the main one last."""
     header, net, _ = store.load(version)
     contained(place.key)
     options = replace(options, label=header.graph_digest[:12])
@@ -143,11 +155,11 @@ def encode(
 
 
 @contextmanager
-def _folder_of(net: Net, aside: Mapping[str, Path], folder: Path) -> Iterator[Path]:
+def _staged_folder(net: Net, files: Mapping[str, Path], folder: Path) -> Iterator[Path]:
     """Move the staged files to their paths in a new folder, and remove what is there afterwards."""
     try:
         folder.mkdir()
-        for path, file in aside.items():
+        for path, file in files.items():
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             file.rename(folder / path)
         if net.format == BUNDLE:
@@ -157,13 +169,8 @@ def _folder_of(net: Net, aside: Mapping[str, Path], folder: Path) -> Iterator[Pa
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _source_digests(store: Store, name: str) -> set[str]:
-    headers = store.headers(store.versions(name))
-    readable = [header for header in headers if isinstance(header, Header)]
-    return {digest for header in readable for digest in header.source_files.values()}
-
-
 def _put_files_in_place(dest: Folder, staged: Mapping[str, Path]) -> None:
+    """Move the staged files of a model that shares its folder with others, the main one last."""
     *side_files, main = staged
     for path in filter(None, map(dest.path_of, staged)):
         if path.is_dir() or any(parent.is_file() for parent in path.parents):

@@ -1,4 +1,4 @@
-"""Where in DEST each layout of `export` puts a model."""
+"""This module decides where in DEST each layout of `export` puts a model."""
 
 from __future__ import annotations
 
@@ -12,13 +12,15 @@ from zooport_codecs.storage.folder import join
 
 
 class Place(NamedTuple):
+    """Says where in DEST one model's files go."""
+
     folder: str  # below DEST
     main: str  # the main file in that folder; a bundle has none
     is_whole_folder: bool  # whether the folder is this model's alone, and so changes as one
 
     @property
     def key(self) -> str:
-        """The name that the manifest records the model under."""
+        """Return the name that the manifest records the model under."""
         return self.folder if self.is_whole_folder else self.key_of(self.main)
 
     def key_of(self, path: str) -> str:
@@ -26,6 +28,7 @@ class Place(NamedTuple):
 
 
 def tree_place(name: str, format: str) -> Place:
+    """Return the place of a model in the layout `tree`, which is its name."""
     if format == BUNDLE:
         return Place(name, "", is_whole_folder=True)
     return Place(*posixpath.split(name), is_whole_folder=False)
@@ -41,8 +44,14 @@ def serving_name(name: str, format: str, prefix: str) -> str:
 
 
 def serving_place(name: str, format: str, folder: str, number: int) -> Place:
+    """Return the place of one numbered version in the layout `serving`."""
     main = "" if format == BUNDLE else f"model{_suffix(name, format).lower()}"
     return Place(f"{folder}/{number}", main, is_whole_folder=True)
+
+
+def server_folder(key: str) -> str:
+    """Return the `serving_name` that a key in DEST lies under."""
+    return key.partition("/")[0]
 
 
 def highest_number(names: Iterable[str]) -> int:

@@ -1,4 +1,4 @@
-"""Finding the models that an export must not write, because of what is at their paths."""
+"""This module finds the models that an export must not write, given what is at their paths."""
 
 from __future__ import annotations
 
@@ -85,6 +85,7 @@ def overwriting_sources(dest: Folder, headers: Mapping[Version, Header]) -> Iter
 
 
 def _resolved(url: str) -> str:
+    """Return a local path without its links, and any other URL as it is."""
     return url if "://" in url else os.path.realpath(url)
 
 
@@ -102,6 +103,7 @@ def clashes(
     """
 
     def digest(key: str, version: Version | None) -> str | None:
+        """Return the digest of the version's file at `key`, or for None that of DEST's file."""
         if version is None:
             data = dest.read_if_present(key)
             return None if data is None else sha256(data)
@@ -126,7 +128,10 @@ def clashes(
         if len(models) == 1 or models.keys().isdisjoint(pending):
             continue
         if len({digest(key, version) for version in models.values()} - {None}) > 1:
+            advice = "export them apart"
+            if None in models.values():
+                advice += ", or give --delete"
             for name in models:
                 others = ", ".join(sorted(models.keys() - {name}))
-                errors[name] = f"{others} has a different file at {key}; export them apart"
+                errors[name] = f"{others} has a different file at {key}; {advice}"
     return errors
