@@ -25,6 +25,7 @@ SUITES = (
     "large",
     "spread",
     "s3",
+    "ranged",
     "nodes",
     "inference",
     "quantize",
