@@ -49,4 +49,5 @@ def test_the_manual_draws_the_graph_of_a_real_job(tmp_path, monkeypatch, in_proc
     assert zooport.convert(zoo, tmp_path / "store", bundle="repo", passes="none").ok
 
     page = (ROOT / "docs" / "architecture.md").read_text()
-    assert re.findall(r"```mermaid\n(.*?)```", page, re.S) == [mermaid(built[-1])]
+    drawing = mermaid(built[-1])
+    assert re.findall(r"```mermaid\n(.*?)```", page, re.S) == [drawing], f"it is now:\n{drawing}"

@@ -13,7 +13,12 @@ from zooport.run.plan.inventory import Inventory
 from zooport.run.plan.listing import list_source
 from zooport.run.plan.names import Names
 from zooport.run.plan.source_plan import SourcePlan, Work
-from zooport.run.plan.usage import check_options, nothing_found, warn_of_empty_selections
+from zooport.run.plan.usage import (
+    check_options,
+    nothing_found,
+    warn_of_empty_selections,
+    warn_of_idle_options,
+)
 from zooport.run.session import Session
 from zooport.run.task import Outcome, Task
 from zooport_codecs.errors import StorageError, UsageError, ZooportError
@@ -27,6 +32,8 @@ def convert(session: Session, sources: Sequence[SourceSpec]) -> None:
 
 
 class _Conversion:
+    """Holds the state of one `convert` on the driver."""
+
     def __init__(self, session: Session) -> None:
         self._session, self._result = session, session.result
         self._had_store = layout.require_store_or_room(session.store.folder)
@@ -71,6 +78,7 @@ class _Conversion:
                 result.models.append(failure)
         if not result.failed:  # or else the missing models may be in the source that failed
             warn_of_empty_selections(self._inventories, session.warn)
+            warn_of_idle_options(self._inventories, session.warn)
 
     def _select(self, source: SourceSpec, location: Location) -> list[Inventory]:
         """List one source, and return its inventory for each variant."""
@@ -116,6 +124,7 @@ class _Conversion:
         return work
 
     def _execute(self, work: Sequence[Work]) -> None:
+        """Run the work, and note each outcome in the cache as it arrives."""
         session = self._session
         by_task = {id(item.job.task): item for item in work}
 
@@ -126,8 +135,9 @@ class _Conversion:
                 item.plan.remember(item.candidate, outcome)
                 item.plan.inventory.cache.save_if_due()
 
-        one_of_each = {item.plan.inventory: item.candidate for item in work}
-        probes = [inventory.probe(candidate) for inventory, candidate in one_of_each.items()]
+        # A cluster's workers must see each source, and any one of its files shows whether they do.
+        examples = {item.plan.inventory: item.candidate for item in work}
+        probes = [inventory.probe(candidate) for inventory, candidate in examples.items()]
         session.execute([item.job for item in work], probes, remember)
         session.report_lost_races()
 

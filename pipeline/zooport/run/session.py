@@ -103,7 +103,7 @@ class Session:
             records.mark_start(self.store.folder, self.result.id)
         run = self._context()
 
-        def deliver(task: Task, outcome: Outcome) -> None:
+        def on_finished(task: Task, outcome: Outcome) -> None:
             on_outcome(task, outcome)
             self.result.models.append(outcome.result)
             self._progress.finished(outcome.result, task.size)
@@ -115,7 +115,7 @@ class Session:
         self._progress.expect(len(jobs), sum(job.task.size for job in jobs))
         if self._writes or layout.is_store(self.store.folder):  # a dry run may have no store yet
             probes = [(self.store.location, run.lease or layout.MARKER), *probes]
-        executor.run(run, jobs, probes, deliver)
+        executor.run(run, jobs, probes, on_finished)
 
     def inspect(self, tasks: Sequence[Task]) -> list[Outcome]:
         """Run tasks whose outcomes the plan needs, on this machine and within the usual limits."""
@@ -136,8 +136,9 @@ class Session:
         history = self.store.history(self.options.prefix) if published else {}
         for model in published:
             ours = str(model.version)
+            number = int(ours.partition("-")[0])
             for version in history.get(model.name, ()):
-                if version.id[:8] == ours[:8] and version.id != ours:
+                if version.number == number and version.id != ours:
                     winner, loser = max(version.id, ours), min(version.id, ours)
                     message = f"another run published at the same time; {winner} wins over {loser}"
                     model.warnings.append(message)
@@ -170,9 +171,11 @@ class Session:
             self._progress.warn(f"{model.name}: left out the rule {rule}, which {fault}")
 
     def _record(self) -> None:
+        """Write the run's record to the store, and its totals to `--metrics`."""
         try:
-            had_nothing_to_do = self._has_store and self.result.error is None
-            if self._writes and (self.has_written or had_nothing_to_do):
+            # A run with nothing to do is recorded too, but not one that failed before its work.
+            has_ended_well = self._has_store and self.result.error is None
+            if self._writes and (self.has_written or has_ended_well):
                 records.write_run(self.store.folder, self.result.to_json())
             if self._lease:
                 records.unmark_start(self.store.folder, self.result.id)

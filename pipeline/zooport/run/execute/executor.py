@@ -48,13 +48,17 @@ class Executor:
 
         `probes` are the locations that tasks use, each with a file that workers must see there.
         """
-        private = [location for location, _ in probes if location.is_process_local]
-        if private and self._options.scheduler:
-            raise UsageError(f"the workers of another process cannot see {private[0]!r}")
-        if private or self.scheduler is None:
-            self.run_locally(run, jobs, deliver, in_process=bool(private))
+        in_memory = [location for location, _ in probes if location.is_process_local]
+        if in_memory and self._options.scheduler:
+            raise UsageError(f"the workers of another process cannot see {in_memory[0]!r}")
+        if in_memory or self.scheduler is None:
+            self.run_locally(run, jobs, deliver, in_process=bool(in_memory))
         else:
-            paths = {f"{at.url}/{key}": at.url for at, key in probes if at.is_local}
+            paths = {
+                f"{location.url}/{key}": location.url
+                for location, key in probes
+                if location.is_local
+            }
             self._run_on_cluster(run, jobs, paths, deliver)
 
     def run_locally(
@@ -120,6 +124,8 @@ def _parallel_jobs(jobs: Sequence[Job]) -> Iterator[Job]:
 
 
 def _by_task(graph: Graph, deliver: Deliver) -> Callable[[Key, list[Outcome]], None]:
+    """Return a callback that delivers the outcomes of a node one task at a time."""
+
     def deliver_each(key: Key, outcomes: list[Outcome]) -> None:
         for task, outcome in zip(graph.finals[key], outcomes, strict=True):
             deliver(task, outcome)

@@ -26,6 +26,8 @@ BATCH_TASKS, BATCH_BYTES = 32, 8 << 20
 
 @dataclass
 class Graph:
+    """Holds the nodes that Dask runs, and what the driver needs to know of them."""
+
     nodes: dict[Key, task_spec.Task] = field(default_factory=dict)
     priorities: dict[Key, int] = field(default_factory=dict)  # the highest runs first
     # The nodes whose outcomes the driver wants, each with its tasks.
@@ -36,17 +38,18 @@ def build_graph(run: RunContext, jobs: Sequence[Job], slots: int) -> Graph:
     """Return the graph for `jobs`, of which about `slots` will run at once."""
     graph, suffix = Graph(), os.urandom(4).hex()
     keys: dict[Job, Key] = {}
-    repeats: Counter[Key] = Counter()
+    uses: Counter[Key] = Counter()  # the parts of one model have the same stage and name
 
     def add(batch: Sequence[Job], priority: int) -> Key:
+        """Add the node of `batch` after those that it needs, and return its key."""
         first = batch[0]
         if first in keys:  # the parts of a model all need the one task that prepares it
             return keys[first]
         needed = [add(inner, priority) for inner in batches(first.needs, slots)]
         key: Key = (f"{first.task.stage}-{suffix}", first.task.name)
-        repeats[key] += 1
-        if repeats[key] > 1:
-            key = (key[0], key[1], repeats[key])
+        uses[key] += 1
+        if uses[key] > 1:
+            key = (key[0], key[1], uses[key])
         tasks = [job.task for job in batch]
         references = map(task_spec.TaskRef, needed)
         graph.nodes[key] = task_spec.Task(key, run_batch, run, tasks, *references)

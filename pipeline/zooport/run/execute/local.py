@@ -57,6 +57,7 @@ def run_locally(
 
     # Dask's own pools outlive a call, and their threads would be missing after a fork.
     pool = ThreadPoolExecutor(worker.limits.slots, initializer=bind_thread, initargs=(worker,))
+    # Dask's hooks are start, start_state, pretask, posttask and finish.
     callbacks = [(None, apply_priorities, None, finished, None)]
     try:
         dask.threaded.get(graph.nodes, list(graph.finals), pool=pool, callbacks=callbacks)

@@ -42,7 +42,7 @@ class MemberTask(ConvertTask):
     def deliver(
         self, document: Document, prepared: Prepared, store: Store, run: RunContext
     ) -> Outcome:
-        return Outcome(replace(prepared.report, status="converted"), value=document)
+        return Outcome(replace(prepared.result, status="converted"), value=document)
 
 
 class BundleLayout(NamedTuple):

@@ -60,29 +60,30 @@ def prepare(
     with stopwatch("decode"):
         net = source.net()
     source.start_hashing()
+    # The plan could go only by names, sizes and times, so decide again with the content's digest.
     current = task.current(store)
     digest = source.observed().digest if current else None
     decision = decide(task.cached, Listed(source.url, digest=digest), current, task.request)
     if isinstance(decision, Refuse):
         raise decision.error
-    report = replace(task.result("unchanged"), reason="", seconds=stopwatch.seconds)
+    result = replace(task.result("unchanged"), reason="", seconds=stopwatch.seconds)
     if not isinstance(decision, Redo):
         assert current is not None and current.header is not None
-        report.describe(current.header)
-        return Outcome(report, observed=source.observed())
-    report.reason = decision.reason
+        result.describe(current.header)
+        return Outcome(result, observed=source.observed())
+    result.reason = decision.reason
     if run.dry_run:
         _try_translation(task, source, net, resources, stopwatch)
-        report.status = "converted"
-        return Outcome(report)
+        result.status = "converted"
+        return Outcome(result)
 
     initial = source.initial_header(net)
-    result = run_stages(source, net, task.stages, task.settings.options, resources, stopwatch)
-    ask_for_more_memory(result.verification, resources)
+    staged = run_stages(source, net, task.stages, task.settings.options, resources, stopwatch)
+    ask_for_more_memory(staged.verification, resources)
     with stopwatch("write"):
-        draft, tensors = draft_document(task.name, result, initial, run)
-    report.steps = result.journal.steps
-    return Prepared(draft, tensors, current, source.url, report, tuple(result.dropped_rules))
+        draft, tensors = draft_document(task.name, staged, initial, run)
+    result.steps = staged.journal.steps
+    return Prepared(draft, tensors, current, source.url, result, tuple(staged.dropped_rules))
 
 
 @dataclass(frozen=True)
@@ -93,12 +94,14 @@ class Prepared:
     tensors: Sequence[Tensor]
     current: Current | None
     source_url: str
-    report: ModelResult
+    result: ModelResult
     dropped_rules: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class ConvertTask(Task):
+    """Converts one model, or one plain file."""
+
     stage = "convert"
 
     source: SourceRef
@@ -128,14 +131,14 @@ class ConvertTask(Task):
 
     def current(self, store: Store) -> Current | None:
         """Return the stored version to compare with."""
-        return self.parent and read_current(store, self.parent, check_body=True)
+        return read_current(store, self.parent, check_body=True) if self.parent else None
 
     def deliver(
         self, document: Document, prepared: Prepared, store: Store, run: RunContext
     ) -> Outcome:
-        """Put the finished document where it belongs."""
-        report = prepared.report
-        return publish(self.name, self.parent, document, prepared.current, report, store, run)
+        """Publish the finished document. A bundle's member passes it on to its bundle instead."""
+        result = prepared.result
+        return publish(self.name, self.parent, document, prepared.current, result, store, run)
 
     @property
     def stages(self) -> list[Stage]:
@@ -167,7 +170,7 @@ def finish(
 ) -> Outcome:
     """Complete the document with the addresses of its weights and its origin, and deliver it."""
     header, body = prepared.draft.document(weights)
-    previous = prepared.current and prepared.current.header
+    previous = prepared.current.header if prepared.current else None
     header = replace(
         header,
         source=source_to_record(prepared.source_url, previous, task.cached, task.request),
@@ -179,7 +182,7 @@ def finish(
         settings_digest=task.settings.digest,
         converted_digest=header.graph_digest,
     )
-    prepared.report.bytes_written = weights.written_bytes
+    prepared.result.bytes_written = weights.written_bytes
     return replace(task.deliver(Document(header, body), prepared, store, run), observed=observed)
 
 

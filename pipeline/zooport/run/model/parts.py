@@ -134,7 +134,7 @@ class PublishTask(_Step):
             outcome = replace(ended, result=replace(ended.result, cpu_seconds=0.0))
         else:
             assert preparation.observed is not None
-            seconds = prepared.report.seconds
+            seconds = prepared.result.seconds
             spent = sum(write.result.seconds["write"] for write in writes)
             seconds["write"] = round(seconds["write"] + spent, 4)
             weights = _joined([write.value for write in writes])

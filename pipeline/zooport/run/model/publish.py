@@ -18,31 +18,33 @@ def publish(
     parent: Version | None,
     document: Document,
     current: Current | None,
-    report: ModelResult,
+    result: ModelResult,
     store: Store,
     run: RunContext,
 ) -> Outcome:
-    """Publish `document` after `parent`, and return `report` completed."""
+    """Publish `document` after `parent`, and return `result` completed."""
     header, body = document
     previous = current.header if current else None
     if current and previous and current.is_damaged and previous.graph_digest == header.graph_digest:
+        # The new graph is the one that was damaged, so the version is repaired in place.
         store.restore(current.version, previous, body, run.lease)
         current = Current(current.version, previous)
     if not needs_new_version(current, header):
         assert previous is not None
-        report.describe(previous)
-        report.status, report.steps = "converted" if run.force else "unchanged", []
-        return Outcome(report)
+        result.describe(previous)
+        result.status = "converted" if run.force else "unchanged"
+        result.steps = []
+        return Outcome(result)
 
     version = store.publish(name, parent, "convert", header, body, run.lease)
     if current and current.is_damaged:
         store.set_aside(current.version, run.lease)
-    report.describe(header)
-    report.status, report.version, report.published = "converted", version.id, True
-    report.warnings = list(header.warnings)
+    result.describe(header)
+    result.status, result.version, result.published = "converted", version.id, True
+    result.warnings = list(header.warnings)
     if previous is not None:
-        report.warnings += _what_is_undone(previous, header, report.reason)
-    return Outcome(report)
+        result.warnings += _what_is_undone(previous, header, result.reason)
+    return Outcome(result)
 
 
 def _what_is_undone(previous: Header, header: Header, reason: str) -> Iterator[str]:

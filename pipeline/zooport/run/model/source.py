@@ -68,6 +68,8 @@ class ModelSource(ABC):
 
 
 class FileSource(ModelSource):
+    """Reads a model from its files, in their own format."""
+
     def __init__(self, ref: SourceRef, scratch: Path) -> None:
         self._ref = ref
         self._folder = ref.location.open()
@@ -100,11 +102,14 @@ class FileSource(ModelSource):
 
     def looked_at(self) -> Observed:
         inputs = self._source.inputs()
-        return Observed(inputs["files"], inputs["searches"], inputs["parts"], self._dims)
+        return Observed(
+            inputs["files"], inputs["searches"], side_files=inputs["parts"], dims=self._dims
+        )
 
     def start_hashing(self) -> None:
         source, pool = self._source, ThreadPoolExecutor(_HASHING_THREADS)
-        for name in sorted(source.files, key=lambda name: (name != source.name, name)):
+        main_first = sorted(source.files, key=lambda name: (name != source.name, name))
+        for name in main_first:
             file = source.files[name]
             if file.size < _SMALL_BYTES:
                 self._hashes[source.key_of(name)] = cache(file.digest)

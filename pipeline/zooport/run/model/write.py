@@ -22,6 +22,8 @@ from zooport_codecs.store.array_writer import ArrayWriter
 
 
 class Document(NamedTuple):
+    """Holds the two parts of a version's YAML file."""
+
     header: Header
     body: bytes
 
@@ -54,14 +56,17 @@ def draft_document(
     name: str, result: Result, initial: Header, run: RunContext
 ) -> tuple[Draft, list[Tensor]]:
     """Return the draft for the model `name`, and the tensors that it needs as arrays."""
-    net, journal, every_tensor = result.net, result.journal, set[Tensor]()
+    net, journal = result.net, result.journal
+    every_tensor: set[Tensor] = set()  # filled with the small ones that stay in the document too
     outline, arrays = outline_body(net, every_tensor)
     format = get_format(net.format)
-    is_translated = net.format != initial.format
+    source_format = initial.source_format  # a source in a store may be a translation already
+    if not source_format and net.format != initial.format:
+        source_format = initial.format
     header = replace(
         initial,
         format=net.format,
-        source_format=initial.source_format or (initial.format if is_translated else ""),
+        source_format=source_format,
         format_version=format.version(net),
         nodes=count_nodes(net),
         tensor_bytes=sum(tensor.nbytes for tensor in every_tensor),

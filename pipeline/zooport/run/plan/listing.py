@@ -146,7 +146,9 @@ def _one_file(source: Location) -> SourceListing | None:
         return None
     if entry is None:
         return None
-    return SourceListing(location, folder, {name: entry}, lambda key: key == name, False)
+    return SourceListing(
+        location, folder, {name: entry}, covers=lambda key: key == name, is_complete=False
+    )
 
 
 def _folder(source: Location, hidden: bool) -> SourceListing | None:

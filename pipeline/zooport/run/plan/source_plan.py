@@ -53,6 +53,7 @@ class SourcePlan:
         self._store, self._stored = inventory.store, inventory.stored
         self._index, self._cache = inventory.index, inventory.cache
         self._options = options = inventory.settings.options
+        # A check that was skipped for lack of memory or time is tried again when this changes.
         self._limits = redact(f"{options.memory} {options.timeout} {options.scheduler}")
 
     def plan(self, names: Names) -> Iterator[Work | ModelResult]:
@@ -69,7 +70,7 @@ class SourcePlan:
             except (ModelError, StorageError) as error:
                 yield self._failure(candidate, error)
                 continue
-            decision = self._decide(candidate, version and Current(version))
+            decision = self._decide(candidate, Current(version) if version else None)
             if isinstance(decision, Compare) and self._known_digest(candidate.key):
                 need_header.append(candidate)
             else:
@@ -92,6 +93,7 @@ class SourcePlan:
         self._update_cache(candidate.key, entry)
 
     def _entry_after(self, key: str, outcome: Outcome) -> CacheEntry:
+        """Return the cache entry of `key` with what its task saw, and without a result."""
         old, observed = self._cache[key], outcome.observed
         entry = CacheEntry(
             format=old.format,
@@ -118,6 +120,7 @@ class SourcePlan:
         )
 
     def _known_digest(self, key: str) -> str | None:
+        """Return the cached digest of the model's content, unless its files have changed."""
         return self._cache[key].source_digest if key in self._index.unchanged else None
 
     def _listed(self, candidate: Candidate) -> Listed:
@@ -148,6 +151,7 @@ class SourcePlan:
             assert entry.result is not None
             self._update_cache(candidate.key, entry)
             return entry.result
+        # After `Compare` there is no reason yet: the task reads the model, and decides again.
         reason = decision.reason if isinstance(decision, Redo) else ""
         nets = candidate.members or [candidate]
         self.dims_to_fix.update(dim for net in nets for dim in net.settings.options.dim)
@@ -159,6 +163,7 @@ class SourcePlan:
         return Work(self, candidate, self._job(candidate, reason))
 
     def _job(self, candidate: Candidate, reason: str) -> Job:
+        """Return one task, or the several tasks of a large model or of a bundle."""
         # A night with nothing to do has no use for the stages and the runtimes that this imports.
         from zooport.run.model.parts import job_for
 
@@ -167,7 +172,7 @@ class SourcePlan:
         if candidate.bundle is None:
             return job_for(task_for(candidate), can_spread)
         version = self._stored.get(candidate.name)
-        current = version and read_current(self._store, version, check_body=True)
+        current = read_current(self._store, version, check_body=True) if version else None
         return bundle_job(candidate, current, task_for, self._listed, can_spread)
 
     def _task(self, candidate: Candidate, reason: str) -> ConvertTask:

@@ -11,6 +11,13 @@ from zooport.run.plan.names import Names
 from zooport_codecs.errors import NotFoundError, UsageError
 from zooport_codecs.formats import all_formats
 
+# Each of these options has an effect only together with one of the others.
+_NEEDS = {
+    "samples": ("quantize",),
+    "error_budget": ("quantize", "weights"),
+    "weights_budget": ("weights", "quantize"),
+}
+
 
 def check_options(
     inventories: Sequence[Inventory], dims: set[str], names: Names, warn: Callable[[str], None]
@@ -40,6 +47,22 @@ def warn_of_empty_selections(inventories: Sequence[Inventory], warn: Callable[[s
             globs -= bundle.globs
     for glob in sorted(globs):
         warn(f"--bundle {glob!r} matches no folder")
+
+
+def warn_of_idle_options(inventories: Sequence[Inventory], warn: Callable[[str], None]) -> None:
+    """Warn of samples or a budget in a run that has no lossy stage to use them."""
+    in_use = {}
+    for inventory in inventories:
+        for key in inventory.selected_models:
+            options = inventory.settings.for_model(inventory.index.name(key))
+            in_use[id(options)] = options  # most models share one object
+
+    def is_set(name: str) -> bool:
+        return any(getattr(options, name) for options in in_use.values())
+
+    for name, needed in _NEEDS.items():
+        if is_set(name) and not any(map(is_set, needed)):
+            warn(f"--{name.replace('_', '-')} has no effect without --{needed[0]}")
 
 
 def _check_dims(inventories: Sequence[Inventory], wanted: set[str], names: Names) -> None:
