@@ -12,16 +12,35 @@ if TYPE_CHECKING:
 
 Status = Literal["converted", "unchanged", "failed", "exported"]
 
+_WORST_LAYERS = 10
 
-def summarize_quantization(details: dict[str, Any], most_layers: int = 10) -> dict[str, Any]:
+
+def _quantization(header: Header) -> dict[str, Any]:
     """Return a header's record of quantisation, with the layers counted and the worst ones kept."""
+    details = header.details.get("quantization", {})
     if not (layers := details.get("layers")):
         return {}
-    worst = sorted(layers, key=lambda name: -layers[name]["error"])[:most_layers]
+    worst = sorted(layers, key=lambda name: -layers[name]["error"])[:_WORST_LAYERS]
     return {
         **{key: details[key] for key in ("type", "budget", "error", "outputs", "milliseconds")},
         "precisions": dict(Counter(layer["precision"] for layer in layers.values())),
-        "layers": {name: {k: layers[name][k] for k in ("precision", "error")} for name in worst},
+        "layers": {
+            name: {"precision": layers[name]["precision"], "error": layers[name]["error"]}
+            for name in worst
+        },
+    }
+
+
+def _nets_of(bundle: Header) -> dict[str, dict[str, Any]]:
+    """Return the formats and the quantisation of each member of a bundle that has nodes."""
+    return {
+        path: {
+            "format": member.format,
+            "source_format": member.source_format,
+            "quantization": _quantization(member),
+        }
+        for path, member in bundle.by_member().items()
+        if member.nodes
     }
 
 
@@ -60,6 +79,8 @@ class ModelResult:
     peak_memory_bytes: int = 0  # of the largest of them
     # For a quantised model: its header's record, with only the layers whose error is largest.
     quantization: dict[str, Any] = field(default_factory=dict)
+    # For a bundle: the `format`, `source_format` and `quantization` of each net, by its path.
+    nets: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     # The methods below are for zooport's own use.
 
@@ -81,7 +102,8 @@ class ModelResult:
         self.verification = header.verification["outcome"]
         self.verification_reason = header.verification.get("reason", "")
         self.max_error = header.verification.get("max_error")
-        self.quantization = summarize_quantization(header.details.get("quantization", {}))
+        self.quantization = _quantization(header)
+        self.nets = _nets_of(header) if header.members else {}
 
     def add_usage(self, cpu_seconds: float, peak_memory_bytes: int) -> None:
         self.cpu_seconds = round(self.cpu_seconds + cpu_seconds, 2)

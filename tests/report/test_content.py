@@ -57,6 +57,7 @@ def test_two_nights(zoo, store):
     assert known["known_failure"] and "export the file again" in known["remedy"]
     assert "known_failure" not in new and "missing file" in new["remedy"]
     assert not new["error"].startswith("vision/")
+    assert reported(store, "--run", "last")["id"] == second
     assert reported(store, "--run", first)["before"] is None
 
 
@@ -88,6 +89,8 @@ def test_runs_that_cannot_be_reported(zoo, store, tmp_path):
     run, page = cli_json("convert", zoo, store, *QUICK)["id"], tmp_path / "page.html"
     assert f"did you mean {run!r}" in cli("report", store, page, "--run", run[:-1], status=1).stderr
     assert "cannot write" in cli("report", store, zoo, status=1).stderr
+    tagging = cli_json("tag", store, "prod")["id"]
+    assert "is a run of tag" in cli("report", store, page, "--run", tagging, status=2).stderr
     folder = opened(store).folder
     records.write_run(folder, records.read_run(folder, run) | {"models": [{"name": "a"}]})
     assert "is damaged: models.0.format" in cli("report", store, page, status=1).stderr
@@ -101,6 +104,14 @@ def test_a_record_from_a_later_release(zoo, store):
     record["cost"] = record["models"][0]["cost"] = 1
     records.write_run(opened(store).folder, record)
     assert len(reported(store)["models"]) == 2
+
+
+def test_a_bundle_reports_its_translated_nets(zoo, store):
+    cli("convert", zoo / "vision", store, *QUICK, "--bundle=.", "--to=tflite", "--dim=batch=1")
+    (bundle,) = reported(store)["models"]
+    assert bundle["nets"] == {
+        "b.tflite": {"format": "tflite", "source_format": "onnx", "quantization": {}}
+    }
 
 
 def run_of(*models, error=None):

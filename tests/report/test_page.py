@@ -135,16 +135,37 @@ def test_filtering(show):
     assert page.texts(NAMES) == ["old.onnx"]
 
 
-def test_an_opened_row_gives_the_figures_of_quantisation(show):
-    quantization = {
-        "type": "int8",
-        "budget": 0.1,
-        "precisions": {"int8": 3, "float": 1},
-        "outputs": {"y": {"rel_l2": 0.02, "centred_rel_l2": 0.15, "top1_agreement": 0.0}},
-        "layers": {"head": {"precision": "int8", "error": 0.004}},
-        "milliseconds": {"source": 12.5, "result": 5.25},
+QUANTIZATION = {
+    "type": "int8",
+    "budget": 0.1,
+    "error": 0.02,
+    "precisions": {"int8": 3, "float": 1},
+    "outputs": {"y": {"rel_l2": 0.02, "centred_rel_l2": 0.15, "top1_agreement": 0.0}},
+    "layers": {"head": {"precision": "int8", "error": 0.004}},
+    "milliseconds": {"source": 12.5, "result": 5.25},
+}
+
+
+def test_quantised_nets_have_a_section_even_within_bundles(show):
+    nets = {
+        "b.onnx": {"format": "onnx", "quantization": QUANTIZATION | {"error": 0.05}},
+        "c.tflite": {"format": "tflite", "source_format": "onnx", "quantization": {}},
     }
-    page = show([model("a.onnx", quantization=quantization)])
+    page = show(
+        [
+            model("a.onnx", quantization=QUANTIZATION, max_error=0.02),
+            model("repo", format="bundle", members=3, nets=nets, max_error=0.05),
+        ]
+    )
+    assert page.texts("#quantized b") == ["repo/b.onnx", "a.onnx"]
+    assert page.texts("#quantized .quantized > div")[0] == "error 5.0e-2 of 0.1 allowed"
+    assert page.texts("#errors li") == []
+    formats = page.texts("#rows td:nth-child(3)")
+    assert formats == ["onnx, int8", "bundle of 3, onnx → tflite, int8"]
+
+
+def test_an_opened_row_gives_the_figures_of_quantisation(show):
+    page = show([model("a.onnx", quantization=QUANTIZATION)])
     page.click(NAMES, "a.onnx")
     assert page.texts(".opened dd") == [
         "int8 within 0.1: int8 ×3, float ×1",  # noqa: RUF001

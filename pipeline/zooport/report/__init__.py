@@ -1,4 +1,4 @@
-"""One self-contained HTML page about a run."""
+"""This package writes one self-contained HTML page about a run."""
 
 from __future__ import annotations
 
@@ -10,8 +10,10 @@ from zooport_codecs.store import Store
 
 
 def write_report(store: Store, page: str, run: str | None = None) -> str:
-    """Write the page to a path or URL, about the latest run by default. Returns the run's id."""
-    result = history.read(store.folder, run or history.latest(store.folder))
+    """Write the page to a path or URL, about the latest run by default. Return the run's id."""
+    if run is None or run == "last":
+        run = history.latest(store.folder)
+    result = history.read(store.folder, run)
     html = render(content(result, history.before(store.folder, result)))
     beside_store = _bucket(page) == _bucket(store.location.url)
     folder, name = Location.of(page, store.location.options if beside_store else None).split()
@@ -20,5 +22,5 @@ def write_report(store: Store, page: str, run: str | None = None) -> str:
 
 
 def _bucket(url: str) -> list[str]:
-    """The protocol and the bucket or host, beyond which the store's credentials do not go."""
+    """Return the protocol and the bucket or host. The store's credentials go to no other."""
     return url.split("/")[:3]

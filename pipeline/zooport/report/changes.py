@@ -1,4 +1,4 @@
-"""What differs between a run and the one before it."""
+"""This module finds what differs between a run and the one before it."""
 
 from __future__ import annotations
 
@@ -13,22 +13,21 @@ KINDS = ("now fails", "fixed", "new", "changed", "absent")  # in the order of th
 
 def changes(old: RunResult, new: RunResult) -> list[dict[str, Any]]:
     before = {model.name: model for model in old.models}
-    found = [
-        (change[0], model.name, change[1])
-        for model in new.models
-        if (change := _change(before.pop(model.name, None), model))
-    ]
+    found = []
+    for model in new.models:
+        if change := _change(before.pop(model.name, None), model):
+            kind, detail = change
+            found.append({"kind": kind, "name": model.name, "detail": detail})
     if new.error is None:  # or else it may just not have reached them
         left = set(new.left_source)
-        found += [
-            ("absent", name, "left the source" if name in left else "not in this run")
-            for name in before
-        ]
-    found.sort(key=lambda row: (KINDS.index(row[0]), row[1]))
-    return [{"kind": kind, "name": name, "detail": detail} for kind, name, detail in found]
+        for name in before:
+            detail = "left the source" if name in left else "not in this run"
+            found.append({"kind": "absent", "name": name, "detail": detail})
+    return sorted(found, key=lambda change: (KINDS.index(change["kind"]), change["name"]))
 
 
 def _change(old: ModelResult | None, new: ModelResult) -> tuple[str, str] | None:
+    """Return the kind of change and its detail, or None if nothing has changed."""
     if new.status == "failed":
         if old is None or old.status != "failed":
             return "now fails", "was fine" if old else "not in the run before"
@@ -43,7 +42,10 @@ def _change(old: ModelResult | None, new: ModelResult) -> tuple[str, str] | None
 
 
 def _differences(old: ModelResult, new: ModelResult) -> Iterator[str]:
-    yield (new.reason or "a new version") if new.published else "another version became current"
+    if new.published:
+        yield new.reason or "a new version"
+    else:
+        yield "another version became current"
     for title, was, now in (
         (new.format, old.format_version, new.format_version),
         ("nodes", f"{old.nodes_after:,}", f"{new.nodes_after:,}"),

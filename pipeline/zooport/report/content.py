@@ -1,4 +1,4 @@
-"""The data that the page's script draws."""
+"""This module gathers the data that the page's script draws."""
 
 from __future__ import annotations
 
@@ -19,9 +19,12 @@ def content(run: RunResult, before: RunResult | None) -> dict[str, Any]:
         **vars(run),
         "zooport": __version__,
         "models": [_row(model, run.command) for model in run.models],
-        "before": before and {"id": before.id, "started": before.started, "error": before.error},
-        "changes": changes(before, run) if before else [],
+        "before": None,
+        "changes": [],
     }
+    if before is not None:
+        data["before"] = {"id": before.id, "started": before.started, "error": before.error}
+        data["changes"] = changes(before, run)
     return {key: _printable(value) for key, value in data.items()}
 
 

@@ -1,4 +1,4 @@
-"""Finding and reading the records of runs."""
+"""This module finds and reads the records of runs."""
 
 from __future__ import annotations
 
@@ -7,25 +7,29 @@ from contextlib import suppress
 from pydantic import TypeAdapter, ValidationError
 
 from zooport.results import RunResult
-from zooport_codecs.errors import DamageError, NotFoundError
+from zooport_codecs.errors import DamageError, NotFoundError, UsageError
 from zooport_codecs.storage import Folder
 from zooport_codecs.store import records
 
 MAX_LOOK_BACK = 200  # records that are read in search of the run before
 
+_REPORTED_COMMANDS = ("convert", "migrate")
 _RECORD = TypeAdapter(RunResult)
 
 
 def latest(folder: Folder) -> str:
     for run in reversed(records.run_ids(folder)):
-        if records.command_of(run) in ("convert", "migrate"):
+        if records.command_of(run) in _REPORTED_COMMANDS:
             return run
     raise NotFoundError(f"{folder.url} has no record of a convert or migrate run")
 
 
 def read(folder: Folder, run: str) -> RunResult:
+    record = records.read_run(folder, run)
+    if (command := records.command_of(run)) not in _REPORTED_COMMANDS:
+        raise UsageError(f"{run} is a run of {command}; only convert and migrate have reports")
     try:
-        return _RECORD.validate_python(records.read_run(folder, run))
+        return _RECORD.validate_python(record)
     except ValidationError as error:
         fault = error.errors()[0]
         where = ".".join(map(str, fault["loc"]))
@@ -35,7 +39,7 @@ def read(folder: Folder, run: str) -> RunResult:
 
 
 def before(folder: Folder, run: RunResult) -> RunResult | None:
-    """The last earlier run of the same command, source and prefix whose record can be read."""
+    """Return the last earlier run of the same command, source and prefix that can be read."""
     earlier = [
         other
         for other in records.run_ids(folder)

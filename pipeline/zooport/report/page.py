@@ -1,4 +1,4 @@
-"""Putting the markup, the style, the scripts and the data into one file."""
+"""This module puts the markup, the style, the scripts and the data into one file."""
 
 from __future__ import annotations
 

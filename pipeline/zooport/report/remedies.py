@@ -1,4 +1,4 @@
-"""What to do about a failure, by its kind."""
+"""This module says what to do about a failure, by its kind."""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ function barRow(label, figure, ...bars) {
   return [make("div.line", name, make("span.figure", figure)), ...bars];
 }
 
-/** `totals` are [label, number] pairs. */
+/** Returns a bar for each [label, number] pair of `totals`, or else the text `otherwise`. */
 function barChart(totals, spell, otherwise, kindOf = () => "after") {
   if (!totals.length) return make("p.muted", otherwise);
   const most = Math.max(...totals.map(([, number]) => number));
@@ -57,7 +57,8 @@ function rulesCard(models) {
 }
 
 function verificationCard(models) {
-  const outcomes = tally(models, (model) => {
+  const nets = models.filter((model) => model.format !== "file");
+  const outcomes = tally(nets, (model) => {
     const reason = model.verification === "skipped" && model.verification_reason;
     return [[reason ? `skipped: ${reason}` : model.verification, 1]];
   });
@@ -65,26 +66,30 @@ function verificationCard(models) {
   return card("outcomes", "Verification", "models", barChart(outcomes, count, "None.", kindOf));
 }
 
+/** Quantised models are left to their own section, since their errors are meant and are relative. */
 function errorsCard(models) {
   const worst = models
+    .filter((model) => !model.quantized.length)
     .filter((model) => errorSize(model.max_error) > 0)
     .sort((a, b) => errorSize(b.max_error) - errorSize(a.max_error));
   const exact = models.filter((model) => model.max_error === 0).length;
   const list = growingList(worst, (model) => barRow(model.name, errorText(model.max_error)));
-  const content = worst.length
-    ? make("div.chart", list)
-    : make("p.muted", exact ? "None differs." : "None was measured.");
-  return card("errors", "Largest output errors", exact ? `${count(exact)} exact` : "", content);
+  const otherwise = exact ? "None differs." : "None was measured.";
+  const content = worst.length ? make("div.chart", list) : make("p.muted", otherwise);
+  const notes = [];
+  if (exact) notes.push(`${count(exact)} exact`);
+  if (models.some((model) => model.quantized.length)) notes.push("without quantised models");
+  return card("errors", "Largest output errors", notes.join(", "), content);
 }
 
-/** Time is always that of the whole run, in which failed models had their part. */
+/** Draws the charts of `models`. The time is that of the whole run, with its failed models. */
 function drawCharts(run, models, grouping) {
   byId("charts").replaceChildren(
     beforeAndAfter("Nodes", "nodes", count, models, grouping),
     beforeAndAfter("Bytes", "bytes", size, models, grouping),
+    verificationCard(models),
     rulesCard(models),
     timeCard(run.models),
-    verificationCard(models),
     errorsCard(models),
   );
 }

@@ -18,7 +18,7 @@ function button(selector, label, onclick) {
   return Object.assign(make(selector, label), { type: "button", onclick });
 }
 
-/** One of our own sentences, in which backticks mark code. */
+/** Returns the elements for one of our own sentences, in which backticks mark code. */
 function prose(text) {
   return text.split("`").map((part, index) => (index % 2 ? make("code", part) : part));
 }
@@ -35,7 +35,7 @@ function badge(word) {
   return make(`span.badge.${tone}`, word);
 }
 
-/** A list that starts short, so that ten thousand items cost no more than ten. */
+/** Returns a list that starts short, so that ten thousand items cost no more than ten. */
 function growingList(items, draw) {
   const list = make("ul.list");
   const more = button("button.more", "", () => {
@@ -56,7 +56,7 @@ function growingList(items, draw) {
 
 const sum = (items, measure) => items.reduce((total, item) => total + measure(item), 0);
 
-/** [key, total] for the [key, number] pairs of all items, largest first. */
+/** Returns [key, total] for the [key, number] pairs of all items, largest first. */
 function tally(items, pairs) {
   const totals = new Map();
   for (const [key, number] of items.flatMap(pairs))
@@ -86,6 +86,16 @@ function duration(seconds) {
 function percentChange(before, after) {
   const percent = before ? Math.round((100 * (after - before)) / before) : 0;
   return percent ? `${percent < 0 ? "−" : "+"}${count(Math.abs(percent))}%` : "";
+}
+
+const precisionsText = ({ precisions }) =>
+  Object.entries(precisions)
+    .map(([precision, number]) => `${precision} ×${number}`)
+    .join(", ");
+
+function inferenceText({ milliseconds }) {
+  const rounded = (time) => Number(time.toPrecision(3));
+  return `${rounded(milliseconds.source)} ms → ${rounded(milliseconds.result)} ms`;
 }
 
 /** An error that is not finite arrives as a word. */

@@ -18,7 +18,16 @@ const EMPTY_MODEL = {
   seconds: {},
   steps: [],
   warnings: [],
+  nets: {},
 };
+
+/** Returns the model's quantised nets, each with its name: the model itself, or a bundle's members. */
+function quantizedNets(model) {
+  if (model.quantization) return [{ name: model.name, ...model.quantization }];
+  return Object.entries(model.nets)
+    .filter(([, net]) => net.quantization.type)
+    .map(([path, net]) => ({ name: `${model.name}/${path}`, ...net.quantization }));
+}
 
 function readRun() {
   const run = JSON.parse(byId("data").textContent);
@@ -29,7 +38,8 @@ function readRun() {
     const state = model.status === "converted" ? run.verb : model.status;
     model.state = model.known_failure ? "known failure" : state;
     model.rank = states.indexOf(model.state);
-    if (model.status === "failed") model.verification = "";
+    if (model.status === "failed" || model.format === "file") model.verification = "";
+    model.quantized = quantizedNets(model);
     return model;
   });
   const inState = (state) => run.models.filter((model) => model.state === state);
@@ -68,15 +78,16 @@ function drawTotals(run) {
   const tile = (title, figure, note, tone = "plain") =>
     make("div.card", make("dt", title), make(`dd.big.${tone}`, figure), make("dd.muted", note));
   const effect = (title, field, spell) => {
-    const [was, now] = ["before", "after"].map((side) =>
-      sum(run.done, (m) => m[`${field}_${side}`]),
-    );
+    const was = sum(run.done, (model) => model[`${field}_before`]);
+    const now = sum(run.done, (model) => model[`${field}_after`]);
     return tile(title, percentChange(was, now) || "±0%", `${spell(was)} → ${spell(now)}`);
   };
   const [fresh, known] = [run.failed.length, run.known.length];
   const passed = run.done.filter((model) => model.verification === "passed").length;
   const rewritten = run.done.filter((model) => !model.intact).length;
-  const tone = fresh ? "bad" : known ? "warn" : "good";
+  let tone = "good";
+  if (known) tone = "warn";
+  if (fresh) tone = "bad";
   byId("totals").append(
     tile("failed", count(fresh + known), `${count(fresh)} new, ${count(known)} known`, tone),
     tile(run.verb, count(run.done.length), `${count(run.unchanged.length)} unchanged`),
@@ -99,15 +110,16 @@ function addList(section, id, title, note, items, draw) {
   byId(section).append(card(id, heading, note, growingList(items, draw)));
 }
 
+function consequence(failure) {
+  if (failure.format === "source") return "could not be listed";
+  return failure.version ? "the stored version stays current" : "not in the store";
+}
+
 function drawFailures(run) {
   const draw = (model) =>
     make(
       "div.failure",
-      make(
-        "div",
-        make("b", model.name),
-        make("div.muted", model.version ? "the stored version stays current" : "not in the store"),
-      ),
+      make("div", make("b", model.name), make("div.muted", consequence(model))),
       make(
         "dl.facts",
         make("dt", "Cause"),
@@ -122,13 +134,10 @@ function drawFailures(run) {
 }
 
 function drawEffect(run) {
-  const scopes = [
-    [`${count(run.done.length)} ${run.verb} in this run`, run.done],
-    [
-      `all ${count(run.done.length + run.unchanged.length)}, with the unchanged`,
-      [...run.done, ...run.unchanged],
-    ],
-  ].filter(([, models], index) => (index ? run.unchanged : models).length);
+  const all = [...run.done, ...run.unchanged];
+  const scopes = [];
+  if (run.done.length) scopes.push([`${count(run.done.length)} ${run.verb} in this run`, run.done]);
+  if (run.unchanged.length) scopes.push([`all ${count(all.length)}, with the unchanged`, all]);
   if (!scopes.length) return byId("effect").remove();
   byId("scope").append(...scopes.map(([label]) => new Option(label)));
   const draw = () =>
@@ -138,6 +147,25 @@ function drawEffect(run) {
   if (run.variants.length) byId("grouping").append(new Option("variant", "variant", false, true));
   byId("scope").onchange = byId("grouping").onchange = draw;
   draw();
+}
+
+function drawQuantization(run) {
+  const share = (net) => errorSize(net.error) / net.budget;
+  const nets = run.models.flatMap((model) => model.quantized).sort((a, b) => share(b) - share(a));
+  const draw = (net) =>
+    make(
+      "div.quantized",
+      make("b", net.name),
+      make("span", `layers: ${precisionsText(net)}`),
+      make("span", `runs in ${inferenceText(net)}`),
+      make(
+        "div",
+        `error ${errorText(net.error)} of ${net.budget} allowed`,
+        make("div.track", bar("after", Math.min(share(net), 1))),
+      ),
+    );
+  const note = "the relative L2 error of the outputs, against the budget";
+  addList("quantization", "quantized", "Nets", note, nets, draw);
 }
 
 const entry = (word, name, text) =>
@@ -150,7 +178,7 @@ function drawChanges({ before, changes }) {
   const then = `the run of ${moment(before.started)}${early}`;
   if (!changes.length) return say(`Nothing has changed since ${then}.`);
   const kinds = tally(changes, ({ kind }) => [[kind, 1]]).map(
-    ([kind, n]) => `${kind}: ${count(n)}`,
+    ([kind, number]) => `${kind}: ${count(number)}`,
   );
   const draw = ({ kind, name, detail }) => entry(kind, name, detail);
   addList("changes", "change-list", `Against ${then}`, kinds.join(" · "), changes, draw);
@@ -185,6 +213,7 @@ function main() {
   drawTotals(run);
   drawFailures(run);
   drawEffect(run);
+  drawQuantization(run);
   drawChanges(run);
   drawWarnings(run);
   const note = prose("until `zooport rm` removes them");

@@ -21,17 +21,29 @@ function figureColumn(title, field, spell) {
   return { title, number: true, key: (model) => model[after], cell };
 }
 
+/** Returns the format, with what it was translated from, its version and its quantised type. */
+function formatCell(model) {
+  const muted = (text) => make("span.muted", text);
+  const types = new Set(model.quantized.map((net) => `, ${net.type}`));
+  if (model.members) {
+    const translated = Object.values(model.nets).filter((net) => net.source_format);
+    const routes = new Set(translated.map((net) => `, ${net.source_format} → ${net.format}`));
+    return [model.format, muted([` of ${count(model.members)}`, ...routes, ...types].join(""))];
+  }
+  return [
+    model.source_format && muted(`${model.source_format} → `),
+    model.format,
+    muted([model.format_version && ` ${model.format_version}`, ...types].join("")),
+  ];
+}
+
 const COLUMNS = [
   { title: "Model", key: (model) => model.name },
   { title: "Status", key: (model) => model.rank, cell: (model) => badge(model.state) },
   {
     title: "Format",
     key: (model) => `${model.format} ${model.format_version}`,
-    cell: (model) => [
-      model.source_format && make("span.muted", `${model.source_format} → `),
-      model.format,
-      make("span.muted", ` ${model.members ? `of ${count(model.members)}` : model.format_version}`),
-    ],
+    cell: formatCell,
   },
   figureColumn("Nodes", "nodes", count),
   figureColumn("Bytes", "bytes", size),
@@ -39,9 +51,13 @@ const COLUMNS = [
     title: "Rules",
     number: true,
     key: ruleCount,
-    cell: (m) => ruleCount(m) && count(ruleCount(m)),
+    cell: (model) => ruleCount(model) && count(ruleCount(model)),
   },
-  { title: "Verification", key: (model) => model.verification, cell: (m) => m.verification },
+  {
+    title: "Verification",
+    key: (model) => model.verification,
+    cell: (model) => model.verification,
+  },
   {
     title: "Max error",
     number: true,
@@ -62,32 +78,34 @@ const OUTPUT_FIGURES = {
   top1_agreement: (share) => `top-1 agreement ${Math.round(100 * share)}%`,
 };
 
-/** What an opened row shows of a quantised model. */
-function quantizationDetails({ type, budget, precisions, outputs, layers, milliseconds }) {
+/** Returns what an opened row shows of one quantised net of `model`. */
+function quantizationDetails(net, model) {
   const each = (object, spell) => Object.entries(object).map(spell);
-  const counts = each(precisions, ([precision, number]) => `${precision} ×${number}`);
-  const figures = (output) => each(output, ([name, figure]) => OUTPUT_FIGURES[name](figure));
+  const figures = (output) =>
+    each(output, ([name, figure]) => OUTPUT_FIGURES[name]?.(figure) ?? `${name} ${figure}`);
   const layer = ([name, { precision, error }]) => `${name} (${precision}, ${errorText(error)})`;
+  const member = net.name === model.name ? "" : ` of ${net.name.slice(model.name.length + 1)}`;
   return [
-    ["Quantisation", `${type} within ${budget}: ${counts.join(", ")}`],
-    ...each(outputs, ([name, output]) => [`Output ${name}`, figures(output).join(", ")]),
-    ["Largest layer errors", each(layers, layer).join("; ")],
-    ["Inference", `${milliseconds.source} ms → ${milliseconds.result} ms`],
+    [`Quantisation${member}`, `${net.type} within ${net.budget}: ${precisionsText(net)}`],
+    ...each(net.outputs, ([name, output]) => [`Output ${name}`, figures(output).join(", ")]),
+    ["Largest layer errors", each(net.layers, layer).join("; ")],
+    ["Inference", inferenceText(net)],
   ];
 }
 
-/** What an opened row shows, as [title, text] pairs. */
+/** Returns what an opened row shows, as [title, text] pairs. */
 function details(model) {
   const pairs = (object, spell) => Object.entries(object).map(spell).join(", ");
   return [
     ["Cause", model.error],
     ["Redone because", model.reason !== "new" && model.reason],
     ["Current version", model.version],
+    ["Nets", Object.keys(model.nets).join(", ")],
     ["Steps", model.steps.join("; ")],
     ["Rules", pairs(model.rules, ([rule, times]) => `${rule} ×${times}`)],
     ["Dropped rules", pairs(model.dropped_rules, ([rule, why]) => `${rule} (${why})`)],
     ["Verification", model.verification_reason],
-    ...(model.quantization ? quantizationDetails(model.quantization) : []),
+    ...model.quantized.flatMap((net) => quantizationDetails(net, model)),
     ["Warnings", model.warnings.join("; ")],
     ["New weights", model.bytes_written && size(model.bytes_written)],
     ["Time", pairs(model.seconds, ([stage, seconds]) => `${stage} ${duration(seconds)}`)],
@@ -104,7 +122,9 @@ function modelRow(model) {
     row.after(make("tr.opened", cell));
   });
   opener.setAttribute("aria-expanded", false);
-  const cells = COLUMNS.slice(1).map((c) => make(c.number ? "td.number" : "td", c.cell(model)));
+  const cells = COLUMNS.slice(1).map((column) =>
+    make(column.number ? "td.number" : "td", column.cell(model)),
+  );
   const row = make("tr", Object.assign(make("th", opener), { scope: "row" }), cells);
   return row;
 }
@@ -130,9 +150,10 @@ class ModelTable {
     this.sortBy(COLUMNS[1]);
   }
 
-  /** Numbers start with the largest, and a second click turns the order round. */
+  /** Sorts by `column`. Numbers start with the largest, and a second click reverses the order. */
   sortBy(column) {
-    this.direction = column === this.column ? -this.direction : column.number ? -1 : 1;
+    if (column === this.column) this.direction = -this.direction;
+    else this.direction = column.number ? -1 : 1;
     this.column = column;
     for (const header of this.headers) header.removeAttribute("aria-sort");
     const order = this.direction > 0 ? "ascending" : "descending";
