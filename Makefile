@@ -12,10 +12,10 @@ demo: $(VENV)/.demo
 	cp examples/job.yaml $(DEMO)
 	$(BIN)/zooport convert --config $(DEMO)/job.yaml
 	$(BIN)/zooport ls $(DEMO)/store
-	$(BIN)/zooport report $(DEMO)/store $(DEMO)/report.html
 	$(BIN)/zooport tag $(DEMO)/store staging
 	$(BIN)/zooport tag $(DEMO)/store prod --from staging --gate
 	$(BIN)/zooport export $(DEMO)/store $(DEMO)/out --tag prod
+	$(BIN)/zooport report $(DEMO)/store $(DEMO)/report.html
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n auto

@@ -8,6 +8,8 @@ variants:
   server:
     quantize: int8
     samples: "samples/{stem}.npz"
+    overrides:
+      "text/*": {quantize: null}  # too small to gain from it
   phone:
     to: tflite
     dim: {batch: 1, seq: 16}

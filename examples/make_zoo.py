@@ -26,7 +26,7 @@ def model(text: str, weights: dict[str, np.ndarray]) -> onnx.ModelProto:
 
 
 def classifier(blocks: int = 4, width: int = 32) -> onnx.ModelProto:
-    """Convolutions, each with a batch normalisation that can be folded into it."""
+    """Return a net of convolutions, each with a batch normalisation to fold into it."""
     lines, weights = ["x0 = Identity(image)"], {}
     for i in range(blocks):
         lines += [
@@ -49,7 +49,7 @@ def classifier(blocks: int = 4, width: int = 32) -> onnx.ModelProto:
 
 
 def encoder(width: int = 64) -> onnx.ModelProto:
-    """An embedding, a spelled-out layer norm and a computed shape, as exporters write them."""
+    """Return a net with a layer norm and a computed shape, spelled out as exporters do."""
     text = """encoder (int64[batch, seq] input_ids) => (float[batch, seq, 4, 16] heads) {
         x = Gather(embedding, input_ids)
         mean = ReduceMean <axes = [-1]> (x)
@@ -86,7 +86,8 @@ def main(dest: Path) -> None:
 def write_samples(dest: Path, count: int = 32) -> None:
     """Write one `.npz` for each model, with an array for each input and a row for each sample."""
     dest.mkdir(parents=True, exist_ok=True)
-    images = rng.normal(size=(count, 3, 32, 32)).astype(np.float32)
+    colours = rng.normal(size=(count, 3, 1, 1))  # noise alone would make all logits alike
+    images = (colours + rng.normal(size=(count, 3, 32, 32)) / 4).astype(np.float32)
     np.savez(dest / "classifier.npz", image=images)
     np.savez(dest / "wide.npz", image=images)
     np.savez(dest / "encoder.npz", input_ids=rng.integers(1000, size=(count, 16)))
