@@ -114,6 +114,5 @@ def _session(
     command: str, store: Where, settings: Settings, client: Client | None, progress: bool
 ) -> Session:
     location = Location.of(store, settings.options.store_options)
-    return Session(
-        command, Store(location), settings, client, on_stderr() if progress else Progress()
-    )
+    shown = on_stderr(command, settings.options.dry_run) if progress else Progress()
+    return Session(command, Store(location), settings, client, shown)

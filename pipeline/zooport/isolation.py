@@ -172,14 +172,15 @@ class Sandbox:
         self._process, self._lock = None, threading.Lock()
 
     def _exchange(self, request: bytes, timeout: float | None, memory: int | None) -> Any:
+        """Send `request`, and watch the process's time and memory until it answers."""
         process, answers = self.start(), queue.SimpleQueue[Any]()
         meter = self._meter
         assert meter is not None
         threading.Thread(target=_ask, args=(process, request, answers), daemon=True).start()
-        room = memory
+        allowed = memory
         if memory and _is_sandboxed:
-            room = memory - psutil.Process().memory_info().rss
-        started = within_room = time.monotonic()
+            allowed = memory - psutil.Process().memory_info().rss
+        started = last_within_limit = time.monotonic()
         try:
             while True:
                 with suppress(queue.Empty):
@@ -188,9 +189,9 @@ class Sandbox:
                 now, resident = time.monotonic(), meter.sample()
                 if timeout and now - started > timeout:
                     raise TimeLimitError(f"took more than {timeout:g} s")
-                if room is None or resident.total <= room:
-                    within_room = now
-                elif resident.own > room or now - within_room > _GRACE_SECONDS:
+                if allowed is None or resident.total <= allowed:
+                    last_within_limit = now
+                elif resident.own > allowed or now - last_within_limit > _GRACE_SECONDS:
                     raise MemoryLimitError(f"needed more than {(memory or 0) >> 20:,} MiB")
             resident = meter.sample(find_children=time.monotonic() - started > _POLL_SECONDS)
         finally:
@@ -205,6 +206,7 @@ class Sandbox:
 
 
 def _ask(process: subprocess.Popen[bytes], request: bytes, answers: queue.SimpleQueue[Any]) -> None:
+    """Put the process's answer in `answers`, or None if it ends without one."""
     assert process.stdin is not None and process.stdout is not None
     try:
         pickle.dump(request, process.stdin)
@@ -249,6 +251,7 @@ def _listen(pipe: IO[bytes], requests: queue.SimpleQueue[bytes]) -> None:
 
 
 def _answer(request: bytes) -> bytes:
+    """Make the call, and return the pickle of whether it failed and of its result or error."""
     try:
         folder, function, args = pickle.loads(request)
         os.chdir(folder)

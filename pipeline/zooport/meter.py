@@ -19,6 +19,8 @@ class Resident(NamedTuple):
 
 
 class ProcessMeter:
+    """Samples a process together with its descendants."""
+
     def __init__(self, pid: int) -> None:
         self._tree = [psutil.Process(pid)]
         self._searched = time.monotonic()

@@ -27,11 +27,11 @@ class _Strict:
 
 @dataclass(frozen=True)
 class InputSpec(_Strict):
-    """How verification makes up one input."""
+    """Describes how verification generates one input."""
 
     shape: tuple[int, ...] | None = field(default=None, metadata=_about("Its sizes."))
     range: tuple[float, float] | None = field(
-        default=None, metadata=_about("Random values from the first up to, not with, the second.")
+        default=None, metadata=_about("Random values x with first <= x < second.")
     )
     value: float | tuple[float, ...] | None = field(
         default=None, metadata=_about("A fixed value, broadcast to the input's shape.")
@@ -40,14 +40,17 @@ class InputSpec(_Strict):
 
 @dataclass(frozen=True)
 class ModelOptions(_Strict):
-    """The settings that shape one model's result. Any of them can be overridden by glob."""
+    """Holds the settings that shape one model's result. Any of them can be overridden by glob."""
 
-    passes: Passes = field(default="default", metadata=_about("Which rules to apply."))
+    passes: Passes = field(
+        default="default", metadata=_about("Optimise not at all, as usual, or also fuse kernels.")
+    )
     skip_rule: tuple[str, ...] = field(
         default=(), metadata=_about("Rules to leave out; `zooport rules` lists them.")
     )
     target: dict[str, tuple[str, ...]] = field(
-        default_factory=dict, metadata=_about("The version to migrate each format to.")
+        default_factory=dict,
+        metadata=_about("The version to migrate a format to, such as onnx=21."),
     )
     source_version: dict[str, str] = field(
         default_factory=dict, metadata=_about("The version of files that do not state theirs.")
@@ -75,19 +78,25 @@ class ModelOptions(_Strict):
         default=None, metadata=_about("Quantise ONNX models, choosing each layer's precision.")
     )
     samples: str | None = field(
-        default=None, metadata=_about("An .npz file of real inputs to quantise with.")
+        default=None,
+        metadata=_about(
+            "An .npz file of real inputs to quantise with; {stem} is the model's file stem."
+        ),
     )
     error_budget: float | None = field(
         default=None, metadata=_about("The relative L2 error that quantising may cause.", gt=0)
     )
     verify: Verify = field(
-        default="auto", metadata=_about("Run changed models before and after, and compare.")
+        default="auto",
+        metadata=_about(
+            "Compare outputs before and after; require fails a model that cannot be run."
+        ),
     )
     verify_dims: dict[str, int] = field(
         default_factory=dict, metadata=_about("Sizes for dynamic dimensions while verifying.")
     )
     verify_inputs: dict[str, InputSpec] = field(
-        default_factory=dict, metadata=_about("How to make up each input while verifying.")
+        default_factory=dict, metadata=_about("How to generate each input while verifying.")
     )
     verify_data: str | None = field(
         default=None, metadata=_about("An .npz file with the inputs to verify on.")
@@ -99,10 +108,12 @@ class ModelOptions(_Strict):
 
 @dataclass(frozen=True)
 class Selection(_Strict):
-    """The options that choose among the files of a source."""
+    """Holds the options that choose among the files of a source."""
 
     include: tuple[str, ...] = field(default=(), metadata=_about("Only the models that match."))
-    exclude: tuple[str, ...] = field(default=(), metadata=_about("Not the models that match."))
+    exclude: tuple[str, ...] = field(
+        default=(), metadata=_about("Leave out the models that match.")
+    )
     files: tuple[str, ...] = field(
         default=(), metadata=_about("Also store the matching files that are not nets.")
     )
@@ -113,20 +124,22 @@ class Selection(_Strict):
 
 @dataclass(frozen=True, kw_only=True)
 class SourceSpec(Selection):
-    """One source of a job. A path or a URL alone may stand for it."""
+    """Describes one source of a job. A path or a URL alone may stand for it."""
 
     url: str = field(repr=False, metadata=_about("A folder, a file, a glob or a store."))
     prefix: str = field(
         default="", metadata=_about("The folder that its models' names start with.")
     )
     source_options: dict[str, Any] = field(
-        default_factory=dict, repr=False, metadata=_about("fsspec's storage options for it.")
+        default_factory=dict,
+        repr=False,
+        metadata=_about("fsspec's storage options for it, besides the top level's."),
     )
 
 
 @dataclass(frozen=True)
 class Variant(Selection, ModelOptions):
-    """One way to convert the sources of a job."""
+    """Describes one way to convert the sources of a job."""
 
     overrides: dict[str, ModelOptions] = field(
         default_factory=dict, metadata=_about("Settings for the models that match each glob.")
@@ -135,7 +148,7 @@ class Variant(Selection, ModelOptions):
 
 @dataclass(frozen=True)
 class Options(Variant):
-    """The configuration of zooport."""
+    """Holds every option of zooport."""
 
     store: str | None = field(default=None, repr=False, metadata=_about("The STORE of `convert`."))
     sources: tuple[SourceSpec, ...] = field(
@@ -144,7 +157,9 @@ class Options(Variant):
     variants: dict[str, Variant] = field(
         default_factory=dict, metadata=_about("Convert everything once for each of these.")
     )
-    prefix: str = field(default="", metadata=_about("The folder of the store's models to work in."))
+    prefix: str = field(
+        default="", metadata=_about("Work under this folder of model names, such as team/vision.")
+    )
 
     workers: int | None = field(
         default=None, metadata=_about("How many models to work on at once.", ge=1)
@@ -155,20 +170,26 @@ class Options(Variant):
     wait_for_workers: float = field(
         default=600.0, metadata=_about("Seconds to wait while a cluster has no workers.", gt=0)
     )
-    timeout: float = field(default=3600.0, metadata=_about("Seconds allowed for one model.", gt=0))
+    timeout: float = field(
+        default=3600.0, metadata=_about("Seconds allowed for one model; by default 3600.", gt=0)
+    )
     memory: str | None = field(
         default=None,
         metadata=_about("The run's memory budget, such as 16GB; by default 3/4 of all."),
     )
 
-    force: bool = field(default=False, metadata=_about("Redo what seems done, and repair damage."))
-    adopt: bool = field(
-        default=False, metadata=_about("Take over models that came from another source.")
+    force: bool = field(
+        default=False, metadata=_about("Redo models that are up to date too, and repair damage.")
     )
-    retry_failed: bool = field(default=False, metadata=_about("Try known failures again."))
+    adopt: bool = field(
+        default=False, metadata=_about("Replace stored models whose name came from another source.")
+    )
+    retry_failed: bool = field(
+        default=False, metadata=_about("Try again the models that failed and have not changed.")
+    )
     dry_run: bool = field(default=False, metadata=_about("Say what would be done, and why."))
     fail_on: FailOn = field(
-        default="any", metadata=_about("With new, known failures alone give the exit status 0.")
+        default="any", metadata=_about("Exit 3 on any failure (the default), or only on a new one.")
     )
     json: bool = field(default=False, metadata=_about("Print the result as JSON."))
     metrics: str | None = field(
@@ -181,7 +202,8 @@ class Options(Variant):
         default="tree", metadata=_about("Export by name, or as NAME/NUMBER/model.* for a server.")
     )
     delete: bool = field(
-        default=False, metadata=_about("Remove from DEST what was exported and is not selected.")
+        default=False,
+        metadata=_about("Remove earlier exports from DEST that are not selected now."),
     )
     external_data: bool = field(
         default=False, metadata=_about("Export ONNX weights to a file of their own.")
@@ -191,7 +213,9 @@ class Options(Variant):
     )
 
     source_options: dict[str, Any] = field(
-        default_factory=dict, repr=False, metadata=_about("fsspec's storage options for SOURCE.")
+        default_factory=dict,
+        repr=False,
+        metadata=_about("fsspec's storage options for every source."),
     )
     store_options: dict[str, Any] = field(
         default_factory=dict, repr=False, metadata=_about("fsspec's storage options for STORE.")

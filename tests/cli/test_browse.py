@@ -58,6 +58,24 @@ def test_show(filled):
         assert expected in text
 
 
+def test_a_plain_file_is_not_shown_as_a_net(filled):
+    text = cli("show", filled, "labels.txt").stdout
+    assert text.splitlines()[1].startswith("file, 8 B stored in")
+    assert "Outputs" not in text and "Verification" not in text
+
+
+def test_empty_listings_say_so(filled):
+    assert cli("ls", filled, "nothing").stdout == "No model matches\n"
+    assert cli("tag", filled).stdout == "The store has no tags\n"
+
+
+def test_progress_and_the_log_say_what_was_done(filled):
+    migrate = ["migrate", filled, "--target", "onnx=21", "--verify", "off", "--include", A]
+    assert f"[1/1] checked {A}" in cli(*migrate, "--dry-run").stderr
+    assert f"[1/1] migrated {A}" in cli(*migrate).stderr
+    assert "1 migrated" in cli("log", filled, "--last", "1").stdout
+
+
 def test_diff_says_which_weights_changed_and_by_how_much(filled):
     data = cli_json("diff", filled, A)
     assert (data["old"], data["new"], data["inputs"]) == ("a.onnx@1", "a.onnx@2", [])

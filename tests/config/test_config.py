@@ -117,6 +117,11 @@ def test_flags_beat_overrides_which_beat_the_rest(load):
         ("include: [*.onnx]", "in quotes"),
         ("dim:\n\tbatch: 1", "line 2: .*not tabs"),
         ("scheduler: ${NO_SUCH_VARIABLE}", "line 1: the environment variable NO_SUCH_VARIABLE"),
+        ("passes:\u00a0none", r"line 1: .* no-break space \(U\+00A0\)"),
+        ("force: true\npasses\u00a0: none", "line 2: .* no-break space"),
+        ("dim:\n\u00a0\u00a0batch: 1", "line 2: .* no-break space"),
+        ("exclude: scratch\u200b", "line 1: .* zero width space"),
+        ("timeout: 5m", "timeout: should be a valid number$"),
         ("- passes", "must hold lines like"),
         ("prefix: größe".encode("latin-1"), "line 1: not UTF-8"),
         ("a: &a [*a]", "more than 32 levels"),
@@ -126,6 +131,28 @@ def test_flags_beat_overrides_which_beat_the_rest(load):
 def test_mistakes_are_named_with_their_line(text, message, load):
     with pytest.raises(UsageError, match=message):
         load(text)
+
+
+def test_odd_spaces_may_stand_in_names_quotes_and_comments(load):
+    options = load('include: [a\u00a0b, "\u00a0c"]  #\u00a0a comment').options
+    assert options.include == ("a\u00a0b", "\u00a0c")
+
+
+def test_a_storage_option_cannot_be_both_a_value_and_a_mapping(zoo, store):
+    flags = ["--store-option", "a=1", "--store-option", "a.b=2"]
+    assert "cannot hold a.b" in cli("convert", zoo, store, *flags, status=2).stderr
+
+
+@pytest.mark.parametrize("name", ["samples", "error_budget", "weights_budget"])
+def test_an_option_without_its_stage_gets_a_warning(name, zoo, store, in_process):
+    flag = f"--{name.replace('_', '-')}"
+    (warning,) = cli_json("convert", zoo, store, flag, "0.1", "--dry-run")["warnings"]
+    assert warning.startswith(f"{flag} has no effect without")
+
+
+def test_a_budget_that_one_model_uses_gets_no_warning(zoo, store, in_process):
+    options = {"weights_budget": 0.1, "overrides": {"a.onnx": {"weights": "fp16"}}}
+    assert zooport.convert(zoo, store, dry_run=True, **options).warnings == []
 
 
 def test_all_mistakes_come_together_and_quote_no_secret(load):

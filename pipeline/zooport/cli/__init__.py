@@ -14,12 +14,10 @@ from typing import Any, NoReturn
 import click
 
 from zooport.cli import browse, promotion, runs, upkeep
-from zooport.cli.flags import example
+from zooport.cli.flags import FAILED, INTERRUPTED, WRONG_USAGE, example
 from zooport.terminal.text import safe
 from zooport_codecs import __version__
 from zooport_codecs.errors import UsageError, ZooportError
-
-FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 
 
 class _Commands(click.Group):
@@ -53,7 +51,7 @@ def _stop(message: str, status: int) -> NoReturn:
 )
 @click.version_option(__version__, message="zooport %(version)s")
 def cli() -> None:
-    """Convert, optimise and migrate a zoo of neural nets.
+    """Convert, optimise and verify a zoo of neural nets, and keep it in a versioned store.
 
     SOURCE, STORE and DEST are paths or fsspec URLs. The exit status is 0 if all is well, 1 if the
     command failed, 2 for wrong usage, 3 if some models failed, and 130 if interrupted.

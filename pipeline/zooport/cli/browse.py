@@ -1,8 +1,8 @@
-"""The commands that only look."""
+"""These commands read a store and change nothing in it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ import click
 
 import zooport
 from zooport.cli import listings, moves
+from zooport.cli.diff_text import diff_lines
 from zooport.cli.flags import (
     complete_model,
     example,
@@ -20,23 +21,28 @@ from zooport.cli.flags import (
     prefix_flag,
     print_json,
     print_lines,
+    print_result,
     store_argument,
+    warn,
 )
-from zooport.terminal.text import counted, safe, table
+from zooport.cli.show_text import overview_lines
+from zooport.terminal.text import safe, table
 from zooport_codecs.errors import DamageError, NotFoundError, UsageError
 
 if TYPE_CHECKING:
     from zooport.catalog import ModelInfo
+    from zooport_codecs.document.header import Header
     from zooport_codecs.store import Store, Version
 
-_ORDERS: dict[str, Callable[[ModelInfo], Any]] = {
+_SORT_KEYS: dict[str, Callable[[ModelInfo], Any]] = {
     "name": lambda info: info.name,
     "format": lambda info: info.header.format,
-    "nodes": lambda info: -info.header.nodes,
-    "size": lambda info: -info.header.tensor_bytes,
-    "stored": lambda info: -info.header.stored_bytes,
-    "time": lambda info: [-ord(character) for character in info.header.run],
+    "nodes": lambda info: info.header.nodes,
+    "size": lambda info: info.header.tensor_bytes,
+    "stored": lambda info: info.header.stored_bytes,
+    "time": lambda info: info.header.run,  # its id starts with the time
 }
+_ASCENDING = ("name", "format")
 _model = click.argument("model", shell_complete=complete_model)
 _member = click.option("--member", metavar="PATH", help="Only this member of a bundle.")
 
@@ -49,7 +55,7 @@ def _readable(store: Store, versions: list[Version]) -> list[ModelInfo]:
     infos = []
     for version, header in zip(versions, store.headers(versions), strict=True):
         if isinstance(header, Exception):
-            click.echo(f"warning: {safe(header)}", err=True)
+            warn(header)
         else:
             infos.append(ModelInfo.of(version, header, tags.get(version)))
     return infos
@@ -59,15 +65,18 @@ def _readable(store: Store, versions: list[Version]) -> list[ModelInfo]:
 @on_store
 @click.argument("globs", metavar="[GLOB]...", nargs=-1, shell_complete=complete_model)
 @prefix_flag
-@click.option("--tag", metavar="NAME", help="The versions with this tag, not the current ones.")
+@click.option("--tag", metavar="NAME", help="List this tag's versions, not the current ones.")
 @click.option("--format", "formats", multiple=True, metavar="FORMAT", help="Only this format.")
 @click.option("--version", metavar="VERSION", help="Only this version of the format.")
 @click.option(
     "--label", "labels", multiple=True, metavar="KEY=VALUE", help="Only versions with this label."
 )
-@click.option("--unverified", is_flag=True, help="Only what was changed and not shown to be right.")
+@click.option("--unverified", is_flag=True, help="Only models changed without a passed check.")
 @click.option(
-    "--sort", type=click.Choice(list(_ORDERS)), default="name", help="Largest or newest first."
+    "--sort",
+    type=click.Choice(list(_SORT_KEYS)),
+    default="name",
+    help="By name unless given; numbers put the largest first, and time the newest.",
 )
 @click.option("--reverse", is_flag=True, help="In the opposite order.")
 @json_flag
@@ -84,25 +93,34 @@ def ls(
     reverse: bool,
     as_json: bool,
 ) -> None:
-    """List the models of STORE."""
+    """List the models of STORE.
+
+    SIZE is that of the weights, and STORED what the model takes in the store, compressed.
+    """
     from zooport.config.globs import matches
 
     if not all("=" in label for label in labels):
         raise click.BadParameter("it takes the form KEY=VALUE", param_hint="--label")
-    chosen = store.select(prefix, tag)
-    infos = _readable(store, [v for name, v in chosen.items() if not globs or matches(globs, name)])
-    infos = [
-        info
-        for info in sorted(infos, key=_ORDERS[sort], reverse=reverse)
-        if (not formats or info.header.format in formats)
-        and version in (None, info.header.format_version)
-        and set(labels) <= {f"{key}={value}" for key, value in info.header.labels.items()}
-        and (not unverified or info.header.is_unverified)
-    ]
+
+    def is_wanted(header: Header) -> bool:
+        own_labels = {f"{key}={value}" for key, value in header.labels.items()}
+        return (
+            (not formats or header.format in formats)
+            and version in (None, header.format_version)
+            and own_labels.issuperset(labels)
+            and (header.is_unverified or not unverified)
+        )
+
+    versions = list(store.select(prefix, tag).values())
+    if globs:
+        versions = [each for each in versions if matches(globs, each.model)]
+    infos = [info for info in _readable(store, versions) if is_wanted(info.header)]
+    is_descending = reverse if sort in _ASCENDING else not reverse
+    infos.sort(key=_SORT_KEYS[sort], reverse=is_descending)
     if as_json:
         print_json({"models": [info.to_json() for info in infos]})
     else:
-        print_lines(listings.models(infos))
+        print_lines(listings.model_lines(infos))
 
 
 @click.command(epilog=example("zooport show store resnet50.onnx@prod"))
@@ -111,7 +129,10 @@ def ls(
 @_member
 @json_flag
 def show(store: Store, model: str, member: str | None, as_json: bool) -> None:
-    """Describe MODEL: interface, operators, tensors and provenance."""
+    """Describe MODEL: interface, operators, tensors and provenance.
+
+    MODEL is a name, NAME@VERSION or NAME@TAG.
+    """
     from zooport.catalog import ModelInfo
     from zooport.catalog.model import member_of
     from zooport.catalog.overview import overview
@@ -126,7 +147,7 @@ def show(store: Store, model: str, member: str | None, as_json: bool) -> None:
     if as_json:
         print_json(data)
     else:
-        print_lines(listings.overview(data))
+        print_lines(overview_lines(data))
 
 
 @click.command(
@@ -138,40 +159,54 @@ def show(store: Store, model: str, member: str | None, as_json: bool) -> None:
 @click.argument("model", required=False, shell_complete=complete_model)
 @click.option("--tag", metavar="NAME", help="List this tag's moves, or those that moved MODEL.")
 @click.option(
-    "--last", type=click.IntRange(1), default=20, metavar="N", help="How many runs or moves."
+    "--last",
+    type=click.IntRange(1),
+    default=20,
+    show_default=True,
+    metavar="N",
+    help="How many runs or moves to list.",
 )
 @json_flag
 def log(store: Store, model: str | None, tag: str | None, last: int, as_json: bool) -> None:
     """List the versions of MODEL, a tag's moves, or the store's runs, newest first."""
-    from zooport_codecs.store import records
-
     if tag is not None:
         _log_tag(store, tag, model, last, as_json)
-        return
-    if model is not None:
-        infos = _readable(store, store.versions(store.resolve(model).model)[::-1])
-        data = {"versions": [info.to_json() for info in infos]}
-        if as_json:
-            print_json(data)
-        else:
-            print_lines(listings.versions(infos))
-        return
+    elif model is not None:
+        _log_model(store, model, as_json)
+    else:
+        _log_runs(store, last, as_json)
+
+
+def _log_model(store: Store, model: str, as_json: bool) -> None:
+    infos = _readable(store, store.versions(store.resolve(model).model)[::-1])
+    if as_json:
+        print_json({"versions": [info.to_json() for info in infos]})
+    else:
+        print_lines(listings.version_lines(infos))
+
+
+def _log_runs(store: Store, last: int, as_json: bool) -> None:
+    from zooport_codecs.store import records
+
     runs = []
     for run in records.run_ids(store.folder)[::-1][:last]:
         try:
-            runs.append(listings.brief(records.read_run(store.folder, run)))
+            runs.append(listings.run_summary(records.read_run(store.folder, run)))
         except (DamageError, NotFoundError) as error:
-            click.echo(f"warning: {safe(error)}", err=True)
+            warn(error)
     if as_json:
         print_json({"runs": runs})
     else:
-        print_lines(listings.runs(runs))
+        print_lines(listings.run_lines(runs))
 
 
 def _log_tag(store: Store, tag: str, model: str | None, last: int, as_json: bool) -> None:
     history = list(reversed(store.tags.load(tag).moves))
     if model is not None:
-        history = [replace(m, changes=[c for c in m.changes if c.name == model]) for m in history]
+        history = [
+            replace(move, changes=[change for change in move.changes if change.name == model])
+            for move in history
+        ]
         history = [move for move in history if move.changes]
         if not history:
             store.versions(model)  # a mistyped name gets its own error
@@ -195,41 +230,23 @@ def _log_tag(store: Store, tag: str, model: str | None, last: int, as_json: bool
 @click.argument("new", required=False, shell_complete=complete_model)
 @flags("store_options")
 @json_flag
-def diff(store: str, old: str, new: str | None, as_json: bool, **how: Any) -> None:
+def diff(store: str, old: str, new: str | None, as_json: bool, **options: Any) -> None:
     """Compare two versions, models or tags.
 
     With one name, compare its previous version with its current one; with one NAME@VERSION or @TAG,
     compare that with what is current.
     """
-    result = zooport.diff(store, old, new, **given(how))
-    if as_json:
-        print_json(result.to_json())
-    elif result.of_tags:
-        print_lines(_tag_differences(result))
-    else:
-        print_lines(listings.differences(result.to_json()))
-
-
-def _tag_differences(result: zooport.DiffResult) -> Iterator[str]:
-    yield f"{result.old} -> {result.new}"
-    yield from (f"  {line}" for line in moves.change_lines(result.changes))
-    for details in result.details.values():
-        yield ""
-        yield from listings.differences(details)
-    yield ""
-    if result.changes:
-        yield f"They differ in {counted(len(result.changes), 'model')}"
-    else:
-        yield "They have the same versions"
+    result = zooport.diff(store, old, new, **given(options))
+    print_result(result, diff_lines(result), as_json)
 
 
 @click.command(epilog=example("zooport report store last-night.html"))
 @on_store
 @click.argument("page", metavar="PAGE.html", type=click.Path(readable=False))
-@click.option("--run", metavar="ID", help="The latest convert or migrate by default.")
+@click.option("--run", metavar="ID", help="The run, from `zooport log STORE`; by default the last.")
 @json_flag
 def report(store: Store, page: str, run: str | None, as_json: bool) -> None:
-    """Write a self-contained HTML page about a run."""
+    """Write a self-contained HTML page about a run of convert or migrate."""
     from zooport.report import write_report
 
     run = write_report(store, page, run)
@@ -243,7 +260,13 @@ def report(store: Store, page: str, run: str | None, as_json: bool) -> None:
 @on_store
 @_model
 @_member
-@click.option("--port", type=click.IntRange(0, 65535), default=0, help="Any free one by default.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    metavar="PORT",
+    help="The port to serve on; by default any free one.",
+)
 @click.option("--no-browser", is_flag=True, help="Only print the address.")
 def view(store: Store, model: str, member: str | None, port: int, no_browser: bool) -> None:
     """Open MODEL in Netron, on 127.0.0.1, until Ctrl-C."""
@@ -261,10 +284,10 @@ def rules(format: str | None, as_json: bool) -> None:
     from zooport_codecs.plugins import plugins
 
     if format is not None and format not in plugins("formats"):
-        raise UsageError(f"the formats are {', '.join(plugins('formats'))}")
-    found = [
-        rule for name in ([format] if format else plugins("formats")) for rule in rules_of(name)
-    ]
+        known = ", ".join(plugins("formats"))
+        raise UsageError(f"there is no format {format!r}; the formats are {known}")
+    formats = [format] if format else plugins("formats")
+    found = [rule for name in formats for rule in rules_of(name)]
     if as_json:
         print_json({"rules": [rule._asdict() for rule in found]})
     else:

@@ -9,22 +9,28 @@ import sys
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from functools import wraps
-from typing import TYPE_CHECKING, Any, TypeAlias, get_args
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, get_args
 
 import click
 
 from zooport.options import FailOn, Layout, Options, Passes, Quantize, To, Verify, Weights
-from zooport.terminal.text import write_line
+from zooport.terminal.text import safe, write_line
 from zooport_codecs.errors import ZooportError
 
 if TYPE_CHECKING:
     from zooport_codecs.store import Store
 
+FAILED, WRONG_USAGE, SOME_FAILED, INTERRUPTED = 1, 2, 3, 130  # the exit statuses
+
 Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
 Config: TypeAlias = "os.PathLike[str] | None"  # the value of `--config`
 
 
-def _pairs(context: click.Context, flag: click.Parameter, items: tuple[str, ...]) -> Any:
+class _Result(Protocol):
+    def to_json(self) -> dict[str, Any]: ...
+
+
+def _parse_pairs(context: click.Context, flag: click.Parameter, items: tuple[str, ...]) -> Any:
     """Return NAME=VALUE flags as a mapping. Only a target can have several values for a name."""
     if not items:
         return None
@@ -37,12 +43,21 @@ def _pairs(context: click.Context, flag: click.Parameter, items: tuple[str, ...]
             raise click.BadParameter(f"it takes the form {flag.metavar}")
         if flag.name == "target":
             found.setdefault(name, []).append(value)
-            continue
-        inner, path = found, name.split(".") if str(flag.name).endswith("_options") else [name]
-        for part in path[:-1]:
-            inner = inner.setdefault(part, {})
-        inner[path[-1]] = Bare(value)
+        elif str(flag.name).endswith("_options"):
+            _set_nested(found, name, Bare(value))
+        else:
+            found[name] = Bare(value)
     return found
+
+
+def _set_nested(options: dict[str, Any], name: str, value: str) -> None:
+    """Set a storage option whose name may have dots, such as `client_kwargs.region_name`."""
+    *parents, key = name.split(".")
+    for parent in parents:
+        options = options.setdefault(parent, {})
+        if not isinstance(options, dict):
+            raise click.BadParameter(f"{parent} has a value of its own, so it cannot hold {name}")
+    options[key] = value
 
 
 def _read_config(context: click.Context, flag: click.Parameter, path: str | None) -> Any:
@@ -54,26 +69,27 @@ def _read_config(context: click.Context, flag: click.Parameter, path: str | None
     return read_config(path)
 
 
-def _many(metavar: str) -> dict[str, Any]:
-    callback = _pairs if "=" in metavar else None
+def _repeatable(metavar: str) -> dict[str, Any]:
+    callback = _parse_pairs if "=" in metavar else None
     return {"metavar": metavar, "multiple": True, "callback": callback}
 
 
 _SWITCH = {"is_flag": True, "default": None}
-_SHAPES: dict[str, dict[str, Any]] = {
+# What `click.option` needs for each option, besides its name and its help.
+_CLICK_SETTINGS: dict[str, dict[str, Any]] = {
     "passes": {"type": click.Choice(get_args(Passes))},
-    "skip_rule": _many("NAME"),
-    **dict.fromkeys(("target", "source_version"), _many("FORMAT=VERSION")),
+    "skip_rule": _repeatable("NAME"),
+    **dict.fromkeys(("target", "source_version"), _repeatable("FORMAT=VERSION")),
     "to": {"type": click.Choice(get_args(To))},
-    "dim": _many("NAME=SIZE"),
+    "dim": _repeatable("NAME=SIZE"),
     "weights": {"type": click.Choice(get_args(Weights))},
     "weights_budget": {"metavar": "ERROR"},
     "quantize": {"type": click.Choice(get_args(Quantize))},
     "samples": {"metavar": "FILE.npz"},
     "error_budget": {"metavar": "ERROR"},
     "verify": {"type": click.Choice(get_args(Verify))},
-    **dict.fromkeys(("include", "exclude", "files", "bundle"), _many("GLOB")),
-    "label": _many("KEY=VALUE"),
+    **dict.fromkeys(("include", "exclude", "files", "bundle"), _repeatable("GLOB")),
+    "label": _repeatable("KEY=VALUE"),
     "fail_on": {"type": click.Choice(get_args(FailOn))},
     "prefix": {"metavar": "PATH"},
     "workers": {"metavar": "N", "type": int},
@@ -85,7 +101,7 @@ _SHAPES: dict[str, dict[str, Any]] = {
     **dict.fromkeys(("force", "adopt", "retry_failed", "dry_run", "json"), _SWITCH),
     "layout": {"type": click.Choice(get_args(Layout))},
     **dict.fromkeys(("gate", "delete", "external_data", "functions"), _SWITCH),
-    **dict.fromkeys(("source_options", "store_options", "dest_options"), _many("KEY=VALUE")),
+    **dict.fromkeys(("source_options", "store_options", "dest_options"), _repeatable("KEY=VALUE")),
 }
 _HELP = {item.name: item.metadata["description"] for item in fields(Options)}
 
@@ -96,14 +112,16 @@ def flags(names: str) -> Decorator:
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         for name in reversed(names.split()):
             flag = "--" + name.replace("_options", "_option").replace("_", "-")
-            command = click.option(flag, name, help=_HELP[name], **_SHAPES[name])(command)
-        about = "A YAML file with any options; flags win."
+            add_flag = click.option(flag, name, help=_HELP[name], **_CLICK_SETTINGS[name])
+            command = add_flag(command)
+        about = "A YAML file of options, which flags override."
         return click.option("--config", metavar="FILE", help=about, callback=_read_config)(command)
 
     return decorate
 
 
 def given(values: dict[str, Any]) -> dict[str, Any]:
+    """Return the flags that the user gave, so that the others do not override the config."""
     return {name: value for name, value in values.items() if value not in (None, ())}
 
 
@@ -120,7 +138,7 @@ def open_store(url: str, config: Config, store_options: dict[str, Any] | None) -
 
 
 def on_store(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Give the command its first argument, STORE, opened, and the flags that this may take."""
+    """Add the argument STORE and the flags for opening it, and pass the command the open store."""
 
     @wraps(command)
     def opened(store: str, config: Config, store_options: Any, **others: Any) -> Any:
@@ -155,7 +173,19 @@ def models_argument(required: bool = False) -> Decorator:
 
 
 def example(*lines: str) -> str:
+    """Return an epilog for `--help`. Click does not rewrap a paragraph that starts with `\\b`."""
     return "\n  ".join(["\b\nExample:", *lines])
+
+
+def warn(message: object) -> None:
+    click.echo(f"warning: {safe(message)}", err=True)
+
+
+def print_result(result: _Result, lines: Iterable[str], as_json: bool) -> None:
+    if as_json:
+        print_json(result.to_json())
+    else:
+        print_lines(lines)
 
 
 def print_json(data: Any) -> None:

@@ -1,4 +1,4 @@
-"""How the commands show a tag's changes and its history."""
+"""This module turns a tag's changes and its history into text."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
+from zooport.cli.listings import version_number
 from zooport.terminal.text import safe
 
 if TYPE_CHECKING:
@@ -15,12 +16,13 @@ if TYPE_CHECKING:
 
 def named(name: str, version: str) -> str:
     """Return `NAME@NUMBER` for a version's id."""
-    return f"{safe(name)}@{int(version[:8])}"
+    return f"{safe(name)}@{version_number(version)}"
 
 
 def change_lines(changes: Iterable[Change]) -> Iterator[str]:
     for change in changes:
-        old, new = (int(id[:8]) if id else "none" for id in (change.old, change.new))
+        old = version_number(change.old) if change.old else "none"
+        new = version_number(change.new) if change.new else "none"
         yield f"{safe(change.name)}: {old} -> {new}"
 
 

@@ -1,4 +1,4 @@
-"""The commands that choose what is served: `tag`, `rollback` and `copy`."""
+"""These commands choose what is served: `tag`, `rollback` and `copy`."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ import click
 
 import zooport
 from zooport.cli.flags import (
+    FAILED,
+    SOME_FAILED,
     example,
     flags,
     given,
@@ -18,17 +20,16 @@ from zooport.cli.flags import (
     open_store,
     print_json,
     print_lines,
+    print_result,
     store_argument,
+    warn,
 )
 from zooport.cli.moves import change_lines, named
-from zooport.cli.runs import SOME_FAILED
 from zooport.terminal.text import counted, safe, size, table
 
 if TYPE_CHECKING:
     from zooport import CopyResult, RollbackResult, TagResult
     from zooport_codecs.store import Store
-
-REFUSED = 1
 
 
 @click.command(
@@ -46,38 +47,38 @@ REFUSED = 1
 @click.option("--delete", is_flag=True, help="Delete the tag, or take the models out of it.")
 @flags("gate prefix store_options")
 @json_flag
-def tag(store: str, name: str | None, models: tuple[str, ...], as_json: bool, **how: Any) -> None:
+def tag(
+    store: str, name: str | None, models: tuple[str, ...], as_json: bool, **options: Any
+) -> None:
     """Name a set of versions, or list the tags.
 
-    Without MODEL or --prefix, the tag becomes the whole store as it is now, or all of the tag
-    --from. With them, only those models move. It warns if a model leaves the tag, its interface
-    would break clients, its weights gain NaN, or it was changed without verification.
+    The tag NAME gets the current version of every model, or with --from the versions of another
+    tag. With MODEL or --prefix, only those models move. It warns if a model leaves the tag, its
+    interface would break clients, its weights gain NaN, or it was changed without verification.
     """
     if name is None:
-        if how["from_tag"] or how["delete"]:
+        if options["from_tag"] or options["delete"]:
             raise click.UsageError("give the NAME of the tag to change")
-        _list_tags(open_store(store, how["config"], how["store_options"]), as_json)
+        _list_tags(open_store(store, options["config"], options["store_options"]), as_json)
         return
-    result = zooport.tag(store, name, models or None, **given(how))
-    if as_json:
-        print_json(result.to_json())
-    else:
-        print_lines(_tag_lines(result, how["delete"]))
+    result = zooport.tag(store, name, models or None, **given(options))
+    print_result(result, _tag_lines(result, options["delete"]), as_json)
     for concern in result.concerns:
-        where = ": ".join(filter(None, [concern.name, concern.member]))
-        click.echo(f"warning: {safe(where)}: {safe(concern.message)}", err=True)
+        warn(": ".join(filter(None, [concern.name, concern.member, concern.message])))
     if not result.ok:
         warnings = counted(len(result.concerns), "warning")
         click.echo(f"error: --gate refuses because of {warnings}; {name} has not moved", err=True)
-        sys.exit(REFUSED)
+        sys.exit(FAILED)
 
 
 def _list_tags(store: Store, as_json: bool) -> None:
-    rows = [{"name": tag, "models": len(store.tags.read(tag))} for tag in store.tags.names()]
+    counts = {name: len(store.tags.read(name)) for name in store.tags.names()}
     if as_json:
-        print_json({"tags": rows})
+        print_json({"tags": [{"name": name, "models": count} for name, count in counts.items()]})
+    elif counts:
+        print_lines(table(["tag", ">models"], counts.items()))
     else:
-        print_lines(table(["tag", ">models"], [list(row.values()) for row in rows]))
+        print_lines(["The store has no tags"])
 
 
 def _tag_lines(result: TagResult, delete: bool) -> Iterator[str]:
@@ -106,16 +107,14 @@ def _tag_lines(result: TagResult, delete: bool) -> Iterator[str]:
 @click.option("--tag", metavar="NAME", help="Undo this tag's last move; again for the one before.")
 @flags("prefix store_options")
 @json_flag
-def rollback(store: str, models: tuple[str, ...], as_json: bool, **how: Any) -> None:
-    """Publish a copy of an earlier version, or move a tag back.
+def rollback(store: str, models: tuple[str, ...], as_json: bool, **options: Any) -> None:
+    """Make an earlier version current again, or move a tag back.
 
     MODEL, a name or a glob, goes back one version; MODEL@VERSION and MODEL@TAG go back to that one.
+    The earlier version is published again as a copy, so a rollback can itself be rolled back.
     """
-    result = zooport.rollback(store, models or None, **given(how))
-    if as_json:
-        print_json(result.to_json())
-    else:
-        print_lines(_rollback_lines(result))
+    result = zooport.rollback(store, models or None, **given(options))
+    print_result(result, _rollback_lines(result), as_json)
 
 
 def _rollback_lines(result: RollbackResult) -> Iterator[str]:
@@ -144,17 +143,14 @@ def _rollback_lines(result: RollbackResult) -> Iterator[str]:
 @click.option("--dry-run", is_flag=True, help="Say what would be sent.")
 @flags("prefix store_options dest_options")
 @json_flag
-def copy(store: str, dest: str, models: tuple[str, ...], as_json: bool, **how: Any) -> None:
+def copy(store: str, dest: str, models: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Copy versions to the store DEST, with their ids, labels and tags.
 
     MODEL is a name, a glob, NAME@VERSION or NAME@TAG; all models by default. Only the arrays that
     DEST lacks are sent, and STORE is only read.
     """
-    result = zooport.copy(store, dest, models or None, **given(how))
-    if as_json:
-        print_json(result.to_json())
-    else:
-        print_lines(_copy_lines(result))
+    result = zooport.copy(store, dest, models or None, **given(options))
+    print_result(result, _copy_lines(result), as_json)
     if not result.ok:
         sys.exit(SOME_FAILED)
 

@@ -7,12 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from zooport.cli.flags import Config, complete_model, example, flags, given, print_json, print_lines
+from zooport.cli.flags import (
+    SOME_FAILED,
+    Config,
+    complete_model,
+    example,
+    flags,
+    given,
+    print_result,
+)
 
 if TYPE_CHECKING:
     from zooport.results import RunResult
-
-SOME_FAILED = 3
 
 _SELECTING = "include exclude prefix"
 _RUNNING = "workers scheduler timeout memory force dry_run json metrics"
@@ -20,14 +26,12 @@ _LOCATION = click.Path(readable=False)
 
 
 def _finish(result: RunResult, config: Config, options: dict[str, Any]) -> None:
+    """Print the result, and exit with the status that its failures call for."""
     from zooport.config import Settings
     from zooport.terminal.summary import summary
 
     from_file = Settings.load(config).options
-    if options["json"] or from_file.json:
-        print_json(result.to_json())
-    else:
-        print_lines(summary(result))
+    print_result(result, summary(result), options["json"] or from_file.json)
     failures = result.failed
     if (options.get("fail_on") or from_file.fail_on) == "new":
         failures = [model for model in failures if not model.known_failure]
@@ -52,7 +56,11 @@ def _finish(result: RunResult, config: Config, options: dict[str, Any]) -> None:
 def convert(source: str | None, store: str | None, config: Config, **options: Any) -> None:
     """Convert the new and changed models of SOURCE into STORE.
 
-    SOURCE is a folder, a file, a glob or another store. A config can give `sources` and `store`.
+    SOURCE is a folder, a file, a glob or another store. STORE is made if it does not exist. Both
+    can be left to a config's `sources` and `store`.
+
+    In a SOURCE, * stays within a folder. In a GLOB, it also matches /. Flags that take a GLOB,
+    a NAME or a pair can be repeated.
     """
     from zooport import api
 
@@ -64,7 +72,10 @@ def convert(source: str | None, store: str | None, config: Config, **options: An
 @click.argument("store", type=_LOCATION)
 @flags(f"target source_version verify {_SELECTING} retry_failed fail_on {_RUNNING} store_options")
 def migrate(store: str, config: Config, **options: Any) -> None:
-    """Take stored models to another version of their format."""
+    """Take stored models to another version of their format.
+
+    Each gets a new version in STORE, which `rollback` can undo. The sources are not needed.
+    """
     from zooport import api
 
     _finish(api.migrate(store, config=config, progress=True, **given(options)), config, options)

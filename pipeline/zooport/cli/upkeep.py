@@ -1,4 +1,4 @@
-"""The commands that look after a store."""
+"""These commands look after a store."""
 
 from __future__ import annotations
 
@@ -10,14 +10,14 @@ import click
 
 import zooport
 from zooport.cli.flags import (
+    FAILED,
     example,
     flags,
     given,
     json_flag,
     models_argument,
     on_store,
-    print_json,
-    print_lines,
+    print_result,
     store_argument,
 )
 from zooport.cli.moves import named
@@ -31,17 +31,18 @@ if TYPE_CHECKING:
 @click.command(epilog=example("zooport rm store old/model.onnx"))
 @on_store
 @models_argument(required=True)
-@click.option("--force", is_flag=True, help="Even if it is tagged.")
+@click.option("--force", is_flag=True, help="Remove tagged versions too, and untag them.")
 @json_flag
 def rm(store: Store, models: tuple[str, ...], force: bool, as_json: bool) -> None:
-    """Remove every version of MODEL, or just MODEL@VERSION. `gc` frees the weights."""
+    """Remove every version of MODEL, or just MODEL@VERSION.
+
+    MODEL is a whole name, not a glob. The weights stay until `gc` frees them.
+    """
     from zooport.catalog.removing import remove
 
     result = remove(store, models, force)
-    if as_json:
-        print_json(result.to_json())
-    else:
-        print_lines(f"Removed {named(model.name, model.version)}" for model in result.models)
+    lines = (f"Removed {named(model.name, model.version)}" for model in result.models)
+    print_result(result, lines, as_json)
 
 
 @click.command(epilog=example("zooport check store --read-data", "zooport check store --run"))
@@ -56,12 +57,9 @@ def check(store: str, as_json: bool, **options: Any) -> None:
     if options["tag"] and not options["run"]:
         raise click.UsageError("--tag goes with --run")
     result = zooport.check(store, **given(options))
-    if as_json:
-        print_json(result.to_json())
-    else:
-        print_lines(_check_lines(result, options["run"]))
+    print_result(result, _check_lines(result, options["run"]), as_json)
     if not result.ok:
-        sys.exit(1)
+        sys.exit(FAILED)
 
 
 def _check_lines(result: CheckResult, has_run: bool) -> Iterator[str]:
@@ -90,28 +88,25 @@ def _check_lines(result: CheckResult, has_run: bool) -> Iterator[str]:
     "--keep-days",
     type=click.FloatRange(0),
     metavar="DAYS",
-    help="Keep what was current or tagged in these days.",
+    help="Keep what was current or tagged in the last DAYS.",
 )
 @click.option("--dry-run", is_flag=True, help="Say what would be removed.")
 @click.option(
     "--forget",
     multiple=True,
     metavar="PROCESS",
-    help="Clear the trace of a process that is gone for good.",
+    help="Stop waiting for a process that gc has named, and that will never run again.",
 )
 @flags("store_options")
 @json_flag
-def gc(store: str, as_json: bool, **how: Any) -> None:
+def gc(store: str, as_json: bool, **options: Any) -> None:
     """Remove old versions, and the weights that no version uses.
 
-    Current and tagged versions always stay, as do each tag's previous value and what either limit
-    keeps. Without a limit, every version stays.
+    Without --keep-last or --keep-days, every version stays. With them, a version stays if either
+    keeps it, if it is current or tagged, or if a tag had it before its last move.
     """
-    result = zooport.gc(store, **given(how))
-    if as_json:
-        print_json(result.to_json())
-    else:
-        print_lines(_gc_lines(result))
+    result = zooport.gc(store, **given(options))
+    print_result(result, _gc_lines(result), as_json)
 
 
 def _gc_lines(result: GcResult) -> Iterator[str]:

@@ -11,13 +11,12 @@ from functools import lru_cache
 @lru_cache(maxsize=4096)
 def _compiled(glob: str) -> re.Pattern[str]:
     glob = glob.removeprefix("./").rstrip("/")
-    spellings = {glob, glob.replace("**/", ""), f"{glob}/*"}
+    # `**/` may stand for no folder at all, and a folder stands for all that is in it.
+    forms = {glob, glob.replace("**/", ""), f"{glob}/*"}
     if "/" not in glob:
-        spellings |= {f"*/{spelling}" for spelling in spellings}
-    # The glob as plain text too, for names with brackets.
-    return re.compile(
-        "|".join([*map(fnmatch.translate, sorted(spellings)), rf"{re.escape(glob)}\Z"])
-    )
+        forms |= {f"*/{form}" for form in forms}
+    literal = rf"{re.escape(glob)}\Z"  # for names with brackets
+    return re.compile("|".join([*map(fnmatch.translate, sorted(forms)), literal]))
 
 
 def matches(globs: Iterable[str], name: str, prefix: str = "") -> bool:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import re
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -24,6 +25,10 @@ KeyPath: TypeAlias = tuple[str | int, ...]
 
 _VARIABLE = re.compile(r"\$\$\{|\$\{(\w+)(?::-([^}]*))?\}")
 _NULLS = ("", "~", "null", "Null", "NULL")
+_QUOTED_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|(?<![^ \t])#.*""")
+# Text copied from a web page or a chat has such spaces, which YAML takes for letters.
+_ODD_SPACE = "[\u00a0\u2000-\u200b\u202f\u3000]"
+_ODD_SPACE_AS_SEPARATOR = re.compile(rf"(?<!\w){_ODD_SPACE}|{_ODD_SPACE}(?!\w)")
 
 
 class Bare(str):
@@ -44,14 +49,15 @@ class ConfigFile:
         return str(self.path)
 
     def where(self, key_path: KeyPath) -> str:
-        key_path = tuple(map(_spelling, key_path))
+        """Return the file and the line of a key, or else of its nearest parent."""
+        key_path = _with_underscores(key_path)
         while key_path and key_path not in self.lines:
             key_path = key_path[:-1]
         return f"{self.path}, line {self.lines[key_path]}" if key_path else str(self.path)
 
 
-def _spelling(part: str | int) -> str | int:
-    return part.replace("-", "_") if isinstance(part, str) else part
+def _with_underscores(key_path: KeyPath) -> KeyPath:
+    return tuple(part.replace("-", "_") if isinstance(part, str) else part for part in key_path)
 
 
 def read_config(where: str | os.PathLike[str]) -> ConfigFile:
@@ -64,6 +70,7 @@ def read_config(where: str | os.PathLike[str]) -> ConfigFile:
         if len(raw) > MAX_BYTES:
             raise UsageError(f"{file.path} is larger than {MAX_BYTES >> 20} MiB")
         text = decode_text(raw)
+        _refuse_odd_spaces(text, file.path)
         root = yaml.compose(text, yaml.BaseLoader)
     except OSError as error:
         raise UsageError(f"cannot read the config {file.path}: {error.strerror}") from None
@@ -85,6 +92,17 @@ def read_config(where: str | os.PathLike[str]) -> ConfigFile:
     return file
 
 
+def _refuse_odd_spaces(text: str, path: Path) -> None:
+    """Raise for a look-alike of a space, unless it is in quotes, a comment, or between words."""
+    for number, line in enumerate(text.split("\n"), 1):
+        if match := _ODD_SPACE_AS_SEPARATOR.search(_QUOTED_OR_COMMENT.sub("''", line)):
+            name = unicodedata.name(match[0]).lower()
+            raise UsageError(
+                f"{path}, line {number}: YAML does not take the {name} (U+{ord(match[0]):04X}) "
+                "for a space; type a plain one, or put the text in quotes"
+            )
+
+
 def _syntax_problem(error: yaml.YAMLError, text: str) -> str:
     """Describe the error without PyYAML's quotation of the line, which may hold a password."""
     if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
@@ -101,7 +119,8 @@ def _syntax_problem(error: yaml.YAMLError, text: str) -> str:
 
 
 def _convert(node: yaml.Node, key_path: KeyPath, file: ConfigFile) -> Any:
-    file.lines.setdefault(tuple(map(_spelling, key_path)), node.start_mark.line + 1)
+    """Return the node as plain data with its variables expanded, and note its line in `file`."""
+    file.lines.setdefault(_with_underscores(key_path), node.start_mark.line + 1)
     if len(key_path) > MAX_DEPTH or len(file.lines) > MAX_ITEMS:
         raise UsageError(f"{file.path} has more than {MAX_DEPTH} levels or {MAX_ITEMS:,} items")
     if isinstance(node, yaml.SequenceNode):
@@ -135,7 +154,7 @@ def _mapping(node: yaml.MappingNode, key_path: KeyPath, file: ConfigFile) -> dic
                     raise UsageError(f"{here}: << takes a mapping")
                 merged.update(base)
             continue
-        file.lines[tuple(map(_spelling, (*key_path, key.value)))] = key.start_mark.line + 1
+        file.lines[_with_underscores((*key_path, key.value))] = key.start_mark.line + 1
         own[key.value] = _convert(value, (*key_path, key.value), file)
     return merged | own
 

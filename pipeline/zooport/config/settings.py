@@ -37,13 +37,12 @@ class Settings:
         self._variant: Mapping[str, Any] = given.get("variants", {}).get(variant, {})
         self._overrides: dict[str, Mapping[str, Any]] = {}
         for layer in (config, self._variant, flags):
-            for glob, override in layer.get("overrides", {}).items():
-                self._overrides[glob] = override
+            self._overrides |= layer.get("overrides", {})
         self._by_globs: dict[tuple[str, ...], ModelOptions] = {}
 
         # A model must pass the filters of the job, of its variant and of its source.
-        own = Selection(**{k: v for k, v in self._variant.items() if k in _SELECTION_KEYS})
-        selections = [self.options, own, source or Selection()]
+        of_variant = {key: self._variant[key] for key in self._variant.keys() & _SELECTION_KEYS}
+        selections = [self.options, Selection(**of_variant), source or Selection()]
         self._includes = [selection.include for selection in selections if selection.include]
         self._exclude = [glob for selection in selections for glob in selection.exclude]
         self._files = [glob for selection in selections for glob in selection.files]
@@ -59,6 +58,7 @@ class Settings:
     def load(
         cls, config: str | os.PathLike[str] | None = None, flags: Mapping[str, Any] | None = None
     ) -> Settings:
+        """Read and check `config` and `flags`. Raise UsageError if either has mistakes."""
         flags = flags or {}
         if config is None and all(_needs_no_validation(*item) for item in flags.items()):
             return cls({}, flags)

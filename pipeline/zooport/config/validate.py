@@ -41,13 +41,19 @@ def validate(
     try:
         options = adapter().validate_python(data)
     except ValidationError as error:
-        problems += [(item["loc"], item["msg"].removeprefix("Input ")) for item in error.errors()]
+        problems += [(item["loc"], _reworded(item["msg"])) for item in error.errors()]
     else:
         result = _given(options, data, folder)
         problems += _value_problems(result, ())
         if not problems:
             return result
     raise UsageError("\n".join(f"{where(key_path)}: {text}" for key_path, text in problems))
+
+
+def _reworded(message: str) -> str:
+    """Shorten one of pydantic's messages, so that it follows the name of a key."""
+    message = message.removeprefix("Input ").partition(", unable to")[0]
+    return message.replace("a valid dictionary", "a mapping").replace("a valid tuple", "a list")
 
 
 def _given(options: Any, data: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -74,26 +80,18 @@ def _hints(kind: type) -> dict[str, Any]:
 
 
 def _normalise(value: Any, kind: Any, key_path: KeyPath, problems: list[Problem]) -> Any:
-    """Allow the spellings that people use, such as one item for a list; the rest is pydantic's."""
+    """Accept shorthands, such as one item for a list, and note unknown keys in `problems`."""
     origin, arguments = get_origin(kind), get_args(kind)
     if kind is SourceSpec and isinstance(value, str | os.PathLike):
         value = {"url": value}
     if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, Mapping | None):
-        hints, known = _hints(kind), {}
-        for key, item in (value or {}).items():
-            name = str(key).replace("-", "_")
-            if name in known:
-                problems.append(((*key_path, key), "is given twice"))
-            elif name not in hints:
-                problems.append(((*key_path, key), _unknown(name, hints)))
-            elif item is not None or type(None) in get_args(hints[name]):
-                known[name] = _normalise(item, hints[name], (*key_path, name), problems)
-        return known
+        return _normalise_fields(value or {}, _hints(kind), key_path, problems)
     if kind is Any:
         return _storage_option(str(key_path[-1]), value)
     if origin is dict and isinstance(value, Mapping):
         return {
-            k: _normalise(item, arguments[1], (*key_path, k), problems) for k, item in value.items()
+            key: _normalise(item, arguments[1], (*key_path, key), problems)
+            for key, item in value.items()
         }
     if origin is tuple and arguments[0] in (str, SourceSpec):
         items = enumerate(value if isinstance(value, list | tuple) else [value])
@@ -108,8 +106,23 @@ def _normalise(value: Any, kind: Any, key_path: KeyPath, problems: list[Problem]
     return value
 
 
-def _unknown(name: str, hints: Mapping[str, Any]) -> str:
-    if name in _hints(ModelOptions) and "url" in hints:
+def _normalise_fields(
+    given: Mapping[Any, Any], hints: Mapping[str, Any], key_path: KeyPath, problems: list[Problem]
+) -> dict[str, Any]:
+    known = {}
+    for key, value in given.items():
+        name = str(key).replace("-", "_")
+        if name in known:
+            problems.append(((*key_path, key), "is given twice"))
+        elif name not in hints:
+            problems.append(((*key_path, key), _why_unknown(name, hints)))
+        elif value is not None or type(None) in get_args(hints[name]):
+            known[name] = _normalise(value, hints[name], (*key_path, name), problems)
+    return known
+
+
+def _why_unknown(name: str, hints: Mapping[str, Any]) -> str:
+    if name in _hints(ModelOptions) and hints is _hints(SourceSpec):
         return "is a setting of models, so it belongs under overrides or variants"
     if name in _hints(Options):
         return "applies to the whole run, so it belongs at the top level"
@@ -132,6 +145,7 @@ def _storage_option(name: str, value: Any) -> Any:
 
 
 def _value_problems(options: Mapping[str, Any], at: KeyPath) -> Iterator[Problem]:
+    """Yield the mistakes that the types of the options do not rule out."""
     for key in ("target", "source_version"):
         for name in options.get(key, ()):
             if name not in plugins("formats"):

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from zooport.results import ModelResult
+from zooport.terminal.summary import DONE
 from zooport.terminal.text import safe, write_line
 
 if TYPE_CHECKING:
@@ -30,12 +31,15 @@ class Progress:
         """Note that the run is over."""
 
 
-def on_stderr() -> Progress:
-    return _Bar() if sys.stderr and sys.stderr.isatty() else _Lines()
+def on_stderr(command: str, dry_run: bool) -> Progress:
+    """Return a bar if standard error is a terminal, and otherwise a line for each model."""
+    verb = "checked" if dry_run else DONE[command]
+    return _Bar(verb) if sys.stderr and sys.stderr.isatty() else _Lines(verb)
 
 
 class _Lines(Progress):
-    def __init__(self) -> None:
+    def __init__(self, verb: str) -> None:
+        self._verb = verb
         self.done = self.total = 0
 
     def expect(self, tasks: int, size: int) -> None:
@@ -44,7 +48,8 @@ class _Lines(Progress):
     def finished(self, result: ModelResult, size: int) -> None:
         self.done += 1
         seconds = sum(result.seconds.values())
-        self.say(f"[{self.done}/{self.total}] {result.status} {result.name} ({seconds:.1f} s)")
+        status = self._verb if result.status in DONE.values() else result.status
+        self.say(f"[{self.done}/{self.total}] {status} {result.name} ({seconds:.1f} s)")
 
     def warn(self, message: str) -> None:
         self.say(f"warning: {message}")
@@ -58,8 +63,8 @@ class _Lines(Progress):
 class _Bar(_Lines):
     _TASK_BYTES = 2 << 20  # what a model costs besides its weights, so that the estimate holds
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, verb: str) -> None:
+        super().__init__(verb)
         self._bar: rich.progress.Progress | None = None
         self._work = 0
 

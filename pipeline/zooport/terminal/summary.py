@@ -8,7 +8,9 @@ from collections.abc import Iterator, Sequence
 from zooport.results import ModelResult, RunResult
 from zooport.terminal.text import counted, safe, size, table
 
-_MOST_NAMED = 10
+DONE = {"convert": "converted", "migrate": "migrated", "export": "exported"}
+
+_MAX_NAMES = 10
 
 
 def summary(run: RunResult) -> Iterator[str]:
@@ -18,8 +20,8 @@ def summary(run: RunResult) -> Iterator[str]:
     for model in run.failed:
         yield f"{'failed before' if model.known_failure else 'FAILED'}: {safe(model.error)}"
     if run.left_source:
-        more = len(run.left_source) - _MOST_NAMED
-        names = ", ".join(run.left_source[:_MOST_NAMED])
+        more = len(run.left_source) - _MAX_NAMES
+        names = ", ".join(run.left_source[:_MAX_NAMES])
         if more > 0:
             names += f" and {more:,} more"
         yield f"No longer in the source, but kept: {safe(names)}"
@@ -45,7 +47,7 @@ def _plan(run: RunResult, planned: Sequence[ModelResult]) -> Iterator[str]:
 
 
 def _counts(run: RunResult, done: int) -> str:
-    verb = {"convert": "converted", "migrate": "migrated", "export": "exported"}[run.command]
+    verb = DONE[run.command]
     failed, known = len(run.failed), sum(model.known_failure for model in run.failed)
     parts = [f"{done:,} to be {verb}" if run.dry_run else f"{done:,} {verb}"]
     if unchanged := len(run.models) - done - failed:
@@ -54,7 +56,9 @@ def _counts(run: RunResult, done: int) -> str:
         parts.append(f"{failed:,} failed ({failed - known:,} new, {known:,} known)")
     line = f"{counted(len(run.models), 'model')}: {', '.join(parts)}"
     if run.passed_over:
-        line += f"; passed over {counted(run.passed_over, 'other file')}"
+        # A dry run opens no model, so it cannot tell side files from other files.
+        passed_over = "would pass over up to" if run.dry_run else "passed over"
+        line += f"; {passed_over} {counted(run.passed_over, 'other file')}"
     return line
 
 
@@ -65,13 +69,16 @@ def _totals(run: RunResult, done: Sequence[ModelResult]) -> Iterator[str]:
     if run.command == "export":
         yield f"Bytes: {size(total('bytes_after'))} written to {safe(run.dest)}"
         return
-    yield f"Nodes: {total('nodes_before'):,} -> {total('nodes_after'):,}"
+    if total("nodes_before") or total("nodes_after"):
+        yield f"Nodes: {total('nodes_before'):,} -> {total('nodes_after'):,}"
     yield (
         f"Bytes: {size(total('bytes_before'))} -> {size(total('bytes_after'))} stored, "
         f"{size(total('bytes_written'))} of new weights"
     )
     checked = [model for model in done if model.verification != "off"]
-    skipped = Counter(m.verification_reason for m in checked if m.verification == "skipped")
+    skipped = Counter(
+        model.verification_reason for model in checked if model.verification == "skipped"
+    )
     if checked:
         parts = [f"{len(checked) - skipped.total():,} passed"]
         parts += [f"{count:,} skipped ({safe(why)})" for why, count in skipped.most_common()]

@@ -30,6 +30,7 @@ def _visible(character: str) -> str:
 
 
 def size(count: float) -> str:
+    """Return a number of bytes in decimal units, with about three digits."""
     unit, *larger = "B", "kB", "MB", "GB", "TB"
     while larger and abs(count) >= 999.5:
         count, unit = count / 1000, larger.pop(0)
@@ -41,11 +42,15 @@ def counted(count: int, noun: str) -> str:
 
 
 def tensor_type(dtype: str | None, shape: Iterable[object] | None) -> str:
-    dims = "" if shape is None else f"[{', '.join('?' if d is None else str(d) for d in shape)}]"
-    return f"{dtype or '?'}{dims}"
+    """Return a type such as `float32[batch, 3]`, with `?` for what is unknown."""
+    if shape is None:
+        return dtype or "?"
+    dims = ", ".join("?" if dim is None else str(dim) for dim in shape)
+    return f"{dtype or '?'}[{dims}]"
 
 
 def _width(text: str) -> int:
+    """Return how many columns of a terminal `text` takes."""
     if text.isascii():
         return len(text)
     wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)

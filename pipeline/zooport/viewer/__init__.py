@@ -1,4 +1,4 @@
-"""Looking at a stored net in Netron."""
+"""This package shows a stored net in Netron."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from zooport_codecs.store import Store, Version
 
 
 def open_server(store: Store, version: Version, port: int = 0, member: str | None = None) -> Server:
-    """A server that is listening, and will answer once `serve_forever` is called."""
+    """Return a server that is listening, and will answer once `serve_forever` is called."""
     netron = import_extra("netron", "view", "zooport view")
     header, net, _ = store.load(version)
     if net.format == BUNDLE and member is None:

@@ -1,4 +1,4 @@
-"""A net as the plain data that `assets/reader.js` hands to Netron. No weight is read for it."""
+"""This module turns a net into the data that `assets/reader.js` hands to Netron."""
 
 from __future__ import annotations
 
@@ -16,19 +16,19 @@ from zooport_codecs.store.arrays import StoredTensor
 
 MAX_SHOWN_ELEMENTS = 1 << 20  # of a tensor that the user opens
 _FEW_ELEMENTS = 16  # are sent with the graph, if the document itself holds them
-_MOST_CHARACTERS = 2000  # of one attribute
+_MAX_CHARACTERS = 2000  # of one attribute
 _LONGEST_TITLE = 21  # that Netron draws in full
 
 
 class Drawing:
-    """Values and tensors are referred to by their places in `values` and `tensors`."""
+    """Holds a net as plain `data`, for which no weight is read. Values and tensors go by index."""
 
     def __init__(self, title: str, header: Header, net: Net) -> None:
         self.title = safe(title)
         self.tensors: list[Tensor] = []
         self._constant_ops = get_format(net.format).constant_ops
         self._values: list[dict[str, Any]] = []
-        self._places: dict[Value, int] = {}
+        self._indices: dict[Value, int] = {}
         quantization = header.details.get("quantization", {})
         self._layer_statistics = {  # by the name of a layer's result
             name: {"precision": layer["precision"], "error": layer["error"]}
@@ -53,11 +53,11 @@ class Drawing:
         }
 
     def _graph(self, graph: Graph) -> dict[str, Any]:
-        """What a nested graph reads from outside is drawn as further inputs."""
+        """Draw a graph. What a nested one reads from outside becomes further inputs."""
         inputs = map(self._value, (*graph.inputs, *graph.captures()))
         return {
             "name": safe(_title(graph)),
-            "inputs": [place for place in inputs if "tensor" not in self._values[place]],
+            "inputs": [index for index in inputs if "tensor" not in self._values[index]],
             "outputs": list(map(self._value, graph.outputs)),
             "nodes": [self._node(node) for node in graph.nodes if not self._held_by(node)],
         }
@@ -67,17 +67,15 @@ class Drawing:
         outputs = self._ports(node.outputs)
         if node.domain == COMPOSITE and node.graphs:  # so that its body shows weights and scales
             ends = (*node.graphs[0].inputs, *node.graphs[0].outputs)
-            for inner, place in zip(ends, [*inputs, *outputs], strict=False):
-                if place is not None:
-                    self._places[inner] = place
+            for inner, index in zip(ends, [*inputs, *outputs], strict=False):
+                if index is not None:
+                    self._indices[inner] = index
         captured = dict.fromkeys(value for graph in node.graphs for value in graph.captures())
         extras = dict(node.extras)
         drawn = {
             "op": safe(node.op),
             "domain": safe(node.domain),
-            "version": f"v{node.version}"
-            if isinstance(node.version, int)
-            else safe(node.version or ""),
+            "version": _version_text(node.version),
             "name": safe(node.name),
             "inputs": inputs,
             "captures": list(map(self._value, captured)),
@@ -90,37 +88,47 @@ class Drawing:
 
     def _recorded(self, node: Node) -> dict[str, Any] | None:
         """Return what the header says of the quantised layer that ends at `node`, or within it."""
-        inner = node.graphs[0].nodes if node.domain == COMPOSITE and node.graphs else ()
-        names = (value.name for each in (node, *inner) for value in each.outputs if value)
-        return next(filter(None, map(self._layer_statistics.get, names)), None)
+        nodes = [node]
+        if node.domain == COMPOSITE and node.graphs:
+            nodes += node.graphs[0].nodes
+        for each in nodes:
+            for value in each.outputs:
+                if value and value.name in self._layer_statistics:
+                    return self._layer_statistics[value.name]
+        return None
 
     def _ports(self, values: list[Value | None]) -> list[int | None]:
         return [None if value is None else self._value(value) for value in values]
 
     def _held_by(self, node: Node | None) -> Tensor | None:
-        """The tensor of a constant operator, which is drawn inside the nodes that read it."""
+        """Return the tensor of a constant operator, to draw inside the nodes that read it."""
         if node is None or node.op not in self._constant_ops or len(node.outputs) != 1:
             return None
         value = node.outputs[0]
         if value is None or value.is_output or not value.uses:
             return None
         held = [leaf for _, leaf in _leaves(node.attrs) if isinstance(leaf, Tensor)]
-        return value.const or (held[0] if len(held) == 1 else None)
+        if value.const is None and len(held) == 1:
+            return held[0]
+        return value.const
 
     def _value(self, value: Value) -> int:
-        if value not in self._places:
-            self._places[value] = len(self._values)
-            shape = value.shape and [safe(d) if isinstance(d, str) else d for d in value.shape]
+        """Return the index of `value`, and draw it if it is new."""
+        if value not in self._indices:
+            self._indices[value] = len(self._values)
+            shape = None
+            if value.shape is not None:
+                shape = [safe(dim) if isinstance(dim, str) else dim for dim in value.shape]
             drawn: dict[str, Any] = {"name": safe(value.name), "dtype": value.dtype, "shape": shape}
             if tensor := value.const or self._held_by(value.producer):
                 drawn["tensor"] = self._tensor(tensor)
             if value.quant:
                 drawn["quant"] = [[name, _text(leaf)] for name, leaf in _leaves(value.quant)]
             self._values.append(drawn)
-        return self._places[value]
+        return self._indices[value]
 
     def _tensor(self, tensor: Tensor) -> dict[str, Any]:
-        drawn = {"place": len(self.tensors), "dtype": tensor.dtype, "shape": tensor.shape}
+        drawn = {"index": len(self.tensors), "dtype": tensor.dtype, "shape": tensor.shape}
         self.tensors.append(tensor)
         if tensor.size <= _FEW_ELEMENTS and not isinstance(tensor, StoredTensor):
             drawn["elements"] = elements(tensor)
@@ -139,7 +147,7 @@ class Drawing:
 
 
 def elements(tensor: Tensor) -> list[str]:
-    """As text, since JSON has no NaN and JavaScript reads no 64-bit integer from it."""
+    """Return the elements as text, since JSON carries no NaN or 64-bit integer to JavaScript."""
     if tensor.size > MAX_SHOWN_ELEMENTS:
         raise UsageError(
             f"It has {tensor.size:,} elements; {MAX_SHOWN_ELEMENTS:,} can be shown.\n"
@@ -152,20 +160,25 @@ def elements(tensor: Tensor) -> list[str]:
 
 
 def _title(graph: Graph) -> str:
-    """The body of a composite is called by what it holds, such as `Conv + Relu`."""
+    """Return the graph's name, or for the body of a composite what it holds: `Conv + Relu`."""
     if graph.parent is None or graph.parent.domain != COMPOSITE:
         return graph.name
     ops = " + ".join(node.op for node in graph.nodes)
-    return (
-        ops if len(ops) <= _LONGEST_TITLE and "." not in ops else counted(len(graph.nodes), "node")
-    )
+    if len(ops) > _LONGEST_TITLE or "." in ops:  # Netron shows only what follows a full stop
+        return counted(len(graph.nodes), "node")
+    return ops
+
+
+def _version_text(version: int | str | None) -> str:
+    return f"v{version}" if isinstance(version, int) else safe(version or "")
 
 
 def _leaves(data: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Nested records as a flat list, with names such as `quant.scale`."""
-    has_parts = isinstance(data, list) and any(isinstance(x, dict | Graph | Tensor) for x in data)
-    if isinstance(data, dict) or has_parts:
-        for key, item in enumerate(data) if has_parts else data.items():
+    """Yield the leaves of nested records, with names such as `quant.scale`."""
+    if isinstance(data, list) and any(isinstance(item, dict | Graph | Tensor) for item in data):
+        data = dict(enumerate(data))
+    if isinstance(data, dict):
+        for key, item in data.items():
             yield from _leaves(item, f"{path}.{safe(key)}" if path else safe(key))
     else:
         yield path, data
@@ -174,9 +187,13 @@ def _leaves(data: Any, path: str = "") -> Iterator[tuple[str, Any]]:
 def _text(data: Any) -> str:
     if isinstance(data, Tensor) and not isinstance(data, StoredTensor):
         text = f"[{', '.join(elements(data))}]"
+    elif isinstance(data, str):
+        text = data
     else:
-        text = data if isinstance(data, str) else flow(data, _outline)
-    return safe(text[:_MOST_CHARACTERS]) + "…" * (len(text) > _MOST_CHARACTERS)
+        text = flow(data, _outline)
+    if len(text) > _MAX_CHARACTERS:
+        text = f"{text[:_MAX_CHARACTERS]}…"
+    return safe(text)
 
 
 def _outline(data: Any) -> str:
@@ -184,7 +201,7 @@ def _outline(data: Any) -> str:
 
 
 def _statistics(stats: Any) -> list[list[str]]:
-    """Pairs of a name and a figure. SiMa states one metric and its value."""
+    """Return pairs of a name and a figure. SiMa states one metric and its value."""
     if not isinstance(stats, dict):
         return []
     if stats.keys() == {"metric", "error_value"}:

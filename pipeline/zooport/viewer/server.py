@@ -1,4 +1,4 @@
-"""Serving Netron's own files, two scripts of ours, the drawing, and tensors on demand.
+"""This module serves Netron's own files, two scripts of ours, the drawing, and its tensors.
 
 Netron's server cannot do this: its page reports usage, and it wants the whole model as a file.
 """
@@ -38,6 +38,7 @@ class Server(ThreadingHTTPServer):
         self._netron, self._drawing = netron, drawing
 
     def content(self, name: str) -> bytes | None:
+        """Return the file at the path `name`, or None if there is none."""
         tensors = self._drawing.tensors
         if name == "index.html":
             return self._page().encode()

@@ -17,7 +17,7 @@ const CATEGORIES = {
   Constant: /^const(ant)?$/,
 };
 
-const plain = (op) => op.toLowerCase().replaceAll("_", "");
+const normalised = (op) => op.toLowerCase().replaceAll("_", "");
 
 async function fetchJson(url) {
   const response = await fetch(url);
@@ -30,7 +30,7 @@ async function fetchSchemas(format) {
   const schemas = new Map();
   const found = WITH_METADATA.includes(format) ? fetchJson(`${format}-metadata.json`) : [];
   for (const schema of await Promise.resolve(found).catch(() => [])) {
-    const key = plain(schema.name);
+    const key = normalised(schema.name);
     schemas.set(key, [...(schemas.get(key) ?? []), schema]);
   }
   return schemas;
@@ -59,7 +59,7 @@ class Tensor {
 
   constructor(data) {
     this.type = new TensorType(data);
-    this.place = data.place;
+    this.index = data.index;
     this.values = data.elements?.map((text) => this.parse(text));
   }
 
@@ -74,15 +74,15 @@ class Tensor {
   }
 
   async read() {
-    const texts = await fetchJson(`tensors/${this.place}`);
+    const texts = await fetchJson(`tensors/${this.index}`);
     this.values = texts.map((text) => this.parse(text));
   }
 }
 
 class Value {
-  constructor(data, place) {
+  constructor(data, index) {
     this.label = data.name;
-    this.name = `${data.name}\n${place}`; // Netron links by name, and shows only its first line
+    this.name = `${data.name}\n${index}`; // Netron links by name, and shows only its first line
     this.initializer = data.tensor ? new Tensor(data.tensor) : null;
     this.type = this.initializer?.type ?? (data.dtype || data.shape ? new TensorType(data) : null);
     this.quantization = data.quant && { type: "annotation", value: data.quant };
@@ -92,11 +92,11 @@ class Value {
 class Reader {
   constructor(data, schemas) {
     this.schemas = schemas;
-    this.values = data.values.map((value, place) => new Value(value, place));
+    this.values = data.values.map((value, index) => new Value(value, index));
   }
 
   graph(data, otherName) {
-    const end = (place) => ({ name: this.values[place].label, value: [this.values[place]] });
+    const end = (index) => ({ name: this.values[index].label, value: [this.values[index]] });
     return {
       name: data.name || otherName,
       inputs: data.inputs.map(end),
@@ -106,15 +106,15 @@ class Reader {
   }
 
   node({ op = "", domain, version, name = "", captures = [], statistics = [], ...data }) {
-    const schemas = (!domain && this.schemas.get(plain(op))) || [];
-    const port = (name, place) => ({ name, value: place === null ? [] : [this.values[place]] });
+    const schemas = (!domain && this.schemas.get(normalised(op))) || [];
+    const port = (name, index) => ({ name, value: index === null ? [] : [this.values[index]] });
     const ports = (side) => (data[side] ?? []).map((p, i) => port(portName(schemas, side, i), p));
-    const category = Object.keys(CATEGORIES).find((key) => CATEGORIES[key].test(plain(op)));
+    const category = Object.keys(CATEGORIES).find((key) => CATEGORIES[key].test(normalised(op)));
     const metrics = statistics.map(([name, text]) => this.field({ name, text }));
     return {
       name,
       type: { name: op, module: [domain, version].filter(Boolean).join(" "), category },
-      inputs: [...ports("inputs"), ...captures.map((place) => port("captured", place))],
+      inputs: [...ports("inputs"), ...captures.map((index) => port("captured", index))],
       outputs: ports("outputs"),
       attributes: (data.attributes ?? []).map((field) => this.field(field)),
       metadata: (data.extras ?? []).map((field) => this.field(field)),
