@@ -1,27 +1,34 @@
 """`convert --quantize`, and the commands that show its results."""
 
+from collections import Counter
+
 import fsspec
 import numpy as np
 import onnx
 import pytest
 
 import zooport
-from tests.support.onnx_models import parse
+from tests.support.onnx_models import parse, run
+from tests.support.onnx_to_tflite import run_tflite
 from tests.support.quantizing import (
+    deployed,
     embedder,
     error,
     images,
     mlp,
     normal,
     quantized,
+    relative,
     resnet,
     rows,
     tokens,
     weight,
 )
 from tests.support.zoos import cli, cli_json, finish, start, statuses
+from zooport.quantize.samples import Split
 from zooport.viewer.drawing import Drawing
 from zooport_codecs.errors import ErrorKind, ModelError, UsageError
+from zooport_codecs.formats import read_net
 from zooport_codecs.graph import Net
 
 pytestmark = pytest.mark.usefixtures("in_process")
@@ -91,6 +98,43 @@ def test_new_samples_redo_the_model_and_times_do_not_change_its_graph(zoo, store
     assert digest() != first
 
 
+def test_a_model_that_gives_labels(zoo, store):
+    text = """g (float[N,6,128] x) => (int64[N,6] y) {
+        scores = MatMul(x, w) y = ArgMax <axis = -1, keepdims = 0> (scores) }"""
+    onnx.save(parse(text, w=weight(128, 64)), zoo / "mlp.onnx")
+    [model] = convert(zoo, store, quantize="int4", error_budget=0.5).models
+    held_back = {"x": rows()["x"][Split.of(range(32)).held_back]}
+    [want] = deployed(onnx.load(zoo / "mlp.onnx")).run(None, held_back)
+    [got] = deployed(exported(store, "mlp.onnx")).run(None, held_back)
+    assert model.quantization["error"] == (got != want).mean() > 0
+
+
+@pytest.mark.parametrize("kind", ["int8", "int4"])
+def test_a_result_with_only_integer_weights_is_left_alone_and_does_not_grow(zoo, store, kind):
+    text = "g (float[N,16,8,8] x) => (float[N,64,6,6] y) { y = Conv(x, w) }"
+    once = quantized(parse(text, w=weight(64, 16, 3, 3)), kind=kind, error_budget=0.5)
+    assert once.precisions == {"y": f"{kind} weights"}
+    onnx.save(once.model, zoo / "once.onnx")
+    [model] = convert(zoo, store, "once.onnx", samples=None).models
+    assert "the model is already quantised, so --quantize leaves it alone" in model.warnings
+    assert exported(store, "once.onnx").ByteSize() < 1.05 * once.model.ByteSize()
+
+
+def test_a_convolutional_net_becomes_an_int8_tflite_model(zoo, store):
+    [model] = convert(zoo, store, "resnet.onnx", to="tflite", dim={"batch": 1}).models
+    assert model.verification == "passed"
+    zooport.export(store, store.parent / "out")
+    net = read_net(store.parent / "out" / "resnet.tflite")
+    layers = Counter((node.op, node.output.dtype) for node in net.graph.nodes)
+    assert layers["CONV_2D", "int8"] == 4
+    assert layers["DEPTHWISE_CONV_2D", "int8"] == layers["FULLY_CONNECTED", "int8"] == 1
+    in_floats = [node.op for node in net.graph.nodes if node.output.dtype == "float32"]
+    assert in_floats == ["DEQUANTIZE"]
+    unseen = images(1, seed=2)
+    for outputs in run_tflite(net, [unseen]):
+        assert relative(outputs["logits"], run(resnet(), unseen)["logits"]) < 0.05
+
+
 def test_samples_at_a_url(zoo, store):
     with fsspec.open("memory://quantize/inputs.npz", "wb") as file:
         np.savez_compressed(file, **rows(8))
@@ -130,6 +174,9 @@ X = normal(8, 4, 72)
         ({"x": X, "ids": IDS + 0.5}, "'ids' holds float64, not int64"),
         ({"x": X.astype(str), "ids": IDS}, "'x' holds <U"),
         ({"x": X.astype(object), "ids": IDS}, "'x' is not a plain array"),
+        ({"x": X * 1j, "ids": IDS}, "'x' holds complex64, not float32"),
+        ({"x": X.astype(float) * 1e300, "ids": IDS}, "'x' holds .* outside the range of float32"),
+        ({"x": X, "ids": IDS.astype("u8") + 2**63}, "'ids' holds .* outside the range of int64"),
         ({"x": X * np.nan, "ids": IDS}, "'x' holds NaN"),
         ({"x": X, "ids": IDS[:5]}, "'ids' holds 5 samples, not 8"),
         ({"x": X[:1], "ids": IDS[:1]}, "'x', 'ids' must hold two batches"),

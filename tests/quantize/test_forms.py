@@ -99,6 +99,28 @@ def test_convolutions_pass_integers_to_each_other(tmp_path):
     assert error(result.model, resnet(), images(seed=2)) < 0.03
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        'mode = "cubic"',
+        'coordinate_transformation_mode = "tf_crop_and_resize", extrapolation_value = -1.0',
+    ],
+)
+def test_a_resize_that_leaves_the_range_of_its_input_is_not_clipped(settings):
+    source = parse(
+        f"""g (float[N,3,16,16] x) => (float[N,8,?,?] y) {{
+            a = Conv(x, w) b = Relu(a) c = Resize <{settings}> (b, roi, scales)
+            y = Conv(c, v) }}""",
+        w=weight(16, 3, 3, 3),
+        v=weight(8, 16, 3, 3),
+        roi=np.float32([0, 0, -0.1, 0, 1, 1, 1, 1]),
+        scales=np.float32([1, 1, 2, 2]),
+    )
+    result = quantized(source, images(), error_budget=9)
+    assert set(result.precisions.values()) == {"int8"}
+    assert error(result.model, source, images(seed=2)) < 0.03
+
+
 def test_equalisation_keeps_the_function_and_lowers_the_error(monkeypatch):
     def layer_errors():
         return {k: x["error"] for k, x in quantized(resnet(), images()).details["layers"].items()}

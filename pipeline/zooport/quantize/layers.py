@@ -25,6 +25,8 @@ _QUANTIZED_OPS = frozenset(
     | {"MatMulNBits", "MatMulBnb4", "MatMulIntegerToFloat", "DynamicQuantizeMatMul"}
     | {"QAttention", "QGemm", "DynamicQuantizeLSTM", "GatherBlockQuantized"}
 )
+_WEIGHT_INTEGERS = frozenset({"int8", "uint8", "int4", "uint4"})
+_WIDENING = frozenset({"Cast", "Gather", "BitwiseAnd"})  # the first readers of an integer weight
 _FLOAT16_PEAKS = (0.01, 65504.0)  # below the first, most of a weight would be subnormal
 
 
@@ -81,7 +83,16 @@ class Survey:
 
 
 def is_quantized(onnx: OnnxDialect) -> bool:
-    return any(node.op in _QUANTIZED_OPS for graph in onnx.net.walk() for node in graph.nodes)
+    """Return whether the net has a quantised operator, or stores most weights as integers."""
+    if any(node.op in _QUANTIZED_OPS for graph in onnx.net.walk() for node in graph.nodes):
+        return True
+    integers = floats = 0
+    for value, tensor in constants(onnx):
+        if dtypes.is_float(tensor.dtype):
+            floats += tensor.size
+        elif tensor.dtype in _WEIGHT_INTEGERS and any(x.op in _WIDENING for x in value.consumers):
+            integers += tensor.size
+    return integers > floats
 
 
 def widen_half_weights(onnx: OnnxDialect, exclude: tuple[str, ...]) -> None:

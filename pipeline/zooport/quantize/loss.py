@@ -31,7 +31,7 @@ class OutputLoss:
         elif want.dtype.kind == "f":
             self._add_numbers(want.astype(np.float64), got.astype(np.float64))
         else:  # labels and indices have no distance, so the error is the share that differs
-            self.squared_error += np.count_nonzero(want != got)
+            self.squared_error += int(np.count_nonzero(want != got))
             self.energy += want.size
             self.rank = -1
 

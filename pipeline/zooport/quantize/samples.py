@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 import zipfile
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -52,8 +52,11 @@ def save_batches(
         paths = []
         for index, cut in enumerate(cuts(_mapped(members), ports, options)):
             arrays = _mapped(members)  # afresh, since a mapping keeps the pages that it has read
-            batch = take(arrays, cut, options)
-            _check_batch(batch, arrays, cut)
+            _check_types(arrays, cut)
+            with np.errstate(over="ignore"):  # `_check_numbers` reports it
+                batch = take(arrays, cut, options)
+            _check_shapes(batch, arrays, cut)
+            _check_numbers(batch, arrays, cut)
             paths.append(folder / f"batch-{index}.pickle")
             save(batch, paths[-1])
         if len(paths) < 2:
@@ -110,17 +113,37 @@ def _check_names(members: Mapping[str, Path], ports: Sequence[Port], warnings: l
         warnings.append(f"samples: the array {name!r} is not an input of the model")
 
 
-def _check_batch(batch: Batch, arrays: Mapping[str, Array], cut: Cut) -> None:
-    """Refuse what `take` lets through, and the runtime would take wrongly or name badly."""
+def _check_types(arrays: Mapping[str, Array], ports: Iterable[Port]) -> None:
+    """Refuse a conversion that would drop fractions or imaginary parts."""
+    for port in ports:
+        dtype = arrays[port.name].dtype
+        if dtype.kind == "c" or (dtype.kind == "f" and not dtypes.is_float(port.dtype)):
+            raise SamplesError(f"{port.name!r} holds {dtype}, not {port.dtype}")
+
+
+def _check_shapes(batch: Batch, arrays: Mapping[str, Array], cut: Cut) -> None:
+    """Refuse a wrong rank or number of samples, which the runtime would accept or name badly."""
     counts = {len(arrays[port.name]) for port, rows in cut.items() if rows is not None}
     for port, rows in cut.items():
         given, array = arrays[port.name], batch[port.name]
         if port.shape is not None and array.ndim != len(port.shape):
             raise SamplesError(f"{port.name!r} takes {len(port.shape)} axes, not {given.shape}")
-        if given.dtype.kind == "f" and not dtypes.is_float(port.dtype):
-            raise SamplesError(f"{port.name!r} holds {given.dtype}, not {port.dtype}")
-        if array.dtype.kind == "f" and np.isnan(array).any():
-            raise SamplesError(f"{port.name!r} holds NaN")
-        is_free = array.ndim > 1 and not (port.shape and isinstance(port.shape[0], int))
-        if counts and rows is None and is_free and len(array) != 1:
+        has_free_batch = array.ndim > 1 and not (port.shape and isinstance(port.shape[0], int))
+        if counts and rows is None and has_free_batch and len(array) != 1:
             raise SamplesError(f"{port.name!r} holds {len(array)} samples, not {max(counts)}")
+
+
+def _check_numbers(batch: Batch, arrays: Mapping[str, Array], cut: Cut) -> None:
+    """Refuse NaN, and numbers that wrapped around or overflowed in the input's type."""
+    for port, rows in cut.items():
+        given, array = arrays[port.name], batch[port.name]
+        if rows is not None:
+            given = given[rows]
+        if array.dtype.kind == "f":
+            if np.isnan(array).any():
+                raise SamplesError(f"{port.name!r} holds NaN")
+            fits = np.array_equal(np.isinf(array), np.isinf(given))
+        else:
+            fits = array.dtype.kind not in "iu" or np.array_equal(array, given)
+        if not fits:
+            raise SamplesError(f"{port.name!r} holds numbers outside the range of {port.dtype}")

@@ -58,6 +58,16 @@ def _ceiling(onnx: OnnxDialect, node: Node | None) -> float | None:
     return None
 
 
+def _can_run_in_integers(onnx: OnnxDialect, node: Node) -> bool:
+    if onnx.domain(node) or node.op not in _KEEP_GRID | _NEW_GRID or len(node.outputs) != 1:
+        return False
+    if node.op == "Resize":  # these two settings give numbers outside the input's range
+        is_cubic = node.attrs.get("mode") == "cubic"
+        extrapolates = node.attrs.get("coordinate_transformation_mode") == "tf_crop_and_resize"
+        return not (is_cubic or extrapolates)
+    return True
+
+
 def _result(onnx: OnnxDialect, node: Node) -> Value:
     return node.output if node.op in _KEEP_GRID else activated(onnx, node.output)
 
@@ -74,7 +84,7 @@ def connectors(onnx: OnnxDialect, layers: Iterable[Layer], to_the_end: bool) -> 
     wanted = {site.input for site in sites}
     reached = []
     for node in onnx.net.graph.nodes:
-        if onnx.domain(node) or node.op not in _KEEP_GRID | _NEW_GRID or len(node.outputs) != 1:
+        if not _can_run_in_integers(onnx, node):
             continue
         operands = _operands(node)
         is_fed = all(value in produced or value in wanted for value in operands)

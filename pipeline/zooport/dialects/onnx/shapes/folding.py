@@ -77,6 +77,8 @@ def _check_types(op: str, dtype: str, data: Sequence[Tensor]) -> None:
         _require(dtype != dtypes.STRING and all(tensor.dtype == dtype for tensor in data))
         return
     _require(dtype in dtypes.NATIVE and all(tensor.dtype in dtypes.NATIVE for tensor in data))
+    if op == "BitwiseAnd" and data[0].size > MAX_WIDENED_ELEMENTS:
+        _require(dtype != "uint8")  # this unpacks a 4-bit weight
     if op == "Cast" and data[0].size > MAX_WIDENED_ELEMENTS and dtypes.is_float(dtype):
         source, bits = data[0].dtype, dtypes.lookup(data[0].dtype).bits
         _require(source == "bool" or bits >= min(32, dtypes.lookup(dtype).bits))
