@@ -53,6 +53,15 @@ def test_what_cannot_be_migrated_is_named_and_keeps_its_version(zoo, store):
     assert opsets(store) == {A: "15", "new.onnx": "20", B: "15"}
 
 
+def test_a_dry_run_refuses_what_the_runtime_would_not_load(zoo, store):
+    text = "g (float[2] x) => (float[2] y) { y = RandomUniformLike(x) }"  # no kernel from opset 22
+    onnx.save(parse(text), zoo / "noise.onnx")
+    zooport.convert(zoo, store, include=["noise.onnx"])
+    for dry_run in (True, False):
+        (failure,) = zooport.migrate(store, target={"onnx": 23}, dry_run=dry_run).failed
+        assert "the result does not load" in failure.error
+
+
 def test_convert_leaves_a_migration_alone_and_warns_when_it_must_undo_it(zoo, store):
     zooport.convert(zoo, store, verify="off")
     zooport.migrate(store, target={"onnx": 21}, verify="off")

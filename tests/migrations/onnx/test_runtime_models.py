@@ -66,6 +66,7 @@ AFTER_DEQUANTISATION = [
     f"{PAIR} m = MatMul(d, w) y = Add(m, b)",
     f"{PAIR} a = Gather<axis=1>(d, first) c = Gather<axis=1>(d, second) e = Add(a, c) y = Unsqueeze(e, one)",
     f"{PAIR} m = Mul(d, unit) t = Transpose<perm=[0,2,1]>(m) y = Softmax(t)",
+    f"{PAIR} e = Expand(d, one) t = Transpose<perm=[0,2,1]>(e) y = Tanh(t)",
     f"{PAIR} t = Softmax<axis=1>(d) y = Tanh(t)",
     "q = Cast<to=3>(x) d = DequantizeLinear(q, s, z) m = MatMul(d, w) y = Add(m, b)",
     "q = Cast<to=3>(x) d = DequantizeLinear(q, s, z) t = Transpose<perm=[0,2,1]>(d) y = Tanh(t)",

@@ -13,7 +13,7 @@ from tests.support.onnx_migration import (
     feeds_for,
     migrated,
 )
-from tests.support.onnx_models import parse, run
+from tests.support.onnx_models import assert_same_outputs, parse, run
 from zooport_codecs.errors import ModelError
 
 X = "float[N,4,H,W] x"
@@ -58,6 +58,10 @@ THERE_AND_BACK = {
 }  # fmt: skip
 
 ONE_WAY = {
+    "batch_norm_per_activation": (model(7, "y = BatchNormalization<spatial=0, epsilon=0.5>(x, a, b, a, v)", "float[N,2,1,2] x", constants="float[2,1,2] a = {1,-2,3,4}, float[2,1,2] b = {5,6,7,8}, float[2,1,2] v = {1,2,0,4}"), 13),
+    "output_dtype": (model(21, "q = QuantizeLinear<output_dtype=3>(x, s) y = Cast<to=1>(q)", constants="float s = {0.1}"), 10),
+    "output_dtype_by_axis": (model(21, "q = QuantizeLinear<output_dtype=3>(x, s) y = Cast<to=1>(q)", constants="float[4] s = {0.1, 0.2, 0.3, 0.4}"), 13),
+    "output_dtype_of_the_zero_point": (model(21, "q = QuantizeLinear<output_dtype=3>(x, s, z) y = Cast<to=1>(q)", constants="float s = {0.1}, int8 z = {3}"), 19),
     "resize_both_ways": (resize("nearest", "0.6, 2.5"), 19),
     "softmax_of_nothing": (model(11, "y = Softmax<axis=2>(x)", "float[2,0,3,4] x"), 21),
     "softmax_over_all_axes": (model(11, "y = Softmax<axis=0>(x)", "float[N,2,3,4] x"), 13),
@@ -99,7 +103,8 @@ ONE_WAY = {
 }  # fmt: skip
 
 REFUSED = [
-    (model(7, "y = BatchNormalization<spatial=0>(x, x, x, x, x)"), 9, "spatial=0"),
+    (model(7, "y, a, b, c, d = BatchNormalization<spatial=0>(x, x, x, x, x)"), 9, "spatial=0"),
+    (model(21, "y = QuantizeLinear<output_dtype=5>(x, s)", outputs="int16[] y", constants="float s = {2}"), 19, "output_dtype"),
     (model(9, "y, a, b, c, d = BatchNormalization(x, x, x, x, x)"), 14, "training mode"),
     (model(7, "a, y = Dropout(x)"), 10, "mask is in use"),
     (model(12, "y, m = Dropout(x)", outputs="bool[] m"), 11, "mask is in use"),
@@ -176,6 +181,24 @@ def test_a_refusal_names_the_node_and_the_reason(source, target, reason):
     source.graph.node[0].name = "culprit"
     with pytest.raises(ModelError, match=f"node 'culprit' .*{reason}"):
         migrated(source, target)
+
+
+@pytest.mark.parametrize("target", [13, 23])
+@pytest.mark.parametrize(
+    ("outputs", "annotations"), [(f"{Y}, float[1,4,2,2] a", ""), (Y, "float[1,4,2,2] a")]
+)
+def test_a_step_does_not_read_sizes_that_are_only_declared(outputs, annotations, target):
+    source = model(11, "a = Relu(x) y = Softmax<axis=1>(a)", X, outputs, annotations)
+    feeds = feeds_for(source)
+    actual = run(migrated(source, target), feeds, optimise=True)
+    assert_same_outputs(actual, run(source, feeds, optimise=True))
+
+
+def test_a_wrong_declaration_that_a_newer_opset_would_expose_is_corrected():
+    body = "s = Shape(x) r = Reshape(x, s) y = Relu(r)"
+    source = model(13, body, "float[2,4] x", "float[8] y")
+    onnx.checker.check_model(source, full_check=True)
+    assert_migrates(source, 17)
 
 
 def test_softmax_of_the_last_axis_stays_one_node():

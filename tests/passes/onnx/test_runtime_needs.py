@@ -97,9 +97,10 @@ def test_a_result_with_int8_activations_loads_when_optimised(steps, opset):
         "f = Flatten<axis=2>(d)  k = Gemm(f, w, b)  y = Reshape(k, back)",
     ],
 )
-def test_a_result_with_int8_activations_of_fixed_size_loads_when_optimised(steps):
+@pytest.mark.parametrize("codes", ["QuantizeLinear(x, scale, point)", "Cast<to=3>(x)"])
+def test_a_result_with_int8_activations_of_fixed_size_loads_when_optimised(codes, steps):
     text = f"""g (float[2,2,3] x) => (float[?,?,?] y) {{
-        q = QuantizeLinear(x, scale, point)  d = DequantizeLinear(q, scale, point)  {steps} }}"""
+        q = {codes}  d = DequantizeLinear(q, scale, point)  {steps} }}"""
     constants = {"scale": np.float32(0.04), "point": np.int8(5), "back": [2, 2, 4]}
     _, rules = check_strictly(parse(text, 21, w=normal(3, 4), b=normal(4), **constants), [{}])
     assert rules["unsign_before_matmul"]

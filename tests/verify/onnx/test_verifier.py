@@ -6,6 +6,7 @@ import pytest
 from tests.support.onnx_models import parse
 from tests.support.onnx_verify import check, saved, verifier_for
 from tests.support.shared import zoo_files
+from zooport.dialects.onnx.runtime import OnnxProgram
 from zooport.dialects.onnx.staging import stage
 from zooport.passes.onnx.default import PASSES
 from zooport_codecs.formats import read_net
@@ -64,6 +65,25 @@ def test_a_result_that_only_suits_one_batch_size_is_a_mismatch(tmp_path):
     verdict = check(parse(RELU), parse(frozen, shape=[1, 8]), tmp_path)
     assert (verdict.outcome, verdict.reason) == ("mismatch", "the result does not run")
     assert "Reshape" in verdict.detail
+
+
+def with_sparse_output(values, indices):
+    """A model whose one output is a sparse 2 x 3 constant."""
+    values = onnx.numpy_helper.from_array(np.array(values, np.float32), "y")
+    indices = onnx.numpy_helper.from_array(np.array(indices, np.int64))
+    model = parse("g () => () {}")
+    model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, indices, [2, 3]))
+    model.graph.output.append(onnx.helper.make_sparse_tensor_value_info("y", 1, [2, 3]))
+    return model
+
+
+@pytest.mark.parametrize("indices", [[1, 5], [[0, 1], [1, 2]]])
+def test_a_sparse_output_is_compared_as_a_dense_one(tmp_path, indices):
+    source = with_sparse_output([7, 9], indices)
+    outputs = OnnxProgram(saved(source, tmp_path)).open().run({})
+    np.testing.assert_array_equal(outputs["y"], [[0, 7, 0], [0, 0, 9]])
+    assert check(source, source, tmp_path).outcome == "passed"
+    assert check(source, with_sparse_output([7, 9], [1, 4]), tmp_path).outcome == "mismatch"
 
 
 def test_a_result_that_does_not_load_is_a_mismatch(tmp_path):

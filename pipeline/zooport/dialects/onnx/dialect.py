@@ -90,14 +90,18 @@ class OnnxDialect(Dialect):
 
     def finish(self) -> None:
         main = self.net.graph
-        Claims(main, self.inference, self._read_outputs).settle()
         if self.defaults_are_fixed:
             # The encoder lists as inputs again those initializers that are left.
             main.inputs = [value for value in main.inputs if value.const is None]
             for value in main.declared:
                 if not value.is_used:
                     main.undeclare(value)
-        for graph in (main, *self.net.others):
+        self.settle_claims()
+
+    def settle_claims(self) -> None:
+        """Correct the declared shapes of the values that inference has seen."""
+        Claims(self.net.graph, self.inference, self._read_outputs).settle()
+        for graph in (self.net.graph, *self.net.others):
             make_names_unique(graph)
         for graph in self.net.walk():
             graph.extras.pop("value_info", None)

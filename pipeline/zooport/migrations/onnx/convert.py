@@ -6,7 +6,8 @@ from collections import Counter
 from functools import partial
 from typing import Any
 
-from zooport.migrations.onnx import ir, nonstandard, quantised, steps
+from zooport.dialects.onnx import int8
+from zooport.migrations.onnx import claims, ir, nonstandard, quantised, steps
 from zooport.migrations.onnx.changes import DOWN, UP, WIDENED
 from zooport.migrations.onnx.definitions import can_write_out, write_out
 from zooport.migrations.onnx.facts import Facts
@@ -39,10 +40,12 @@ def convert(net: Net, target: int, journal: Journal) -> None:
         converter.run(graph)
         if opset(extras) is not None:
             set_opset(extras, target)
-    if target >= quantised.FIRST_AFFECTED:
+    if target >= int8.FIRST_AFFECTED_OPSET:
         for graph, _ in _parts(net):
             converter.keep_int8_loadable(graph)
-    ir.follow(net, sources[0], target)
+    if converter.added_a_shape or claims.inference_reaches_further(net, sources[0], target):
+        claims.settle_claims(net)
+    ir.update_version(net, sources[0], target)
     source = next(source for source in sources if source != target)
     journal.steps += _describe(source, target, converter.converted)
     if unchecked := list(converter.unchecked):
@@ -79,7 +82,8 @@ class _Converter:
         self.facts = Facts(net, calls)
         self.namer = Namer()
         self.converted: dict[int, Counter[str]] = {}  # by the opset that was reached
-        self.unchecked: dict[Node, None] = {}
+        self.unchecked: dict[Node, None] = {}  # an ordered set of those with unknown types
+        self.added_a_shape = False  # whether a step added a node that reads a tensor's sizes
         names: set[str] = set()
         for graph, extras in _parts(net):
             source = opset(extras) or opset(net.extras) or 0
@@ -157,8 +161,10 @@ class _Converter:
     def _move_added(self, site: Site, depth: int) -> None:
         site.require(depth <= MAX_EXPANSION_DEPTH, "its definition goes round in circles")
         for added in site.added:
-            for node in [*(n for graph in added.graphs for n in all_nodes(graph)), added]:
+            nested = [node for graph in added.graphs for node in all_nodes(graph)]
+            for node in [*nested, added]:
                 op = node.op
+                self.added_a_shape |= op in ("Shape", "Size")
                 try:
                     self._move(node, depth)
                 except Declined as reason:

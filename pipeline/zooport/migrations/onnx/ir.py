@@ -22,7 +22,7 @@ _BY_TYPE = {
 }
 
 
-def follow(net: Net, source: int, target: int) -> None:
+def update_version(net: Net, source: int, target: int) -> None:
     """Raise the version to what `target` needs, or lower it as far as the contents allow."""
     old = net.extras.get("ir_version", 0)
     usual = min(row[1] for row in helper.VERSION_TABLE if row[2] >= target)

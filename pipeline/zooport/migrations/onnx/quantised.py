@@ -1,30 +1,24 @@
-"""Keeping int8 models loadable from opset 21 on.
-
-ONNX Runtime's optimiser carries a dequantisation past an operator that only moves data, by
-quantising that operator's result again. From opset 21 it gives the new QuantizeLinear int8 as its
-`output_dtype`, then turns the zero point into uint8, and refuses the model that it has made.
-"""
+"""Keeping int8 models loadable from opset 21 on. `dialects.onnx.int8` describes the fault."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from zooport.dialects.onnx import int8
 from zooport.migrations.onnx.facts import Facts
 from zooport.migrations.onnx.fold import contents
 from zooport.migrations.onnx.site import Site
 from zooport_codecs.formats.onnx.tensors import CODES
 from zooport_codecs.graph import Array, Node, Value
 
-FIRST_AFFECTED = 21
-_MOVING = frozenset({"MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze"})
-AFFECTED = _MOVING | {"MatMul"}
+AFFECTED = frozenset({*int8.MOVING, "MatMul"})
 _NEUTRAL = {"Add": 0, "Sub": 0, "Mul": 1, "Div": 1}
 
 
 def keep_loadable(site: Site) -> bool:
     """Leave the optimiser no int8 zero point to carry past the root, which is one of `AFFECTED`.
 
-    Returns whether anything had to change.
+    Return whether anything had to change.
     """
     if not _invites_quantisation(site):
         return False
@@ -35,7 +29,7 @@ def keep_loadable(site: Site) -> bool:
     editor = Site(source, site.schema, site.opset, site.target, site.facts, site.namer)
     quantise = editor.input(0).producer
     is_pair = quantise is not None and quantise.op == "QuantizeLinear"
-    if site.root.op in _MOVING and (is_pair or zero.any()):
+    if site.root.op in int8.MOVING and (is_pair or zero.any()):
         _quantise_again(site, scale, zero)
     elif zero.any():
         _make_unsigned(editor, zero)
@@ -45,9 +39,10 @@ def keep_loadable(site: Site) -> bool:
 
 
 def _invites_quantisation(site: Site) -> bool:
+    """Return whether the optimiser would quantise a value that is moved at the root."""
     result = site.root.output
     readers = {reader.op for reader in result.consumers}
-    if site.root.op in _MOVING:
+    if site.root.op in int8.MOVING:
         return result.is_output or bool(readers - {"QuantizeLinear"})
     # Where all sizes are fixed, the optimiser makes a Reshape and a Gemm of a MatMul and an Add.
     if readers != {"Add"} or _dequantisation(site.input(0), site.facts) is None:
@@ -81,7 +76,7 @@ def _quantise_again(site: Site, scale: Array, zero: Array) -> None:
 def _make_unsigned(site: Site, zero: Array) -> None:
     """Make a DequantizeLinear read uint8, by adding 128 to its data and its zero point."""
     data = site.input(0)
-    unsigned = site.const((zero.astype(np.int16) + 128).astype(np.uint8), role="zero_point")
+    unsigned = site.const(int8.unsigned_zero_point(zero), role="zero_point")
     node = data.producer
     is_only_reader = len(data.uses) == 1 and not data.is_output
     own = _int8_parameters(node, site.facts) if node and node.op == "QuantizeLinear" else None
@@ -91,8 +86,7 @@ def _make_unsigned(site: Site, zero: Array) -> None:
         shifted = site.value("unsigned")
         node.set_output(0, shifted)
     else:
-        wide = site.emit("Add", site.emit("Cast", data, to=CODES["int32"]), np.int32(128))
-        shifted = site.emit("Cast", wide, to=CODES["uint8"])
+        shifted = int8.unsigned_codes(site, data)
     site.rewire(shifted, site.input(1), unsigned)
 
 
@@ -119,12 +113,19 @@ def _unchanged_operand(node: Node, facts: Facts) -> Value | None:
         return first
     if first and node.op == "Cast" and node.attrs.get("to") == CODES.get(facts.dtype(first) or ""):
         return first
+    if first and node.op == "Expand" and _keeps_its_shape(first, node.output, facts):
+        return first
     if first and second and node.op in _NEUTRAL:
         if _is_number(second, _NEUTRAL[node.op], facts):
             return first
         if node.op in ("Add", "Mul") and _is_number(first, _NEUTRAL[node.op], facts):
             return second
     return None
+
+
+def _keeps_its_shape(operand: Value, result: Value, facts: Facts) -> bool:
+    shape = facts.shape(operand)
+    return shape is not None and shape == facts.shape(result)
 
 
 def _is_number(value: Value, number: int, facts: Facts) -> bool:

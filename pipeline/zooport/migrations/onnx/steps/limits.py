@@ -6,6 +6,7 @@ import numpy as np
 
 from zooport.migrations.onnx.changes import down
 from zooport.migrations.onnx.site import Site
+from zooport_codecs.formats.onnx.tensors import CODES
 from zooport_codecs.graph import dtypes
 
 
@@ -58,6 +59,19 @@ def integers_are_compared(site: Site) -> None:
 def one_scale_for_the_tensor(site: Site) -> None:
     site.require(site.shape(1) in ((), (1,)), "that opset has one scale for the whole tensor")
     site.drop("axis")
+
+
+@down(21, "QuantizeLinear")
+def zero_point_gives_the_type(site: Site) -> None:
+    """Before `output_dtype`, a type other than uint8 took a zero point of that type."""
+    code = site.take("output_dtype")
+    if not code or code == CODES["uint8"] or site.root.input(2):
+        return
+    site.require(code == CODES["int8"], "that opset takes no such 'output_dtype'")
+    shape = site.known(site.shape(1), "the shape of its scale is unknown")
+    sizes = [size for size in shape if isinstance(size, int)]
+    site.require(len(sizes) == len(shape), "the shape of its scale is unknown")
+    site.set_input(2, np.zeros(sizes, np.int8), "zero_point")
 
 
 @down(28, "Mod")

@@ -15,11 +15,20 @@ _SAMPLING = {"bilinear": "linear", "bicubic": "cubic"}
 
 
 @up(9, "BatchNormalization")
+def statistics_per_activation_are_written_out(site: Site) -> None:
+    """With `spatial=0` the statistics have the shape of one sample, and so broadcast as they are."""
+    if site.take("spatial") != 0:
+        return
+    site.require(not any(site.root.outputs[1:]), "that opset does not train with spatial=0")
+    x, scale, bias, mean, variance = (site.input(index) for index in range(5))
+    epsilon = site.const_like(np.array(site.attr("epsilon"), np.float32), "epsilon")
+    factor = site.emit("Div", scale, site.emit("Sqrt", site.emit("Add", variance, epsilon)))
+    site.replace(site.emit("Add", site.emit("Mul", site.emit("Sub", x, mean), factor), bias))
+
+
 @down(9, "BatchNormalization")
-def statistics_are_per_channel(site: Site) -> None:
-    site.require(
-        site.take("spatial") != 0, "that opset has no statistics per activation (spatial=0)"
-    )
+def statistics_stay_per_channel(site: Site) -> None:
+    """The older `spatial` defaults to what the newer version always does."""
 
 
 @up(14, "BatchNormalization")

@@ -1,15 +1,13 @@
-"""Keeping quantised models in a form that ONNX Runtime can optimise."""
+"""Keeping quantised models in a form that ONNX Runtime can optimise; see `dialects.onnx.int8`."""
 
 from __future__ import annotations
 
-import numpy as np
-
+from zooport.dialects.onnx import int8
 from zooport.dialects.onnx.dialect import OnnxMatch
 from zooport.passes.onnx.simplify.opset_forms import maker, only_reader
 from zooport.rewrite import Replacement, const, op, rule
 from zooport_codecs.graph import Node, Tensor, Value
 
-_FIRST_AFFECTED_OPSET = 21
 _DEQUANTISED = op(
     "DequantizeLinear",
     "q",
@@ -20,17 +18,14 @@ _DEQUANTISED = op(
 )
 
 
-@rule(op("MaxPool|Reshape|Slice|Squeeze|Transpose|Unsqueeze", _DEQUANTISED, ...))
+@rule(op("|".join(int8.MOVING), _DEQUANTISED, ...))
 def move_before_dequantize(m: OnnxMatch, q: Value, scale: Tensor, dequantize: Node) -> Replacement:
     """Reshape, transpose, slice or pool int8 data before its DequantizeLinear (opset 21).
 
-    Where one of these operators follows a DequantizeLinear, and no QuantizeLinear follows it, ONNX
-    Runtime's optimiser adds one. From opset 21 it gives that node int8 as its `output_dtype` and
-    then a zero point of uint8, and the model does not load. Many rules can bring the two nodes
-    together, so this one runs last and parts them.
+    Many rules can bring the two nodes together, so this one runs last and parts them.
     """
     root = m.root
-    if m.dialect.opset < _FIRST_AFFECTED_OPSET or m.dialect.constant(q) is not None:
+    if not _is_affected(m, q):
         return None
     if any(reader.op == "QuantizeLinear" for reader in root.output.consumers):
         return None
@@ -46,23 +41,32 @@ def move_before_dequantize(m: OnnxMatch, q: Value, scale: Tensor, dequantize: No
 def unsign_before_matmul(
     m: OnnxMatch, q: Value, w: Value, zero: Tensor, dequantize: Node
 ) -> Replacement:
-    """Quantise to uint8 instead of int8 before a MatMul that the runtime would reshape (opset 21).
-
-    Where all sizes are fixed, ONNX Runtime's optimiser makes a Reshape and a Gemm of a MatMul and
-    an Add, and then meets the fault that `move_before_dequantize` describes.
-    """
-    if m.dialect.opset < _FIRST_AFFECTED_OPSET or not only_reader(m, m.root.output, "Add"):
+    """Quantise to uint8 instead of int8 before a MatMul that the runtime would reshape (opset 21)."""
+    if not _is_affected(m, q) or not only_reader(m, m.root.output, "Add"):
         return None
-    shape, quantize = m.dialect.facts(q).static_shape, maker(m, q, "QuantizeLinear")
-    if shape is None or len(shape) == 2 or quantize is None:
+    shape = m.dialect.facts(q).static_shape
+    if shape is None or len(shape) == 2:
         return None
-    own = m.dialect.constant(m.known(quantize.input(2), "the data have no zero point"))
-    m.require(own and own.tobytes() == zero.tobytes(), "the zero points differ")
-    unsigned = m.const((zero.numpy().astype(np.int16) + 128).astype(np.uint8))
-    attrs = {name: attr for name, attr in quantize.attrs.items() if name != "output_dtype"}
-    codes = m.node("QuantizeLinear", *quantize.inputs[:2], unsigned, attrs=attrs, like=quantize)
+    unsigned = m.const(int8.unsigned_zero_point(zero.numpy()))
+    quantize = maker(m, q, "QuantizeLinear")
+    if quantize is not None and _has_zero_point(m, quantize, zero):
+        attrs = {name: attr for name, attr in quantize.attrs.items() if name != "output_dtype"}
+        codes = m.node("QuantizeLinear", *quantize.inputs[:2], unsigned, attrs=attrs, like=quantize)
+    else:
+        codes = int8.unsigned_codes(m, q)
     x = m.node("DequantizeLinear", codes, dequantize.input(1), unsigned, like=dequantize)
     return m.node("MatMul", x, w, like=m.root)
+
+
+def _is_affected(m: OnnxMatch, codes: Value) -> bool:
+    """Return whether the optimiser would carry the dequantisation of `codes` onwards, and fail."""
+    return m.dialect.opset >= int8.FIRST_AFFECTED_OPSET and m.dialect.constant(codes) is None
+
+
+def _has_zero_point(m: OnnxMatch, quantize: Node, zero: Tensor) -> bool:
+    given = quantize.input(2)
+    own = None if given is None else m.dialect.constant(given)
+    return own is not None and own.tobytes() == zero.tobytes()
 
 
 RULES = [move_before_dequantize, unsign_before_matmul]
