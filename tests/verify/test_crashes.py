@@ -29,7 +29,8 @@ def convert(tmp_path, monkeypatch):
         fates = iter(fates)
 
         def call(called, *args, **limits):
-            fate = next(fates, None) if called is function else None
+            is_watched = getattr(called, "func", called) is function  # it may be a partial
+            fate = next(fates, None) if is_watched else None
             if isinstance(fate, Exception):
                 raise fate
             if fate is not None:

@@ -10,16 +10,16 @@ from zooport_codecs.graph import Net
 
 
 class Migrator(ABC):
-    """One for each format that has versions, found under its name in `zooport.migrations`."""
+    """Migrates the nets of one format. It is found under that format in `zooport.migrations`."""
 
     @abstractmethod
     def check_target(self, target: str) -> None:
-        """Raise UsageError, saying what is allowed, unless `--target FORMAT=<target>` is."""
+        """Raise UsageError, saying what is allowed, if `target` is no version of the format."""
 
     @abstractmethod
     def migrate(self, net: Net, target: str, options: ModelOptions, journal: Journal) -> None:
         """Change `net` in place and add a line for each step to `journal.steps`.
 
-        A net that is there already is left alone. One that cannot get there raises ModelError
+        A net that is at `target` already is left alone. One that cannot reach it raises ModelError
         with the node and the reason. Only the weights that a step needs are read.
         """

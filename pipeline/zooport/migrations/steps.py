@@ -1,9 +1,9 @@
-"""What the steps of every format share: the editor that they are handed, and their table."""
+"""The editor and the registry that the migration steps of every format use."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Generic, TypeVar
+from typing import Generic, TypeAlias, TypeVar
 
 from zooport.rewrite.editor import Editor
 from zooport_codecs.graph import Node, Value
@@ -29,6 +29,7 @@ class NodeEditor(Editor):
 
 Version = TypeVar("Version")
 Site = TypeVar("Site", bound=NodeEditor)
+Step: TypeAlias = Callable[[Site], None]
 
 
 class Steps(Generic[Version, Site]):
@@ -39,24 +40,22 @@ class Steps(Generic[Version, Site]):
     """
 
     def __init__(self) -> None:
-        self._entries: dict[Version, list[tuple[list[str], Callable[[Site], None]]]] = {}
+        self._entries: dict[Version, list[tuple[list[str], Step[Site]]]] = {}
 
-    def on(
-        self, version: Version, ops: str
-    ) -> Callable[[Callable[[Site], None]], Callable[[Site], None]]:
+    def on(self, version: Version, ops: str) -> Callable[[Step[Site]], Step[Site]]:
         """Register a step across the change at `version`, for the space-separated `ops`."""
 
-        def register(step: Callable[[Site], None]) -> Callable[[Site], None]:
+        def register(step: Step[Site]) -> Step[Site]:
             self._entries.setdefault(version, []).append((ops.split(), step))
             return step
 
         return register
 
-    def at(self, version: Version) -> list[tuple[list[str], Callable[[Site], None]]]:
+    def at(self, version: Version) -> list[tuple[list[str], Step[Site]]]:
         """Return the steps of `version`, each with its operators."""
         return self._entries.get(version, [])
 
-    def find(self, op: str, version: Version) -> Callable[[Site], None] | None:
+    def find(self, op: str, version: Version) -> Step[Site] | None:
         """Return the first step for `op` at `version`, if there is one."""
         return next((step for ops, step in self.at(version) if op in ops), None)
 

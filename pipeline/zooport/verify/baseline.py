@@ -1,4 +1,4 @@
-"""The source of a check: the inputs that it accepts, and what it gives for them."""
+"""Running the source of a check, to find inputs that it accepts and record its outputs."""
 
 from __future__ import annotations
 
@@ -38,16 +38,16 @@ def run_source(
     """Run the source with the first of `programs` that accepts any inputs."""
     attempts: list[Baseline] = []
     for kernels, program in programs.items():
-        blank = Baseline(kernels, program)
+        empty = Baseline(kernels, program)
         try:
             for sets in _plans(harness, entries):
-                attempt = _attempt(harness, entries, blank, sets)
+                attempt = _attempt(harness, entries, empty, sets)
                 was_stopped = attempt.skip is not None and attempt.skip.reason in TRANSIENT
                 if len(attempt.cases) == len(sets) or was_stopped:
                     return attempt
                 attempts.append(attempt)
         except SkipError as error:
-            return replace(blank, skip=error.verdict)
+            return replace(empty, skip=error.verdict)
         if any(attempt.cases for attempt in attempts):
             return max(attempts, key=lambda attempt: len(attempt.cases))
     return attempts[0]
@@ -86,12 +86,13 @@ def _entry_plans(harness: Harness, entry: Entry, arrays: Mapping[str, Array]) ->
         ]
 
 
-def _attempt(harness: Harness, entries: Sequence[Entry], blank: Baseline, sets: Sets) -> Baseline:
+def _attempt(harness: Harness, entries: Sequence[Entry], empty: Baseline, sets: Sets) -> Baseline:
+    """Run the source on `sets`, and return `empty` with the cases that it accepted."""
     paths = [harness.context.scratch / f"outputs-{next(_numbers)}.pickle" for _ in sets]
     refusals: Mapping[str | None, Exception] = {}
     failure: Exception = RunError("it was not called")
     try:
-        refusals = harness.call(runs.try_source, blank.program, sets, paths, on_source=True)
+        refusals = harness.call(runs.try_source, empty.program, sets, paths, on_source=True)
     except (LoadError, CrashError, StoppedError) as error:  # the sets done by then still count
         failure = error
     cases = [
@@ -99,17 +100,17 @@ def _attempt(harness: Harness, entries: Sequence[Entry], blank: Baseline, sets: 
         for candidates, path in zip(sets, paths, strict=True)
         if (choice := path.with_suffix(".feed")).exists()
     ]
-    if cases and refusals and harness.has_state:  # refused runs may have left their mark on it
+    if cases and refusals and harness.has_state:  # refused runs may have changed the state
         try:
-            harness.call(runs.record, blank.program, cases, on_source=True)
+            harness.call(runs.record, empty.program, cases, on_source=True)
         except (RunError, CrashError) as error:
             cases, refusals, failure = [], {}, error
     called = {case.feed.entry for case in cases}
     for entry in entries:
         if entry.name not in called:
             skip = _skip(harness, refusals.get(entry.name, failure))
-            return replace(blank, cases=cases, skip=replace(skip, detail=entry.about(skip.detail)))
-    return replace(blank, cases=cases)
+            return replace(empty, cases=cases, skip=replace(skip, detail=entry.about(skip.detail)))
+    return replace(empty, cases=cases)
 
 
 def _skip(harness: Harness, error: Exception) -> Verdict:

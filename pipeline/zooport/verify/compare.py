@@ -1,4 +1,4 @@
-"""Whether two runs gave the same outputs, to within the rounding of their type."""
+"""Comparing the outputs of two runs, to within the rounding of their type."""
 
 from __future__ import annotations
 
@@ -44,7 +44,8 @@ def compare(
     """
     if (verdict := _different_layout(expected, actual)) is not None:
         return verdict
-    largest, faults, least = 0.0, [], TOLERANCES.get(precision or "")
+    least = TOLERANCES.get(precision or "")
+    largest, faults = 0.0, []
     for (name, want), (_, got) in zip(expected, actual, strict=True):
         error, fault = difference(np.asarray(want), np.asarray(got), least, inner)
         largest = max(largest, error)
@@ -73,11 +74,13 @@ def difference(
     if not same_specials:
         return largest, "has NaN or infinity in other places"
     tolerance = TOLERANCES.get(_PARTS.get(want.dtype.name, want.dtype.name))
-    if tolerance is None:
-        wrong = error > 0 if want.dtype.kind not in "iub" else np.atleast_1d(want != got)
-    else:
+    if tolerance is not None:
         tolerance = max(tolerance, least or tolerance)
         wrong = error > _allowance(np.abs(a), tolerance, inner)
+    elif want.dtype.kind in "iub":  # a float64 does not hold every int64
+        wrong = np.atleast_1d(want != got)
+    else:
+        wrong = error > 0
     if wrong.any():
         first = int(np.argmax(np.where(wrong, error, -1)))
         place = [int(index) for index in np.unravel_index(first, want.shape)] if want.ndim else []
@@ -100,7 +103,9 @@ def _allowance(size: Array, tolerance: Tolerance, inner: bool) -> Array:
     nonzero = size[size > 0]
     if not nonzero.size:
         return size
-    peak, sample = float(nonzero.max()), nonzero[:: nonzero.size // _MEDIAN_SAMPLE | 1]
+    peak = float(nonzero.max())
+    stride = (nonzero.size // _MEDIAN_SAMPLE) | 1  # odd, so that it does not follow one channel
+    sample = nonzero[::stride]
     median = float(np.median(sample))
     if median > peak / 4 and sample.min() < peak / 1000:  # most are masked or saturated
         median = float(np.median(sample[sample <= peak / 4]))
@@ -126,6 +131,7 @@ def relative_error(want: Array, got: Array) -> float:
 
 
 def _ratio(reference: Array, error: Array) -> float:
+    """Return the L2 norm of `error` over that of `reference`."""
     unit = float(np.abs(reference).max())  # dividing by it keeps the squares in range
     if not unit:
         return float("inf") if error.any() else 0.0

@@ -75,11 +75,18 @@ def cuts(
     named = by_port(ports, arrays)
     given = {port: named[port.name] for port in ports if port.name in named}
     shapes = {port: _required_shape(port, options) for port in given}
-    stacked = [port for port in given if given[port].ndim == len(shapes[port] or ()) + 1]
-    stacked = [port for port in stacked if shapes[port] is not None]
-    leading = {port: (shapes[port] or [None])[0] for port in given if given[port].ndim}
-    misfits = [port for port, size in leading.items() if size not in (None, len(given[port]))]
-    free = [port for port, size in leading.items() if size is None and _has_batch_axis(port)]
+    stacked: list[Port] = []  # each row of the array is one whole input
+    misfits: list[Port] = []  # the array has another number of rows than the port's fixed one
+    free: list[Port] = []  # the port takes any number of rows
+    leading = {port: shape[0] if shape else None for port, shape in shapes.items()}
+    for port, array in given.items():
+        shape = shapes[port]
+        if shape is not None and array.ndim == len(shape) + 1:
+            stacked.append(port)
+        if array.ndim and leading[port] not in (None, len(array)):
+            misfits.append(port)
+        if array.ndim and leading[port] is None and _has_batch_axis(port):
+            free.append(port)
 
     if stacked:
         count, step = len(given[stacked[0]]), 1
@@ -90,13 +97,13 @@ def cuts(
         step = rows or count
     if not count and (stacked or misfits):
         raise SamplesError("there are no samples")
-    cut = {port for port in (*stacked, *misfits, *free) if len(given[port]) == count > 0}
+    batched = {port for port in (*stacked, *misfits, *free) if count and len(given[port]) == count}
 
     result = []
     for start in range(0, count or 1, step or 1):
         stop = start + step if misfits else min(start + step, count)
         indices: Cut = dict.fromkeys(given)
-        for port in cut:
+        for port in batched:
             indices[port] = start if port in stacked else np.arange(start, stop) % count
         result.append(indices)
     return result

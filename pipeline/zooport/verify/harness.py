@@ -1,10 +1,11 @@
-"""What a format supplies so that its nets can be verified, alone or against another format's."""
+"""The adapter between the verifiers and the runtime of one format."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -105,7 +106,7 @@ class Harness(ABC):
         return False
 
     def optimised(self, program: Program) -> Program | None:
-        """Return the program as users load it, if they have optimisations on that we have off."""
+        """Return the program with the runtime's default optimisations, if checks turn them off."""
         return None
 
     def load_error(self, program: Program, entries: Sequence[str | None] = (None,)) -> str:
@@ -116,8 +117,12 @@ class Harness(ABC):
             return describe(error)
         return ""
 
-    def call(self, function: Callable[..., T], *args: Any, on_source: bool = False) -> T:
+    def call(
+        self, function: Callable[..., T], *args: Any, on_source: bool = False, **keywords: Any
+    ) -> T:
         """Call `function` in the runtime's process. A crash counts only if it happens twice."""
+        if keywords:
+            function = partial(function, **keywords)
         limits: dict[str, Any] = {"timeout": self.context.timeout, "memory": self.context.memory}
         try:
             try:

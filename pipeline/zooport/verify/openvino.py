@@ -59,7 +59,7 @@ class OpenVinoHarness(Harness):
             raise SkipError(Reason.NOT_INSTALLED, str(advice))
 
     def entries(self, net: Net, path: Path) -> list[Entry]:
-        """Ask the runtime, since the names and types that it shows depend on the IR's version."""
+        """Return the ports as the runtime shows them, which depends on the IR's version."""
         inputs, outputs = self.call(describe, path)
         return [Entry(None, inputs, outputs, net.graph.inputs, net.graph.outputs)]
 
@@ -120,5 +120,5 @@ class OpenVinoVerifier(RuntimeVerifier):
     harness_type = OpenVinoHarness
 
     def is_still_named(self, was: Port, now: Port) -> bool:
-        """A port may gain tensor names. Its last alias is its layer's, which may change."""
+        """Return whether the port kept its tensor names. Its layer's, the last, may change."""
         return set(was.aliases[:-1]) <= set(now.aliases[:-1])

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 
 class Reason(StrEnum):
-    """The values are kept in headers and printed as JSON, so they never change."""
+    """Why a check did not pass. Headers and JSON output hold these values, so they never change."""
 
     # Why a check was skipped.
     NOTHING_CHANGED = "nothing changed"
@@ -26,7 +26,7 @@ class Reason(StrEnum):
     SOURCE_GIVES_NAN = "the source returns NaN on the inputs tried"
     SOURCE_CRASHES = "the runtime crashes on the source"
 
-    # Skips that another machine, or another night, may not have.
+    # Skips that may not happen on another machine, or in the next run.
     NOT_INSTALLED = "the runtime is not installed"
     NOT_SET_UP = "the TOSA reference model is not set up"
     OVER_LIMIT = "the runtime hit a limit"

@@ -1,4 +1,4 @@
-"""How far one runtime's value may be from another's, by what computes it."""
+"""Quantisation grids, and the errors that are allowed between two runtimes."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ class Grid:
     axis: int | None = None  # along which they vary; without one they broadcast as they are
 
     def steps(self, ndim: int) -> Array:
+        """Return the step, shaped to broadcast against an array of rank `ndim`."""
         return self._spread(self.step, ndim)
 
     def decode(self, array: Array) -> Array:
@@ -29,6 +30,7 @@ class Grid:
         return np.asarray(codes * self.steps(array.ndim))
 
     def encode(self, real: Array, dtype: str) -> Array:
+        """Return the nearest codes of the integer type `dtype`."""
         codes = np.rint(real / self.steps(real.ndim)) + self._spread(self.zero_point, real.ndim)
         return np.asarray(np.clip(codes, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
 
@@ -51,6 +53,7 @@ class Allowance(NamedTuple):
     relative: float = 0.0  # in the L2 norm
 
     def widened(self, other: Allowance) -> Allowance:
+        """Return the allowance that covers both."""
         return Allowance(*map(max, self, other))
 
 

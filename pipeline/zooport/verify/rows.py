@@ -1,6 +1,6 @@
 """Comparing a net whose fixed batch was changed with its source, one row at a time.
 
-The source that a runtime has resized is no witness to this: it mixes the rows as the result does.
+The source cannot simply be resized for this, since it would then mix the rows as the result does.
 """
 
 from __future__ import annotations
@@ -50,6 +50,7 @@ class Rebatching:
         return np.take(feed, [self.row_at(place)] * self.old, axis)
 
     def row_at(self, place: float) -> int:
+        """Return the index of the row at `place`, which is 0 for the first and 1 for the last."""
         return round(place * (self.new - 1))
 
     def fault(self, name: str, alone: Array, together: Array, place: float) -> str:

@@ -1,4 +1,4 @@
-"""What happens in the runtime's own process. Outputs stay there or on the disk."""
+"""The functions that run in the runtime's own process. Outputs stay there or on the disk."""
 
 from __future__ import annotations
 
@@ -109,27 +109,40 @@ def record(program: Program, cases: Sequence[Case]) -> dict[str, tuple[str, int]
     for case in cases:
         outputs = runtime(case.feed.entry).run(case.feed.make())
         save(outputs, case.path)
-        arrays = {name: a for name, a in outputs.items() if isinstance(a, np.ndarray)}
-        kinds.append({n: (a.dtype.name, a.ndim) for n, a in arrays.items() if a.dtype.kind == "f"})
-        del outputs, arrays
-    return {n: kind for n, kind in kinds[0].items() if all(k.get(n) == kind for k in kinds)}
+        kinds.append(_float_kinds(outputs))
+        del outputs
+    first, *others = kinds
+    return {name: kind for name, kind in first.items() if all(o.get(name) == kind for o in others)}
+
+
+def _float_kinds(outputs: Mapping[str, Any]) -> dict[str, tuple[str, int]]:
+    return {
+        name: (value.dtype.name, value.ndim)
+        for name, value in outputs.items()
+        if isinstance(value, np.ndarray) and value.dtype.kind == "f"
+    }
 
 
 def judge(
     program: Program,
     cases: Sequence[Case],
-    precisions: Mapping[str, str],
+    precisions: Mapping[str, str] | None = None,
+    *,
     until_fault: bool = False,
     fed: Sequence[str] = (),
     inner: Container[str] = (),
 ) -> list[Findings]:
-    """Compare with the saved outputs, of which those named in `fed` are inputs as well."""
+    """Run each case, and compare the outputs with the saved ones.
+
+    `precisions` and `inner` go by an output's name, and are explained at `compare.compare`. The
+    saved values named in `fed` are given to the program as further inputs.
+    """
     runtime, findings = cache(program.open), []
     for case in cases:
         expected = load(case.path)
         inputs = case.feed.make() | {name + FED: expected[name] for name in fed}
         actual = runtime(case.feed.entry).run(inputs)
-        findings.append(_compare(expected, actual, precisions, inner))
+        findings.append(_compare(expected, actual, precisions or {}, inner))
         del expected, inputs, actual
         if until_fault and findings[-1].faults:
             break
@@ -175,7 +188,7 @@ def named_arrays(name: str, value: Any) -> Iterator[tuple[str, Array]]:
 
 
 def is_blank(array: Array) -> bool:
-    """Return whether it is empty, zero or one value throughout, as if a detector saw nothing."""
+    """Return whether `array` is empty, zero or constant, as when a detector sees nothing."""
     if array.size <= 1:
         return not (array.size and array.item())
     return bool((array == array.flat[0]).all())
@@ -195,7 +208,9 @@ def _compare(
     inner: Container[str] = (),
 ) -> Findings:
     findings = Findings()
-    for name in filter(expected.__contains__, actual):
+    for name in actual:
+        if name not in expected:
+            continue
         pairs = zip(
             named_arrays(name, expected[name]), named_arrays(name, actual[name]), strict=False
         )

@@ -22,7 +22,7 @@ Judge: TypeAlias = Callable[[Net, Program], Verdict]
 
 
 class RuntimeVerifier(Verifier):
-    """A subclass names its format's harness, and may judge more closely."""
+    """Compares a result with its source in one runtime. A subclass names its format's harness."""
 
     harness_type: ClassVar[type[Harness]]
     load_failure: ClassVar[Reason] = Reason.RESULT_DOES_NOT_RUN
@@ -89,24 +89,31 @@ class RuntimeVerifier(Verifier):
         return run_source(self.harness, self.entries, self.harness.source_programs(self.source))
 
     def judge(self, net: Net, program: Program) -> Verdict:
-        cases, entries = self.baseline.cases, {entry.name: entry for entry in self.entries}
-        findings = self.harness.call(runs.judge, program, cases, {}, True)
+        """Run the result on the baseline's inputs, and compare its outputs with the source's."""
+        cases = self.baseline.cases
+        findings = self._compare_until_fault(program)
         largest = max(found.largest for found in findings)
+        fault = self._first_fault(cases, findings) or self._row_fault
+        if not fault:
+            return Verdict("passed", max_error=largest)
+        if not self._source_is_repeatable:
+            return Verdict("skipped", Reason.RANDOM_SOURCE)
+        return Verdict("mismatch", Reason.OUTPUTS_DIFFER, fault, largest)
+
+    def _compare_until_fault(self, program: Program) -> list[runs.Findings]:
+        return self.harness.call(runs.judge, program, self.baseline.cases, until_fault=True)
+
+    def _first_fault(self, cases: Sequence[runs.Case], findings: Sequence[runs.Findings]) -> str:
+        entries = {entry.name: entry for entry in self.entries}
         for case, found in zip(cases, findings, strict=False):
             entry = entries[case.feed.entry]
             if fault := self.fault(entry, found):
-                if not self._source_is_repeatable:
-                    return Verdict("skipped", Reason.RANDOM_SOURCE)
-                return Verdict("mismatch", Reason.OUTPUTS_DIFFER, entry.about(fault), largest)
-        if self._row_fault:
-            if not self._source_is_repeatable:
-                return Verdict("skipped", Reason.RANDOM_SOURCE)
-            return Verdict("mismatch", Reason.OUTPUTS_DIFFER, self._row_fault, largest)
-        return Verdict("passed", max_error=largest)
+                return entry.about(fault)
+        return ""
 
     @cached_property
     def _row_fault(self) -> str:
-        """Where a fixed batch was changed: how the resized source differs from the source."""
+        """How the source differs from itself at another fixed batch size, if it does."""
         changes = {}
         for entry in self.entries:
             outputs = zip(entry.outputs, entry.output_values, strict=False)
@@ -136,9 +143,8 @@ class RuntimeVerifier(Verifier):
 
     @cached_property
     def _source_is_repeatable(self) -> bool:
-        baseline = self.baseline
         try:
-            findings = self.harness.call(runs.judge, baseline.program, baseline.cases, {}, True)
+            findings = self._compare_until_fault(self.baseline.program)
         except FAILURES:
             return False
         return not findings[-1].faults
@@ -162,7 +168,7 @@ class RuntimeVerifier(Verifier):
             for was, now in zip(olds, news, strict=True):
                 if not self.is_still_named(was, now):
                     return f"the {side} named {_names(was)} is now named {_names(now)}"
-                # What an output is declared to be may loosen; what it is shows in the comparison.
+                # An output's declared shape may change, since the comparison checks its real one.
                 same = (was.dtype, was.quantisation) == (now.dtype, now.quantisation)
                 if side == "input":
                     accepted = (_show(was), _show(fixed[was.name]))
@@ -172,6 +178,7 @@ class RuntimeVerifier(Verifier):
         return ""
 
     def is_still_named(self, was: Port, now: Port) -> bool:
+        """Return whether callers find the result's port by the names of the source's."""
         return was.names == now.names
 
 

@@ -38,6 +38,7 @@ _STEPS: dict[tuple[str, str | None], int] = {
 
 
 def _rows(node: Node, index: int) -> int | None:
+    """Return the rows of the table that input `index` of `node` looks up, if it does."""
     if (node.op, index) not in (("GATHER", 1), ("EMBEDDING_LOOKUP", 0)):
         return None
     table = node.input(1 - index)
@@ -89,7 +90,7 @@ class TfliteHarness(Harness):
     ) -> None:
         super().add_ends(net, graph, entry, inputs, outputs)
         signatures = net.extras.get("signature_defs") or ()
-        signature = next((s for s in signatures if s.get("signature_key") == entry), None)
+        signature = next((one for one in signatures if one.get("signature_key") == entry), None)
         if entry is None or signature is None:
             return
         # A signature names tensors by number, so each needs one that no other has.

@@ -1,4 +1,4 @@
-"""TinyEngine has no runtime for a host, and needs none: export must give the source back."""
+"""Verifying a TinyEngine net, which has no runtime: its export must equal the source."""
 
 from __future__ import annotations
 

@@ -9,13 +9,14 @@ from zooport_codecs.errors import UsageError
 from zooport_codecs.graph import Net
 
 OLDEST = 7
-_SURELY_KNOWN = 28  # to the oldest `onnx` that we accept, so no import is needed to tell
+# The oldest `onnx` that zooport accepts knows this opset, so up to it the slow import is spared.
+_ALWAYS_KNOWN = 28
 
 
 class OnnxMigrator(Migrator):
     def check_target(self, target: str) -> None:
         number = int(target) if target.isdecimal() and len(target) < 10 else 0
-        if target == "runtime" or OLDEST <= number <= _SURELY_KNOWN:
+        if target == "runtime" or OLDEST <= number <= _ALWAYS_KNOWN:
             return
         from zooport.migrations.onnx.schemas import NEWEST
 

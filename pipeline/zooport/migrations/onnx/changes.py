@@ -17,7 +17,8 @@ REDUCTIONS = (
     "ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
     "ReduceSumSquare"
 )
-_MOVERS = "Constant Identity If Loop Reshape Scan Shape Size"  # these follow every new type
+# These only move data, and so get a new version with every new type.
+_MOVERS = "Constant Identity If Loop Reshape Scan Shape Size"
 _ALL_MOVERS = f"{_MOVERS} ConstantOfShape Flatten Pad Squeeze Transpose Unsqueeze"
 _QDQ = "DequantizeLinear QuantizeLinear"
 

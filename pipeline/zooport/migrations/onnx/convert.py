@@ -1,4 +1,4 @@
-"""Taking every standard node of a net to one opset, a version of its operator at a time."""
+"""Converting every standard node of a net to one opset, one operator version at a time."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from zooport.dialects.onnx import int8
 from zooport.migrations.onnx import claims, ir, nonstandard, quantised, steps
 from zooport.migrations.onnx.changes import DOWN, UP, WIDENED
 from zooport.migrations.onnx.definitions import can_write_out, write_out
-from zooport.migrations.onnx.facts import Facts
+from zooport.migrations.onnx.facts import NetFacts
 from zooport.migrations.onnx.fit import fit_signature, fit_types
 from zooport.migrations.onnx.functions import Calls, all_nodes, specialise
 from zooport.migrations.onnx.schemas import NEWEST, Schema, bare_schema, changes, narrows, schema
@@ -26,8 +26,9 @@ MAX_EXPANSION_DEPTH = 16
 
 
 def convert(net: Net, target: int, journal: Journal) -> None:
-    """Change `net` in place. After a ModelError it is half converted, and of no use."""
-    sources = [found for _, extras in _parts(net) if (found := opset(extras)) is not None]
+    """Convert `net` to the opset `target`, in place. After a ModelError it is of no use."""
+    imported = [opset(extras) for _, extras in _top_level_graphs(net)]
+    sources = [source for source in imported if source is not None]
     if all(source == target for source in sources):
         return
     if max(sources) > NEWEST:
@@ -36,12 +37,12 @@ def convert(net: Net, target: int, journal: Journal) -> None:
         raise ModelError("it has training graphs, which cannot be migrated")
     specialise(net, partial(_needs_value, target, sources[0]))
     converter = _Converter(net, target)
-    for graph, extras in _parts(net):
+    for graph, extras in _top_level_graphs(net):
         converter.run(graph)
         if opset(extras) is not None:
             set_opset(extras, target)
     if target >= int8.FIRST_AFFECTED_OPSET:
-        for graph, _ in _parts(net):
+        for graph, _ in _top_level_graphs(net):
             converter.keep_int8_loadable(graph)
     if converter.added_a_shape or claims.inference_reaches_further(net, sources[0], target):
         claims.settle_claims(net)
@@ -55,37 +56,39 @@ def convert(net: Net, target: int, journal: Journal) -> None:
         )
 
 
-def _parts(net: Net) -> list[tuple[Graph, dict[str, Any]]]:
-    """The graphs that import opsets, each with the extras that say which."""
+def _top_level_graphs(net: Net) -> list[tuple[Graph, dict[str, Any]]]:
+    """Return the main graph and the functions, each with the extras that hold its opsets."""
     return [(net.graph, net.extras), *((function, function.extras) for function in net.others)]
 
 
 def _needs_value(
-    target: int, usual: int, calls: Calls, function: Graph, node: Node, name: str
+    target: int, main_opset: int, calls: Calls, function: Graph, node: Node, name: str
 ) -> bool:
-    """Whether the attribute `name`, a parameter of `function`, must be known to move `node`."""
+    """Return whether converting `node` needs the value of its attribute `name`, a parameter."""
     if standard(node.domain):
         return False
-    source = opset(function.extras) or usual
+    source = opset(function.extras) or main_opset
     table = UP if source < target else DOWN
-    met = [n for n in changes(node.op, source, target) if table.find(node.op, n)]
-    if source < target and steps.can_stay_a_parameter(node.op, name, met):
+    with_steps = [n for n in changes(node.op, source, target) if table.find(node.op, n)]
+    if source < target and steps.can_stay_a_parameter(node.op, name, with_steps):
         return not calls.always_given(function, node.attrs[name]["ref_attr_name"])
     goal = schema(node.op, target)
-    return bool(met) or goal is None or name not in goal.defaults
+    return bool(with_steps) or goal is None or name not in goal.defaults
 
 
 class _Converter:
+    """Converts the graphs of one net, and counts the nodes that it had to rewrite."""
+
     def __init__(self, net: Net, target: int) -> None:
         calls = Calls(net)
         self.target = target
-        self.facts = Facts(net, calls)
+        self.facts = NetFacts(net, calls)
         self.namer = Namer()
         self.converted: dict[int, Counter[str]] = {}  # by the opset that was reached
         self.unchecked: dict[Node, None] = {}  # an ordered set of those with unknown types
         self.added_a_shape = False  # whether a step added a node that reads a tensor's sizes
         names: set[str] = set()
-        for graph, extras in _parts(net):
+        for graph, extras in _top_level_graphs(net):
             source = opset(extras) or opset(net.extras) or 0
             names.update(value.name for inner in graph.walk() for value in inner.values())
             for node in all_nodes(graph):
@@ -105,11 +108,12 @@ class _Converter:
                 raise ModelError(f"{label} {reason}") from None
 
     def _move(self, node: Node, depth: int) -> None:
+        """Take `node` to the target. `depth` is 0 unless a step added the node."""
         while node.graph is not None and self.facts.opsets.get(node, self.target) != self.target:
             op, now = node.op, self.facts.opsets[node]
             current = schema(op, now)
             if current is None:
-                self._adopt(node, now)
+                self._convert_nonstandard(node, now)
                 continue
             ahead = changes(op, now, self.target)
             if not ahead:
@@ -126,7 +130,7 @@ class _Converter:
             if changed and depth == 0:
                 self._count(op, reached)
 
-    def _adopt(self, node: Node, now: int) -> None:
+    def _convert_nonstandard(self, node: Node, now: int) -> None:
         """Convert an operator that only ONNX Runtime has at this opset."""
         op = node.op
         step = nonstandard.STEPS.find(op, nonstandard.SINCE)
@@ -144,6 +148,7 @@ class _Converter:
             self._count(op, self.target)
 
     def keep_int8_loadable(self, graph: Graph) -> None:
+        """Rewrite the int8 patterns in `graph` that ONNX Runtime's optimiser would break."""
         for node in graph.nodes:
             for nested in node.graphs:
                 self.keep_int8_loadable(nested)
@@ -159,6 +164,7 @@ class _Converter:
         self.converted.setdefault(reached, Counter())[op] += 1
 
     def _move_added(self, site: Site, depth: int) -> None:
+        """Take the nodes that a step added to the target as well."""
         site.require(depth <= MAX_EXPANSION_DEPTH, "its definition goes round in circles")
         for added in site.added:
             nested = [node for graph in added.graphs for node in all_nodes(graph)]
@@ -171,7 +177,7 @@ class _Converter:
                     raise Declined(f"it needs {op}, which {reason}") from None
 
     def _step(self, site: Site, version: int, rising: bool) -> bool:
-        """Cross the change at `version`. Returns whether the node had to be rewritten."""
+        """Cross the change at `version`, or write the node out. Return whether it changed."""
         before = _state(site)
         try:
             self._cross(site, version, rising)
@@ -185,14 +191,17 @@ class _Converter:
         return site.root.graph is None or _state(site) != before
 
     def _cross(self, site: Site, version: int, rising: bool) -> None:
-        node, change = site.root, (site.root.op, version)
-        step, goal = (UP if rising else DOWN).find(*change), schema(node.op, site.opset)
+        """Apply the step for the change at `version`, and fit the node to its new schema."""
+        node, table = site.root, UP if rising else DOWN
+        step, goal = table.find(node.op, version), schema(node.op, site.opset)
         if step is None:
             site.require(goal and not goal.deprecated, "that opset has no such operator")
-            site.require(change in WIDENED, f"zooport does not know what changed in {version}")
+            is_widened = (node.op, version) in WIDENED
+            site.require(is_widened, f"zooport does not know what changed in {version}")
         check_types = goal is None or narrows(site.schema, goal)
-        for value in filter(None, node.outputs) if check_types else ():
-            self.facts.type_name(value)  # remembered, while the node is still valid
+        if check_types:
+            for value in filter(None, node.outputs):
+                self.facts.type_name(value)  # infers and caches it while the node is still valid
         if step is not None:
             step(site)
         if node.graph is None:
@@ -205,12 +214,13 @@ class _Converter:
 
 
 def _state(site: Site) -> tuple[object, ...]:
+    """Return a snapshot of all that a step can change, to tell whether it did."""
     node = site.root
     return node.op, list(node.inputs), list(node.outputs), dict(node.attrs), len(site.added)
 
 
 def _describe(source: int, target: int, converted: dict[int, Counter[str]]) -> list[str]:
-    """A line for each opset at which nodes were rewritten, and one for the rest of the way."""
+    """Return a line for each opset at which nodes were rewritten, and one for the target."""
     lines = []
     for reached in sorted({*converted, target}, reverse=target < source):
         counts = sorted(converted.get(reached, {}).items())

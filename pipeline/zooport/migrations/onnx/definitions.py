@@ -29,7 +29,10 @@ def write_out(site: Site) -> None:
 
 
 def _layer_normalization(site: Site) -> None:
-    """ONNX takes the variance as E[x²] - E[x]², and flattens a scale that should broadcast."""
+    """Write out LayerNormalization.
+
+    ONNX's body takes the variance as E[x²] - E[x]², and flattens a scale that should broadcast.
+    """
     site.opset = WRITTEN_FOR
     dtype = site.known(site.dtype(0) or site.dtype(1), "its type is unknown")
     precise = "float64" if dtype == "float64" else "float32"
@@ -64,7 +67,7 @@ def _layer_normalization(site: Site) -> None:
 
 
 def _celu(site: Site) -> None:
-    """ONNX's body holds only for a positive alpha."""
+    """Write out Celu. ONNX's body holds only for a positive alpha."""
     site.opset = WRITTEN_FOR
     x = site.input(0)
     alpha = site.const_like(np.array(site.attr("alpha"), np.float32), "alpha")
@@ -75,7 +78,7 @@ def _celu(site: Site) -> None:
 
 
 def _affine_grid(site: Site) -> None:
-    """ONNX's body loses a batch of 1, and divides by zero on a side of 1."""
+    """Write out AffineGrid. ONNX's body loses a batch of 1, and divides by 0 on a side of 1."""
     site.opset = WRITTEN_FOR
     theta, length = site.input(0), site.size(0, index=1)
     count = length - 2 if length else site.size(1)
@@ -108,7 +111,7 @@ def _coordinates(site: Site, side: Value) -> Value:
 
 
 def _rotary_embedding(site: Site) -> None:
-    """ONNX's body fails on an empty batch or sequence."""
+    """Write out RotaryEmbedding. ONNX's body fails on an empty batch or sequence."""
     site.opset = WRITTEN_FOR
     x, has_head_axis = site.input(0), site.rank() == 4
     heads = 1 if has_head_axis else site.attr("num_heads")
@@ -146,7 +149,7 @@ def _rotary_embedding(site: Site) -> None:
 
 
 def _attention(site: Site) -> None:
-    """ONNX's body serves, once the mask says to it what it says to the kernel."""
+    """Write out Attention with ONNX's body, after adapting the mask to how that body reads it."""
     if site.schema.since < ATTENTION_WITHOUT_KERNEL:
         mask_as_the_kernel_does(site)
     inline_body(site)

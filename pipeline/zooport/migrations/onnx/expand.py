@@ -55,6 +55,7 @@ def has_trusted_body(schema: Schema) -> bool:
 
 
 def inline_body(site: Site) -> None:
+    """Replace the root with the nodes of its operator's function body."""
     node, body = site.root, _body(site)
     written_for = opset(body.extras) or site.schema.since
     bind(body, {**site.schema.defaults, **node.attrs})
@@ -92,7 +93,14 @@ def _move_in(site: Site, body: Graph, results: set[Value]) -> None:
             value.const, value.dtype, value.shape = tensor, tensor.dtype, tensor.shape
 
 
+def _type_of(site: Site, value: Value | None) -> TypeProto:
+    if value is None:
+        return TypeProto()
+    return site.known(site.facts.type(value), f"the type of {value.name!r} is unknown")
+
+
 def _body(site: Site) -> Graph:
+    """Return the newest body of the root's operator that the target allows, or else the oldest."""
     native, node = site.schema.native, site.root
     fixed = native.function_opset_versions
     versions = fixed or native.context_dependent_function_opset_versions
@@ -101,12 +109,7 @@ def _body(site: Site) -> Graph:
         data = native.get_function_with_opset_version(version)
     else:
         site.require(not any(map(reference, node.attrs.values())), "it has a parameter")
-        types = [
-            site.known(site.facts.type(x), f"the type of {x.name!r} is unknown")
-            if x
-            else TypeProto()
-            for x in node.inputs
-        ]
+        types = [_type_of(site, value) for value in node.inputs]
         try:
             data = native.get_context_dependent_function_with_opset_version(
                 version,

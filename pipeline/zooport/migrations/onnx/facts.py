@@ -1,4 +1,4 @@
-"""The types, shapes and constant contents of values, worked out only when a step asks.
+"""Inferring the types, shapes and constant contents of values when a step asks for them.
 
 Inference goes node by node, each at the opset that it has reached, so it works on a net that is
 half converted and on the nodes that steps add. The rules for each node are those of the passes;
@@ -9,20 +9,21 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 
 from onnx import NodeProto, TensorProto, TypeProto, checker, helper, shape_inference
 
 from zooport.dialects.onnx.constants import constant
 from zooport.dialects.onnx.dialect import OLDEST_OPSET
 from zooport.dialects.onnx.shapes import sizes
-from zooport.dialects.onnx.shapes.facts import Facts as ValueFacts
+from zooport.dialects.onnx.shapes.facts import Facts
 from zooport.dialects.onnx.shapes.inference import Inference
 from zooport.migrations.onnx.functions import Calls, reference
 from zooport.migrations.onnx.schemas import schema
 from zooport_codecs.formats.onnx import types
 from zooport_codecs.formats.onnx.encode import Encoder
 from zooport_codecs.formats.onnx.tensors import CODES, DTYPES
-from zooport_codecs.graph import COMPOSITE, Net, Node, Shape, Tensor, Value
+from zooport_codecs.graph import COMPOSITE, Graph, Net, Node, Shape, Tensor, Value
 
 _LOOPS = ("Loop", "Scan")
 # Operators of ONNX Runtime's that a migration keeps, and whose result is like their input.
@@ -30,7 +31,7 @@ _LIKE_INPUT = ("LayerNormalization", "SimplifiedLayerNormalization", "Thresholde
 
 
 def node_proto(node: Node) -> NodeProto:
-    """`node` with operands named by position, and without its large tensors."""
+    """Return `node` as a proto, with operands named by position and no large tensors."""
     proto = NodeProto()
     Encoder(0).node(proto, node)
     proto.ClearField("domain")
@@ -39,17 +40,17 @@ def node_proto(node: Node) -> NodeProto:
     return proto
 
 
-class Facts:
+class NetFacts:
+    """A cache of what is known about the values of a net that is being converted."""
+
     def __init__(self, net: Net, calls: Calls) -> None:
-        self.opsets: dict[Node, int] = {}  # where each standard node stands now
+        self.opsets: dict[Node, int] = {}  # the opset that each standard node has reached
+        self.constant = partial(constant, net)
         self._calls = calls
         self._net = net
         self._types: dict[Value, TypeProto | None] = {}
         self._sizes: dict[str, sizes.Size] = {}
         self._names: dict[sizes.Size, str] = {}
-
-    def constant(self, value: Value) -> Tensor | None:
-        return constant(self._net, value)
 
     def dtype(self, value: Value) -> str | None:
         if value.dtype is not None:
@@ -62,13 +63,14 @@ class Facts:
         return None if found is None else _shape(found)
 
     def type_name(self, value: Value) -> str | None:
-        """As schemas spell it, such as "seq(tensor(float))"."""
+        """Return the type as schemas write it, such as "seq(tensor(float))"."""
         if value.dtype is not None:
-            return f"tensor({_element(CODES[value.dtype])})"
+            return f"tensor({_element_name(CODES[value.dtype])})"
         found = self.type(value)
-        return _spell(found) if found else None
+        return _type_name(found) if found else None
 
     def type(self, value: Value) -> TypeProto | None:
+        """Return the type of `value`. An explicit stack serves for graphs of any depth."""
         stack, entered = [value], set()
         while stack:
             top = stack[-1]
@@ -76,36 +78,52 @@ class Facts:
                 stack.pop()
             elif top.const is not None or (top.is_input and top.graph is self._net.graph):
                 self._types[top] = _declared(top)
-            elif top in entered:  # what it rests on is known by now, or is part of a cycle
-                self._work_out(top)
+            elif top in entered:  # its dependencies are known by now, or are part of a cycle
+                self._resolve(top)
             else:
                 entered.add(top)
-                stack += [other for other in self._rests_on(top) if other not in entered]
+                stack += [other for other in self._dependencies(top) if other not in entered]
         return self._types[value]
 
-    def _rests_on(self, value: Value) -> Sequence[Value]:
+    def _dependencies(self, value: Value) -> Sequence[Value]:
         if aliases := self.aliases(value):
             return aliases
         return [x for x in value.producer.inputs if x] if value.producer else ()
 
     def aliases(self, value: Value) -> Sequence[Value]:
-        """The values across the border of a graph or a function that `value` can be."""
-        if (node := value.producer) is not None:
-            callee = self._calls.callee.get(node)
-            graphs = [callee] if callee else node.graphs if node.op != "SequenceMap" else ()
-            if graphs and (callee or node.domain == COMPOSITE or node in self.opsets):
-                at = node.outputs.index(value) + (node.op == "Loop")
-                return [x for graph in graphs for x in graph.outputs[at : at + 1]]
-        elif value.is_input and (graph := value.graph) is not None:
-            at, parent = graph.inputs.index(value), graph.parent
-            if parent is None:
-                return [x for call in self._calls.callers.get(graph, ()) if (x := call.input(at))]
-            if parent.domain == COMPOSITE or (parent.op in _LOOPS and parent in self.opsets):
-                at += parent.op == "Scan" and self.opsets[parent] < 9  # after `sequence_lens`
-                return [x for x in parent.inputs[at : at + 1] if x]
+        """Return the values that `value` can be, across the border of a graph or a function."""
+        if value.producer is not None:
+            return self._inner_results(value.producer, value)
+        if value.is_input and value.graph is not None:
+            return self._outer_operands(value.graph, value)
         return ()
 
-    def _work_out(self, value: Value) -> None:
+    def _inner_results(self, node: Node, output: Value) -> Sequence[Value]:
+        """Return the outputs of the node's function or graphs that become its `output`."""
+        graphs: Sequence[Graph] = ()
+        if node in self._calls.callee:
+            graphs = [self._calls.callee[node]]
+        elif node.op != "SequenceMap" and (node.domain == COMPOSITE or node in self.opsets):
+            graphs = node.graphs
+        index = node.outputs.index(output)
+        if node.op == "Loop":
+            index += 1  # its body yields the condition first
+        return [graph.outputs[index] for graph in graphs if index < len(graph.outputs)]
+
+    def _outer_operands(self, graph: Graph, formal: Value) -> Sequence[Value]:
+        """Return the values that the callers or the parent of `graph` pass as `formal`."""
+        index, parent = graph.inputs.index(formal), graph.parent
+        if parent is None:
+            callers = self._calls.callers.get(graph, [])
+        elif parent.domain == COMPOSITE or (parent.op in _LOOPS and parent in self.opsets):
+            callers = [parent]
+            if parent.op == "Scan" and self.opsets[parent] < 9:
+                index += 1  # its first input is `sequence_lens`
+        else:
+            callers = []
+        return [operand for caller in callers if (operand := caller.input(index))]
+
+    def _resolve(self, value: Value) -> None:
         node = value.producer
         if aliases := self.aliases(value):
             border = node or (value.graph.parent if value.graph else None)
@@ -115,7 +133,7 @@ class Facts:
             found = self._infer(node, node.outputs.index(value))
         else:
             found = None
-        if found is None or not _spell(found):
+        if found is None or not _type_name(found):
             found = _declared(value)
             found = found and _shapeless(found)
         if found and value.dtype and value.shape is not None and not _has_shape(found):
@@ -130,22 +148,22 @@ class Facts:
                 self.type(value)
         return self._apply_rules(node, operands)[0].const
 
-    def _apply_rules(self, node: Node, operands: Mapping[Value, Tensor | None]) -> list[ValueFacts]:
+    def _apply_rules(self, node: Node, operands: Mapping[Value, Tensor | None]) -> list[Facts]:
         """Return what the shape rules that the passes use say of each output of `node`."""
         opset = self.opsets[node]
         if opset < OLDEST_OPSET or any(map(reference, node.attrs.values())):
-            return [ValueFacts() for _ in node.outputs]
+            return [Facts() for _ in node.outputs]
         inference = Inference(opset, domain=lambda node: "", constant=self.constant)
         for value, tensor in operands.items():
-            inference.known[value] = ValueFacts.of(tensor) if tensor else self._as_facts(value)
-        return [inference.facts(value) if value else ValueFacts() for value in node.outputs]
+            inference.known[value] = Facts.of(tensor) if tensor else self._as_facts(value)
+        return [inference.facts(value) if value else Facts() for value in node.outputs]
 
-    def _as_facts(self, value: Value) -> ValueFacts:
+    def _as_facts(self, value: Value) -> Facts:
         found = self._types.get(value)
         if found is None:
-            return ValueFacts()
+            return Facts()
         dtype, shape = DTYPES.get(found.tensor_type.elem_type), _shape(found)
-        return ValueFacts(dtype, None if shape is None else tuple(map(self._as_size, shape)))
+        return Facts(dtype, None if shape is None else tuple(map(self._as_size, shape)))
 
     def _as_size(self, dim: int | str | None) -> sizes.Size:
         if dim is None:
@@ -157,7 +175,7 @@ class Facts:
             self._names[self._sizes[dim]] = dim
         return self._sizes[dim]
 
-    def _as_type(self, facts: ValueFacts) -> TypeProto | None:
+    def _as_type(self, facts: Facts) -> TypeProto | None:
         if facts.dtype is None:
             return None
         if facts.shape is None:
@@ -191,9 +209,11 @@ class Facts:
             with suppress(shape_inference.InferenceError, checker.ValidationError, ValueError):
                 results = shape_inference.infer_node_outputs(found.native, node_proto(node), known)
                 return _shapeless(results.get(f"o{index}", TypeProto()))
-        tied = {f.tie: known[f"i{n}"] for n, f in enumerate(found.inputs) if f"i{n}" in known}
-        tie = found.outputs[index].tie if index < len(found.outputs) else None
-        return tied.get(tie) if tie else None
+        variable = found.outputs[index].type_variable if index < len(found.outputs) else None
+        for position, formal in enumerate(found.inputs):
+            if variable and formal.type_variable == variable and f"i{position}" in known:
+                return known[f"i{position}"]
+        return None
 
 
 def _shape(proto: TypeProto) -> Shape | None:
@@ -213,12 +233,15 @@ def _declared(value: Value) -> TypeProto | None:
         return helper.make_tensor_type_proto(CODES[value.dtype], value.shape)
     proto = TypeProto()
     Encoder(0).messages.fill(proto, types.describe(value).get("type", {}))
-    return proto if _spell(proto) else None
+    return proto if _type_name(proto) else None
 
 
 def _common(found: Sequence[TypeProto | None], keep_shape: bool) -> TypeProto | None:
+    """Return the type that all of `found` have, with their shape if they share that too."""
     first = found[0]
-    if first is None or any(other is None or _spell(other) != _spell(first) for other in found):
+    if first is None or any(
+        other is None or _type_name(other) != _type_name(first) for other in found
+    ):
         return None
     return first if keep_shape and all(other == first for other in found) else _shapeless(first)
 
@@ -234,16 +257,17 @@ def _shapeless(proto: TypeProto) -> TypeProto:
     return proto
 
 
-def _element(code: int) -> str:
+def _element_name(code: int) -> str:
     return TensorProto.DataType.Name(code).lower() if code in DTYPES else ""
 
 
-def _spell(proto: TypeProto) -> str | None:
+def _type_name(proto: TypeProto) -> str | None:
+    """Return the type as schemas write it, or None if it is incomplete."""
     kind = proto.WhichOneof("value")
     if kind == "tensor_type":
-        inner = _element(proto.tensor_type.elem_type)
+        inner = _element_name(proto.tensor_type.elem_type)
     elif kind in ("sequence_type", "optional_type"):
-        inner = _spell(getattr(proto, kind).elem_type) or ""
+        inner = _type_name(getattr(proto, kind).elem_type) or ""
     else:
         return None
     word = "seq" if kind == "sequence_type" else kind.removesuffix("_type")

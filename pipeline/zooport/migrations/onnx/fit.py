@@ -1,31 +1,28 @@
-"""Holding a node to the schema that it has been moved to."""
+"""Checking a converted node against the schema of its new opset."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from zooport.migrations.onnx.schemas import Schema
+from zooport.migrations.onnx.schemas import Formal, Schema
 from zooport.migrations.onnx.site import Site
+from zooport_codecs.graph import Value
 
-# These only ever concern types that the versions without them do not take.
-_IDLE = frozenset({"saturate", "round_mode"})
+# These attributes concern only types that the versions without them do not take.
+_FOR_NEWER_TYPES = frozenset({"saturate", "round_mode"})
 
 
 def fit_signature(site: Site, schema: Schema) -> None:
-    """Drop the attributes that `schema` lacks and that do nothing; refuse what else it lacks."""
+    """Drop the attributes that `schema` lacks and that do nothing; decline for anything else."""
     node = site.root
     extra = [name for name in node.attrs if name not in schema.defaults]
     for name in extra:
         site.require(_does_nothing(site, name), f"that opset has no attribute {name!r}")
-    for values, most, formals, word in (
-        (node.inputs, schema.max_inputs, site.schema.inputs, "input"),
-        (node.outputs, schema.max_outputs, site.schema.outputs, "output"),
-    ):
-        for index in range(most, len(values)):
-            name = formals[index].name if index < len(formals) else str(index)
-            site.require(values[index] is None, f"that opset has no {word} {name!r}")
+    _check_count(site, "input", node.inputs, schema.max_inputs, site.schema.inputs)
+    _check_count(site, "output", node.outputs, schema.max_outputs, site.schema.outputs)
     for index, formal in enumerate(schema.inputs):
         site.require(node.input(index) or not formal.required, f"that opset needs {formal.name!r}")
     site.require(
@@ -35,8 +32,17 @@ def fit_signature(site: Site, schema: Schema) -> None:
     del node.inputs[schema.max_inputs :], node.outputs[schema.max_outputs :]
 
 
+def _check_count(
+    site: Site, side: str, values: Sequence[Value | None], most: int, formals: Sequence[Formal]
+) -> None:
+    """Decline if any of `values` beyond the first `most` is present."""
+    for index in range(most, len(values)):
+        name = formals[index].name if index < len(formals) else str(index)
+        site.require(values[index] is None, f"that opset has no {side} {name!r}")
+
+
 def _does_nothing(site: Site, name: str) -> bool:
-    if name in _IDLE:
+    if name in _FOR_NEWER_TYPES:
         return True
     value, default = site.attr(name), site.schema.defaults.get(name)
     if name == "dilations":
@@ -49,7 +55,7 @@ def _rounded(value: Any) -> Any:
 
 
 def fit_types(site: Site, schema: Schema) -> bool:
-    """Refuse types that `schema` does not take. Returns whether all of them were known."""
+    """Decline for types that `schema` does not take. Return whether all of them were known."""
     tied: dict[str, str] = {}
     all_known = True
     for formal, value in schema.operands(site.root):
@@ -58,7 +64,7 @@ def fit_types(site: Site, schema: Schema) -> bool:
             all_known = all_known and len(formal.types) == 1
             continue
         site.require(name in formal.types, f"that opset does not take {name} for {formal.name!r}")
-        if formal.tie is not None:
-            other = tied.setdefault(formal.tie, name)
+        if formal.type_variable is not None:
+            other = tied.setdefault(formal.type_variable, name)
             site.require(other == name, f"that opset does not take both {other} and {name}")
     return all_known

@@ -1,8 +1,8 @@
-"""Small inputs that are computed, but always come out the same, such as the axes of a body."""
+"""Constant folding of the small operands that steps need, such as computed axes."""
 
 from __future__ import annotations
 
-from zooport.migrations.onnx.facts import Facts
+from zooport.migrations.onnx.facts import NetFacts
 from zooport_codecs.graph import Array, Node, Tensor, Value
 
 MAX_DEPTH = 32
@@ -15,12 +15,12 @@ _FOLDABLE = frozenset(
 )
 
 
-def is_foldable(node: Node, facts: Facts) -> bool:
+def is_foldable(node: Node, facts: NetFacts) -> bool:
     return node.op in _FOLDABLE and node in facts.opsets
 
 
-def contents(value: Value, facts: Facts) -> Array | None:
-    """Return what `value` always is, if that is known."""
+def contents(value: Value, facts: NetFacts) -> Array | None:
+    """Return the constant contents of `value`, or None if they vary or are unknown."""
     tensor = facts.constant(value)
     if tensor is None:
         tensor = _fold(value, facts, {}, MAX_DEPTH)
@@ -28,7 +28,7 @@ def contents(value: Value, facts: Facts) -> Array | None:
 
 
 def _fold(
-    value: Value, facts: Facts, done: dict[Value, Tensor | None], depth: int
+    value: Value, facts: NetFacts, done: dict[Value, Tensor | None], depth: int
 ) -> Tensor | None:
     if value in done:
         return done[value]

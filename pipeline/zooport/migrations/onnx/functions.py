@@ -1,4 +1,4 @@
-"""Local functions: who calls them, and giving their parameters values."""
+"""The call graph of a net's local functions, and binding their attribute parameters."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def all_nodes(graph: Graph) -> Iterator[Node]:
 
 
 def reference(attribute: Any) -> str | None:
-    """The name of the function's parameter that an attribute stands for, if it does."""
+    """Return the name of the function parameter that `attribute` refers to, or None."""
     return attribute.get("ref_attr_name") if isinstance(attribute, dict) else None
 
 
@@ -33,13 +33,15 @@ class Calls:
     """The links between the local functions of a net and the nodes that call them."""
 
     def __init__(self, net: Net) -> None:
-        functions = {
-            (standard(f.extras.get("domain", "")), f.name, f.extras.get("overload", "")): f
-            for f in net.others
-        }
+        functions = {}
+        for function in net.others:
+            domain = standard(function.extras.get("domain", ""))
+            functions[domain, function.name, function.extras.get("overload", "")] = function
         self.callee: dict[Node, Graph] = {}
         self.callers: dict[Graph, list[Node]] = {function: [] for function in net.others}
-        for graph in (net.graph, *net.others) if functions else ():
+        if not functions:
+            return
+        for graph in (net.graph, *net.others):
             for node in all_nodes(graph):
                 key = (standard(node.domain), node.op, node.extras.get("overload", ""))
                 if key in functions:
@@ -60,11 +62,11 @@ class Calls:
             raise ModelError(f"the function {error.args[1][0].name!r} calls itself") from None
 
     def always_given(self, function: Graph, parameter: str) -> bool:
-        """Whether no call leaves `parameter` out. One that is only passed on may be missing."""
+        """Return whether `parameter` has a value in every call. A reference may have none."""
+        if parameter in parameter_defaults(function):
+            return True
         given = [node.attrs.get(parameter) for node in self.callers[function]]
-        return parameter in parameter_defaults(function) or all(
-            x and not reference(x) for x in given
-        )
+        return all(value and not reference(value) for value in given)
 
 
 def bind(graph: Graph, values: Mapping[str, Any]) -> None:
@@ -90,19 +92,14 @@ def specialise(net: Net, is_needed: Callable[[Calls, Graph, Node, str], bool]) -
     order = calls.callees_first()
     needed: dict[Graph, list[str]] = {}
     for function in order:
-        needed[function] = sorted(
-            {
-                parameter
-                for node in all_nodes(function)
-                for name, attribute in node.attrs.items()
-                if (parameter := reference(attribute))
-                if (
-                    name in needed[calls.callee[node]]
-                    if node in calls.callee
-                    else is_needed(calls, function, node, name)
-                )
-            }
-        )
+        parameters = set()
+        for node, name, parameter in _references(function):
+            if node in calls.callee:
+                if name in needed[calls.callee[node]]:
+                    parameters.add(parameter)
+            elif is_needed(calls, function, node, name):
+                parameters.add(parameter)
+        needed[function] = sorted(parameters)
     namer, limit = Namer(), len(order) + MAX_COPIES
     for function in order:
         namer.claim(function.name)
@@ -111,6 +108,14 @@ def specialise(net: Net, is_needed: Callable[[Calls, Graph, Node, str], bool]) -
             net.others += _copies(function, needed[function], calls, namer)
         if len(net.others) > limit:
             raise ModelError(f"its functions would need more than {MAX_COPIES:,} copies")
+
+
+def _references(function: Graph) -> Iterator[tuple[Node, str, str]]:
+    """Yield the node, the attribute's name and the parameter of each reference in `function`."""
+    for node in all_nodes(function):
+        for name, attribute in node.attrs.items():
+            if parameter := reference(attribute):
+                yield node, name, parameter
 
 
 def _copies(function: Graph, parameters: list[str], calls: Calls, namer: Namer) -> list[Graph]:
@@ -124,7 +129,7 @@ def _copies(function: Graph, parameters: list[str], calls: Calls, namer: Namer) 
     if not groups:
         bind(function, {name: defaults[name] for name in parameters if name in defaults})
         return []
-    _forget(function, parameters)
+    _remove_parameters(function, parameters)
     (first, _), *rest = groups.values()
     copies = []
     for values, nodes in rest:
@@ -141,12 +146,13 @@ def _copies(function: Graph, parameters: list[str], calls: Calls, namer: Namer) 
     return copies
 
 
-def _forget(function: Graph, parameters: list[str]) -> None:
-    for field in ("attribute", "attribute_proto"):
-        entries = function.extras.pop(field, ())
-        kept = [e for e in entries if (e if isinstance(e, str) else e["name"]) not in parameters]
-        if kept:
-            function.extras[field] = kept
+def _remove_parameters(function: Graph, parameters: list[str]) -> None:
+    extras = function.extras
+    if required := [name for name in extras.pop("attribute", ()) if name not in parameters]:
+        extras["attribute"] = required
+    defaults = extras.pop("attribute_proto", ())
+    if optional := [entry for entry in defaults if entry["name"] not in parameters]:
+        extras["attribute_proto"] = optional
 
 
 def parameter_defaults(function: Graph) -> dict[str, Any]:
@@ -154,7 +160,7 @@ def parameter_defaults(function: Graph) -> dict[str, Any]:
 
 
 def _value(message: dict[str, Any]) -> Any:
-    """An AttributeProto, given as plain data, in the form that nodes hold."""
+    """Return the value of an AttributeProto, given as plain data, in the form that nodes hold."""
     if "t" in message:
         return message["t"]["tensor"]
     for field in (*_SCALARS, *_LISTS):
@@ -165,7 +171,8 @@ def _value(message: dict[str, Any]) -> Any:
         AttributeProto.INT: 0,
         AttributeProto.FLOAT: 0.0,
         AttributeProto.STRING: "",
-        **{kind: [] for kind in (AttributeProto.INTS, AttributeProto.FLOATS)},
+        AttributeProto.INTS: [],
+        AttributeProto.FLOATS: [],
     }
     whole = {key: item for key, item in message.items() if key != "name"}
     return zeros.get(message.get("type", 0), whole)

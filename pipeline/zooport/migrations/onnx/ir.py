@@ -8,7 +8,9 @@ from onnx import helper
 
 from zooport_codecs.graph import Net, Tensor
 
-_FREE_INITIALIZERS = 4  # from here on they need not be inputs, and those that are can be overridden
+# From this IR version, initializers need not be inputs, and those that are can be overridden.
+_FREE_INITIALIZERS = 4
+# The first IR version that has each type.
 _BY_TYPE = {
     **dict.fromkeys(("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"), 9),
     "int4": 10,
@@ -23,11 +25,11 @@ _BY_TYPE = {
 
 
 def update_version(net: Net, source: int, target: int) -> None:
-    """Raise the version to what `target` needs, or lower it as far as the contents allow."""
+    """Raise the IR version to what `target` needs, or lower it as far as the contents allow."""
     old = net.extras.get("ir_version", 0)
-    usual = min(row[1] for row in helper.VERSION_TABLE if row[2] >= target)
+    usual = min(version for _, version, opset, *_ in helper.VERSION_TABLE if opset >= target)
     if target < source:
-        new = min(old, max(usual, _FREE_INITIALIZERS, *_needs(net)))
+        new = min(old, max(usual, _FREE_INITIALIZERS, *_required_versions(net)))
     else:
         new = max(old, usual)
     if 0 < old < _FREE_INITIALIZERS <= new:
@@ -38,18 +40,29 @@ def update_version(net: Net, source: int, target: int) -> None:
     net.extras["ir_version"] = new
 
 
-def _needs(net: Net) -> Iterator[int]:
-    """Metadata is left out: a runtime that does not know it skips it, and computes the same."""
-    yield 11 if net.extras.get("configuration") else 0
+def _required_versions(net: Net) -> Iterator[int]:
+    """Yield the first IR version of each feature that `net` uses.
+
+    Metadata is left out: a runtime that does not know it skips it, and computes the same.
+    """
+    if net.extras.get("configuration"):
+        yield 11
     for function in net.others:
-        extras = function.extras
-        yield 10 if extras.get("overload") else 9 if extras.get("attribute_proto") else 8
+        yield 8
+        if function.extras.get("attribute_proto"):
+            yield 9
+        if function.extras.get("overload"):
+            yield 10
     for graph in net.walk():
-        yield 5 if graph.extras.get("quantization_annotation") else 0
+        if graph.extras.get("quantization_annotation"):
+            yield 5
         for value in graph.values():
             kind = value.extras.get("type", {})
-            yield 8 if "optional_type" in kind or "sparse_tensor_type" in kind else 0
-            yield 6 if "sparse" in value.extras else _BY_TYPE.get(value.dtype or "", 0)
+            if "optional_type" in kind or "sparse_tensor_type" in kind:
+                yield 8
+            if "sparse" in value.extras:
+                yield 6
+            yield _BY_TYPE.get(value.dtype or "", 0)
         for node in graph.nodes:
             tensors = [item for item in node.attrs.values() if isinstance(item, Tensor)]
             yield from (_BY_TYPE.get(tensor.dtype, 0) for tensor in tensors)

@@ -34,12 +34,12 @@ def runtime_schema(op: str) -> Schema:
 @STEPS.on(SINCE, "DisentangledAttention_TRT EfficientNMS_TRT")
 @STEPS.on(SINCE, "MultilevelCropAndResize_TRT PyramidROIAlign_TRT")
 def plug_in_stays(site: Site) -> None:
-    """These are the same at every opset, and have no standard form."""
+    """Keep the node, which is the same at every opset and has no standard form."""
 
 
 @STEPS.on(SINCE, "LayerNormalization ThresholdedRelu")
 def standard_operator_takes_over(site: Site) -> None:
-    """The node means the same where the standard has it, and is the runtime's until then."""
+    """Treat the node as the standard operator of the same meaning, if the target has that."""
     if schema(site.root.op, site.target) is None:
         return
     site.opset = 17 if site.root.op == "LayerNormalization" else 10
@@ -48,7 +48,7 @@ def standard_operator_takes_over(site: Site) -> None:
 
 
 def _give_norm_one_type(site: Site) -> None:
-    """The runtime's norm yields the type of its scale, and its input may have another."""
+    """Cast the input to the type of the scale, which the runtime's norm lets differ."""
     given, wanted = site.dtype(0), site.dtype(1)
     if given is None or wanted is None or given == wanted:
         return
@@ -59,7 +59,7 @@ def _give_norm_one_type(site: Site) -> None:
 
 @STEPS.on(SINCE, "SimplifiedLayerNormalization")
 def simplified_norm_becomes_rms_norm(site: Site) -> None:
-    """It stays the runtime's where the standard has no equal, and so keeps its kernel."""
+    """Rename the node if the standard has its equal. Otherwise it keeps the runtime's kernel."""
     node = site.root
     if schema("RMSNormalization", site.target) and not any(node.outputs[1:]):
         node.op, site.opset = "RMSNormalization", 23

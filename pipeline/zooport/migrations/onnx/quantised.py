@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from zooport.dialects.onnx import int8
-from zooport.migrations.onnx.facts import Facts
+from zooport.migrations.onnx.facts import NetFacts
 from zooport.migrations.onnx.fold import contents
 from zooport.migrations.onnx.site import Site
 from zooport_codecs.formats.onnx.tensors import CODES
@@ -51,7 +51,7 @@ def _invites_quantisation(site: Site) -> bool:
     return len(shape) != 2 and not any(isinstance(size, str) for size in shape)
 
 
-def _int8_parameters(node: Node, facts: Facts) -> tuple[Array, Array] | None:
+def _int8_parameters(node: Node, facts: NetFacts) -> tuple[Array, Array] | None:
     """Return the scale and zero point of `node`, if they are single constants for int8."""
     given_scale, given_zero = node.input(1), node.input(2)
     if given_scale is None or given_zero is None or facts.dtype(given_zero) != "int8":
@@ -90,7 +90,7 @@ def _make_unsigned(site: Site, zero: Array) -> None:
     site.rewire(shifted, site.input(1), unsigned)
 
 
-def _dequantisation(value: Value, facts: Facts) -> Node | None:
+def _dequantisation(value: Value, facts: NetFacts) -> Node | None:
     """Return the DequantizeLinear that yields `value`, past nodes that the optimiser removes."""
     while True:
         node, origins = value.producer, facts.aliases(value)
@@ -106,7 +106,7 @@ def _dequantisation(value: Value, facts: Facts) -> Node | None:
             return None
 
 
-def _unchanged_operand(node: Node, facts: Facts) -> Value | None:
+def _unchanged_operand(node: Node, facts: NetFacts) -> Value | None:
     """Return the input that `node` hands on as it is, if it does."""
     first, second = node.input(0), node.input(1)
     if node.op == "Identity" or (node.op == "Dropout" and node.input(2) is None):
@@ -123,11 +123,11 @@ def _unchanged_operand(node: Node, facts: Facts) -> Value | None:
     return None
 
 
-def _keeps_its_shape(operand: Value, result: Value, facts: Facts) -> bool:
+def _keeps_its_shape(operand: Value, result: Value, facts: NetFacts) -> bool:
     shape = facts.shape(operand)
     return shape is not None and shape == facts.shape(result)
 
 
-def _is_number(value: Value, number: int, facts: Facts) -> bool:
+def _is_number(value: Value, number: int, facts: NetFacts) -> bool:
     tensor = facts.constant(value)
     return tensor is not None and tensor.size == 1 and tensor.numpy().item() == number

@@ -56,7 +56,8 @@ def best_opset(net: Net, oldest: int, will_fuse: bool) -> int:
         own = _fast_kernels(_without_weights(clone(net)))
     except LoadError:
         own = None
-    reasons, losses = {}, {}
+    reasons: dict[int, str] = {}
+    losses: dict[int, tuple[int, int]] = {}  # the net's own kernels, and those of fusions
     for candidate in range(NEWEST, oldest - 1, -1):
         trial = clone(net)
         try:
@@ -71,7 +72,7 @@ def best_opset(net: Net, oldest: int, will_fuse: bool) -> int:
         if not any(losses[candidate]):
             break
     if losses:
-        return min(losses, key=losses.__getitem__)
+        return min(losses, key=lambda candidate: losses[candidate])
     start = min(max(opset(net.extras) or 0, oldest), NEWEST)
     raise ModelError(f"ONNX Runtime loads it at no opset; at {start}: {reasons[start]}")
 
@@ -121,7 +122,7 @@ def _operators_run(model: bytes, optimised: bool) -> Counter[tuple[str, str]]:
 
 
 def _without_weights(net: Net) -> bytes:
-    """The model with inputs for its large tensors, which need the same kernels. Uses `net` up."""
+    """Serialise `net`, which this changes, with inputs in the place of its large tensors."""
     inline_composites(net)
     inputs = dict.fromkeys(net.graph.inputs)
     for graph in list(net.graph.walk()):

@@ -1,4 +1,4 @@
-"""What a step is handed: one node, what is known of it, and the means to change it."""
+"""The editor that an ONNX step gets, with one node and what is known about its operands."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from zooport.migrations.onnx.facts import Facts
+from zooport.migrations.onnx.facts import NetFacts
 from zooport.migrations.onnx.fold import contents, is_foldable
 from zooport.migrations.onnx.functions import reference
 from zooport.migrations.onnx.schemas import Schema
@@ -29,7 +29,7 @@ class Site(NodeEditor):
     """
 
     def __init__(
-        self, root: Node, schema: Schema, opset: int, target: int, facts: Facts, namer: Namer
+        self, root: Node, schema: Schema, opset: int, target: int, facts: NetFacts, namer: Namer
     ) -> None:
         super().__init__(root)
         self.schema = schema
@@ -43,18 +43,19 @@ class Site(NodeEditor):
         return self.namer.claim(super().name_for(role))
 
     def attr(self, name: str) -> Any:
-        """An attribute, or its default, or None."""
+        """Return an attribute of the root, or its default, or None."""
         value = self.root.attrs.get(name, self.schema.defaults.get(name))
         self.require(not reference(value), f"its attribute {name!r} is a parameter with no value")
         return value
 
     def take(self, name: str) -> Any:
-        """Like `attr`, and removes the attribute."""
+        """Return what `attr` does, and remove the attribute."""
         value = self.attr(name)
         self.drop(name)
         return value
 
     def drop(self, *names: str) -> None:
+        """Remove these attributes, and what the extras record about them."""
         notes = self.root.extras.get("attribute", {})
         for name in names:
             self.root.attrs.pop(name, None)
@@ -66,12 +67,12 @@ class Site(NodeEditor):
         return any(self.root.outputs[index : index + 1])
 
     def peek(self, index: int) -> Array | None:
-        """The contents of an input, if it is there and is a constant."""
+        """Return the contents of an input, or None if it is absent or not a constant."""
         value = self.root.input(index)
         return None if value is None else contents(value, self.facts)
 
     def fixed(self, index: int) -> Array | None:
-        """The contents of an input, which must be a constant if it is there."""
+        """Return the contents of an input, or None if it is absent. Decline if it varies."""
         if self.root.input(index) is None:
             return None
         name = self.schema.inputs[index].name
@@ -89,16 +90,17 @@ class Site(NodeEditor):
         return len(self.known(shape, f"the rank of {value.name!r} is unknown"))
 
     def size(self, axis: int, index: int = 0) -> int | None:
-        """The size of an input along `axis`, if that is a known number."""
+        """Return the size of an input along `axis`, if that is a known number."""
         shape = self.shape(index) or ()
         size = shape[axis] if -len(shape) <= axis < len(shape) else None
         return size if isinstance(size, int) else None
 
     def value(self, role: str) -> Value:
+        """Return a new value, which nothing yields yet."""
         return Value(self.name_for(role))
 
     def const_like(self, data: Array, role: str) -> Value:
-        """A constant of the first input's type."""
+        """Add `data` as a constant of the first input's type."""
         if (dtype := self.dtype()) is not None:
             with np.errstate(over="ignore"):
                 return self.const(data.astype(dtypes.to_numpy(dtype)), role=role)
@@ -146,7 +148,7 @@ class Site(NodeEditor):
         self.rewire(*inputs)
 
     def rewire(self, *values: Value | None) -> None:
-        """Make the root read `values`, and remove what computed the constants that it lets go."""
+        """Make the root read `values`, and remove the nodes that computed its old constants."""
         new = list(values)
         while new and new[-1] is None:
             new.pop()

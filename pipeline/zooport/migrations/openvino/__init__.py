@@ -1,4 +1,4 @@
-"""OpenVINO nets have two versions: that of the IR (`11`) and that of each operator (`opset14`)."""
+"""Migrating OpenVINO nets, whose IR (`11`) and operators (`opset14`) have separate versions."""
 
 from __future__ import annotations
 

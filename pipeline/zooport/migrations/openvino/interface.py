@@ -1,4 +1,4 @@
-"""From IR version 10 to 11.
+"""Converting a net from IR version 10 to 11.
 
 Reading v10, the runtime names inputs and outputs after their layers and presents them in the few
 types that its old API had. Reading v11 it does neither, so the names and Converts are written out.
@@ -18,7 +18,7 @@ _MISTAKEN_FOR = {
 
 
 def implied_name(value: Value) -> str:
-    """What the runtime calls an input or an output of a v10 model."""
+    """Return the runtime's name for an input or an output of a v10 model."""
     node = value.producer
     if node is None:
         return value.name
@@ -34,7 +34,7 @@ def add_name(value: Value, name: str) -> None:
 def to_ir_11(net: Net) -> None:
     graph = net.graph
     names = {value: implied_name(value) for value in (*graph.inputs, *graph.outputs)}
-    _check_names(graph, names)
+    _claim_names(graph, names)
     for value, name in names.items():
         add_name(value, name)
     for value, result in zip(graph.outputs, graph.extras.get("results", ()), strict=False):
@@ -53,8 +53,8 @@ def to_ir_11(net: Net) -> None:
     net.extras["version"] = 11
 
 
-def _check_names(graph: Graph, names: dict[Value, str]) -> None:
-    """An implied name must mean one thing. An inner tensor that has it too gives it up."""
+def _claim_names(graph: Graph, names: dict[Value, str]) -> None:
+    """Refuse a name that two inputs or outputs would share, and take it from inner tensors."""
     owners: dict[str, Value] = {}
     for value, implied in names.items():
         for name in (implied, *value.extras.get("names", ())):
@@ -76,6 +76,7 @@ def _convert(graph: Graph, source: Value, dtype: str | None, name: str) -> Value
 
 
 def _present_input(graph: Graph, value: Value) -> None:
+    """Make a float16 input take float32, as the runtime did for v10."""
     readers = list(value.uses)
     narrow = _convert(graph, value, value.dtype, f"{value.name}/to_f16")
     value.dtype = "float32"
@@ -84,6 +85,7 @@ def _present_input(graph: Graph, value: Value) -> None:
 
 
 def _present_output(graph: Graph, value: Value, used: set[str | None]) -> Value:
+    """Return the output in the type that v10 showed. `used` holds all the net's types."""
     if value.dtype is None:
         if value.producer is None:
             return value

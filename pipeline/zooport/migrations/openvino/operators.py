@@ -43,7 +43,7 @@ def _show(shape: Iterable[object] | None) -> str:
 
 
 def _upgrade(node: Node, target: int) -> list[str]:
-    """Change `node` in place, and name the steps."""
+    """Upgrade `node` in place, and return a description of each step."""
     op, steps = node.op.lower(), []
     if (op, node.version) == ("bucketize", "extension"):
         bucketize_from_extension(Site(node))
@@ -77,7 +77,7 @@ def _upgrade(node: Node, target: int) -> list[str]:
 
 
 def _forget_sizes_after(values: list[Value]) -> None:
-    """The sizes that later ports declare may have followed from one that is now dynamic."""
+    """Clear the declared sizes downstream of `values`, which may have followed from theirs."""
     pending, seen = list(values), set[Node]()
     while pending:
         for node in pending.pop().consumers:

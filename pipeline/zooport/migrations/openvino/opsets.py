@@ -6,6 +6,7 @@ A definition is numbered here by the first set that has it. The runtime ignores 
 from __future__ import annotations
 
 import re
+from functools import cache
 
 NEWEST = 16
 
@@ -45,11 +46,6 @@ _NEW_IN = {
 }
 _DROPPED_IN = {"reverse": 4, "xor": 4}
 
-_DEFINITIONS: dict[str, list[int]] = {}
-for _opset, _ops in _NEW_IN.items():
-    for _op in _ops.lower().split():
-        _DEFINITIONS.setdefault(_op, []).append(_opset)
-
 
 def opset_number(version: object) -> int | None:
     match = re.fullmatch(r"opset([1-9][0-9]{0,3})", str(version))
@@ -57,11 +53,21 @@ def opset_number(version: object) -> int | None:
 
 
 def definitions(op: str) -> list[int]:
-    return _DEFINITIONS.get(op.lower(), [1])
+    """Return the operator sets that define `op` anew, oldest first."""
+    return _definitions_by_operator().get(op.lower(), [1])
+
+
+@cache
+def _definitions_by_operator() -> dict[str, list[int]]:
+    table: dict[str, list[int]] = {}
+    for opset, ops in _NEW_IN.items():
+        for op in ops.lower().split():
+            table.setdefault(op, []).append(opset)
+    return table
 
 
 def selected(op: str, opset: int) -> int | None:
-    """The definition of `op` in `opset`, if it has one."""
+    """Return the definition of `op` in `opset`, if it has one."""
     if opset >= _DROPPED_IN.get(op.lower(), opset + 1):
         return None
     return max((number for number in definitions(op) if number <= opset), default=None)

@@ -5,11 +5,13 @@ New attributes are always written out, since the runtime has no default for some
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from zooport.migrations.steps import NodeEditor, Steps
 from zooport_codecs.formats.openvino import types
-from zooport_codecs.graph import Node, Shape, Value
+from zooport_codecs.graph import Array, Dim, Node, Shape, Value
 
 
 class Site(NodeEditor):
@@ -80,7 +82,7 @@ def avg_pool_16(site: Site) -> None:
 
 @STEPS.on(4, "nonmaxsuppression")
 def non_max_suppression_4(site: Site) -> None:
-    """At most `limit` boxes for each class and batch, where there was a bound on all together."""
+    """Declare the new shape: `limit` now bounds the boxes of each class and batch, not of all."""
     scores, limit = site.input(1).shape, site.root.input(2)
     sizes = [dim for dim in scores or () if isinstance(dim, int)]
     rows = None
@@ -116,12 +118,7 @@ def interpolate_4(site: Site) -> None:
         coordinates = "half_pixel"
     else:
         coordinates = "asymmetric"
-    # With sizes given, the scales are required but not read, so ones stand in for unknown ones.
-    scales = np.ones(len(axes), np.float32)
-    dims = [dim for axis in axes if isinstance(dim := shape[axis], int) and dim]
-    known = sizes.const is not None and sizes.const.carrier.kind in "iu"
-    if sizes.const is not None and known and sizes.const.shape == (len(dims),) == scales.shape:
-        scales = (sizes.const.numpy() / np.array(dims)).astype(np.float32)
+    scales = _scales(sizes, [shape[axis] for axis in axes])
     added = site.const(scales, role="scales"), site.const(np.array(axes, np.int64), role="axes")
     site.rewire(data, sizes, *added)
     for key in ("axes", "align_corners"):
@@ -135,6 +132,19 @@ def interpolate_4(site: Site) -> None:
         cube_coeff="-0.75",
         **pads,
     )
+
+
+def _scales(sizes: Value, dims: Sequence[Dim]) -> Array:
+    """Return the scales from `dims` to `sizes`, or ones if they are unknown.
+
+    With sizes given, the runtime requires scales but does not read them.
+    """
+    known = [dim for dim in dims if isinstance(dim, int) and dim]
+    tensor = sizes.const
+    is_list = tensor is not None and tensor.carrier.kind in "iu" and tensor.shape == (len(dims),)
+    if tensor is None or not is_list or len(known) != len(dims):
+        return np.ones(len(dims), np.float32)
+    return np.asarray(tensor.numpy() / np.array(known), np.float32)
 
 
 @STEPS.on(11, "interpolate")

@@ -1,4 +1,4 @@
-"""TOSA, from any version to any later one, a step at a time."""
+"""Migrating TOSA nets from any version to any later one, a version at a time."""
 
 from __future__ import annotations
 
@@ -35,14 +35,15 @@ class TosaMigrator(Migrator):
         is_stored = versions.is_stored(net.extras.get("version", {}))
         if is_stored and net.extras["layouts"][0] in goals:
             return
-        layouts = net.extras["layouts"] if is_stored else _narrowed(net, options)
+        layouts = net.extras["layouts"] if is_stored else _candidate_versions(net, options)
         goal = next((name for name in reversed(goals) if name in layouts), goals[-1])
         if RANK[goal] < RANK[layouts[0]]:
             raise ModelError(
                 f"it is TOSA {describe(layouts)}, which cannot be migrated back to {target}"
             )
 
-        # Candidates agree on the meaning, so steps among them only tidy up, and go unreported.
+        # A file without a stored version may fit several. They agree on its meaning, so the steps
+        # among them only tidy up, and are not reported.
         ahead = [name for name in PUBLISHED if RANK[layouts[0]] < RANK[name] <= RANK[goal]]
         _run(ahead, net, journal)
         path = [describe(layouts), *(name for name in ahead if name not in layouts)]
@@ -53,7 +54,8 @@ class TosaMigrator(Migrator):
         journal.steps += [f"{old} -> {new}" for old, new in pairwise(path)]
 
 
-def _narrowed(net: Net, options: ModelOptions) -> list[str]:
+def _candidate_versions(net: Net, options: ModelOptions) -> list[str]:
+    """Return the versions that the file fits, narrowed to `source_version` if that is given."""
     layouts: list[str] = net.extras["layouts"]
     if (wanted := options.source_version.get("tosa")) is None:
         return layouts

@@ -20,7 +20,7 @@ def _operand(site: Site, name: str, numbers: list[float], dtype: str | None) -> 
 
 
 def _zero_point(site: Site, name: str, of: Value, is_unsigned: bool = False) -> Value:
-    """The attribute `name` as a constant in the type of the tensor that it belongs to."""
+    """Return the attribute `name` as a constant in the type of the tensor that it belongs to."""
     number = site.root.attrs.pop(name, 0)
     if is_unsigned and of.dtype in ("int8", "int16") and number > (top := limits(of.dtype)[1]):
         number -= 2 * (top + 1)  # the same bits
@@ -68,17 +68,12 @@ def matmul(site: Site) -> None:
 def rescale(site: Site) -> None:
     (x,), attrs = site.inputs(1), site.root.attrs
     is_wide = attrs.get("scale32", False)
-    site.root.set_inputs(
-        [
-            x,
-            _operand(
-                site, "multiplier", attrs.pop("multiplier", []), "int32" if is_wide else "int16"
-            ),
-            _operand(site, "shift", attrs.pop("shift", []), "int8"),
-            _zero_point(site, "input_zp", x, "input_unsigned" in attrs),
-            _zero_point(site, "output_zp", site.root.output, "output_unsigned" in attrs),
-        ]
-    )
+    multiplier_type = "int32" if is_wide else "int16"
+    multiplier = _operand(site, "multiplier", attrs.pop("multiplier", []), multiplier_type)
+    shift = _operand(site, "shift", attrs.pop("shift", []), "int8")
+    input_zp = _zero_point(site, "input_zp", x, "input_unsigned" in attrs)
+    output_zp = _zero_point(site, "output_zp", site.root.output, "output_unsigned" in attrs)
+    site.root.set_inputs([x, multiplier, shift, input_zp, output_zp])
     # Scaling by 16 bits has always rounded once.
     is_double = attrs.pop("double_round", False) and is_wide
     site.set_attrs(rounding_mode="DOUBLE_ROUND" if is_double else "SINGLE_ROUND")
@@ -103,7 +98,9 @@ def table(site: Site) -> None:
 def pad(site: Site) -> None:
     x, padding = site.inputs(2)
     whole, real = site.root.attrs.pop("pad_const_int", 0), _float(site, "pad_const_fp")
-    fill = real if dtypes.is_float(x.dtype) else bool(whole) if x.dtype == "bool" else whole
+    if x.dtype == "bool":
+        whole = bool(whole)
+    fill = real if dtypes.is_float(x.dtype) else whole
     site.root.set_inputs([x, padding, _operand(site, "pad_const", [fill], x.dtype)])
 
 
@@ -141,7 +138,7 @@ def propagate_nan(site: Site) -> None:
 
 
 def own_tables(net: Net, journal: Journal) -> None:
-    """Shapes get a list of their own, and each operator its own attribute table."""
+    """Give shapes a list of their own, and each operator its own attribute table."""
     tables = layout("1.0").tables
     for graph in net.walk():
         for value in graph.values():

@@ -1,4 +1,4 @@
-"""Where the blocks of control flow live: side by side, in one region, or each in its own."""
+"""Moving the blocks of control flow into one region (0.60), and then each into its own (1.0)."""
 
 from __future__ import annotations
 
@@ -17,13 +17,13 @@ def _set_region(graph: Graph, name: str) -> None:
 
 
 def gather_blocks(net: Net, journal: Journal) -> None:
-    """From 0.60, blocks are in regions."""
+    """Put all blocks into one region, as 0.60 requires."""
     for graph in net.walk():
         _set_region(graph, "main")
 
 
 def separate_blocks(net: Net, journal: Journal) -> None:
-    """Control flow could name blocks of its own region, but from 1.0 names only regions."""
+    """Give each block its own region, since from 1.0 control flow names regions, not blocks."""
     regions = {graph: graph.extras.get("region", graph.name) for graph in net.walk()}
     leaders = {region: graph for graph, region in reversed(regions.items())}
     net.extras.pop("entry_at", None)

@@ -26,7 +26,7 @@ _SHAPE_ARITHMETIC = {
 
 
 def make_signed(net: Net, journal: Journal) -> None:
-    """Unsigned tensors keep their bits, and RESCALE's flags say how to read them."""
+    """Make unsigned tensors signed, with the same bits. RESCALE's flags say how to read them."""
     for graph in net.walk():
         for node in graph.nodes:
             if node.op == "RESCALE":
@@ -93,7 +93,7 @@ def fully_connected_to_convolution(site: Site) -> None:
 
 @STEPS.on("1.0", CONVOLUTIONS)
 def widen_half_operands(site: Site) -> None:
-    """A float convolution's result now has the type of its input."""
+    """Cast 16-bit operands to float32, since a convolution now yields the type of its input."""
     x, weight, bias = site.inputs(3)
     if x.dtype in ("float16", "bfloat16") and site.root.output.dtype == "float32":
         wide = [site.before("CAST", [v], v.shape or (), "float32") for v in (x, weight)]
@@ -102,8 +102,9 @@ def widen_half_operands(site: Site) -> None:
 
 @STEPS.on("1.0", "CONV2D CONV3D DEPTHWISE_CONV2D AVG_POOL2D MAX_POOL2D")
 def trim_unread_edges(site: Site) -> None:
-    """The last window must now end where the padded input does, so what none reads is cut off."""
-    is_pool, axes = "POOL" in site.root.op, 3 if site.root.op == "CONV3D" else 2
+    """Cut off the edges that no window reads, since the last must now end with the padded input."""
+    is_pool = "POOL" in site.root.op
+    axes = 3 if site.root.op == "CONV3D" else 2
     x, *others = site.inputs(1 if is_pool else 3)
     if any(v.shape is None or None in v.shape for v in (x, *others[:1], site.root.output)):
         return

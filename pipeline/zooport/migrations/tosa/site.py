@@ -1,4 +1,4 @@
-"""The editor that TOSA's steps are handed, and the table that they enter."""
+"""The editor that TOSA's steps get, and their registry."""
 
 from __future__ import annotations
 
@@ -97,6 +97,7 @@ def typed(numbers: Sequence[float], dtype: str | None, what: str) -> Tensor:
 
 
 def limits(dtype: str) -> tuple[int, int]:
+    """Return the least and the greatest number of an integer or boolean type."""
     count = 2 if dtype == "bool" else 1 << dtypes.lookup(dtype).bits
     low = -count // 2 if dtype.startswith("int") else 0
     return low, low + count - 1

@@ -21,6 +21,7 @@ def split_identities(site: Site) -> None:
 
 
 def forget_files(net: Net, journal: Journal) -> None:
+    """Drop the names of the .npy files, since constants are now stored inline."""
     for graph in net.walk():
         for value in graph.values():
             value.extras.pop("npy", None)
@@ -39,9 +40,8 @@ def add_batch(site: Site) -> None:
 def replace_relun(site: Site) -> None:
     (x,) = site.inputs(1)
     if x.dtype != "int32":
-        site.root.op = (
-            "CLAMP"  # its lower bounds default to 0, and the upper ones have the same names
-        )
+        # CLAMP's lower bounds default to 0, and its upper ones have the same names.
+        site.root.op = "CLAMP"
         return
     # CLAMP has never taken int32.
     ones = [1] * len(x.shape or ())
@@ -66,7 +66,7 @@ def operand_to_attribute(site: Site) -> None:
 
 @STEPS.on("0.23", "PAD")
 def keep_pad_value(site: Site) -> None:
-    """Any type was padded with its zero point, but from here on only int8 has one."""
+    """Turn the zero point into the pad value, for the types other than int8, which lose theirs."""
     dtype = site.root.output.dtype
     if dtype != "int8" and (fill := site.root.attrs.get("quant_info", {}).pop("input_zp", 0)):
         site.root.attrs["pad_const_fp" if dtypes.is_float(dtype) else "pad_const_int"] = fill
@@ -86,7 +86,7 @@ def resolve_minus_one(site: Site) -> None:
 @STEPS.on("0.25", "TRANSPOSE_CONV2D")
 @STEPS.on("0.24", "TRANSPOSE_CONV2D")
 def complete_out_pad(site: Site) -> None:
-    """[top, left] becomes [top, bottom, left, right], which must account for the result's size.
+    """Extend [top, left] to [top, bottom, left, right], so that it gives the result's size.
 
     Dilation and any rows beyond the kernel's reach become taps that add nothing.
     """
@@ -111,7 +111,7 @@ def complete_out_pad(site: Site) -> None:
 
 
 def _spread(site: Site, weight: Value, dilation: list[int], kernel: list[int]) -> Value:
-    """The weights `dilation` apart in a larger kernel, with their zero point between them."""
+    """Return the weights `dilation` apart in a larger kernel, with their zero point between."""
     source = site.known(weight.const, "its kernel must grow, but its weights are not a constant")
     site.require(kernel[0] * kernel[1] <= MAX_TAPS, f"its kernel would grow to {kernel}")
     site.require(source.size, "its weights are empty")
@@ -121,9 +121,8 @@ def _spread(site: Site, weight: Value, dilation: list[int], kernel: list[int]) -
 
     def compute(first: int, last: int) -> Array:
         slab = np.full([last - first, *kernel, channels], zero[0], zero.dtype)
-        slab[:, :: dilation[0], :: dilation[1]][:, :height, :width] = derived.rows(
-            source, first, last
-        )
+        taps = slab[:, :: dilation[0], :: dilation[1]]
+        taps[:, :height, :width] = derived.rows(source, first, last)
         return slab
 
     shape = [count, *kernel, channels]

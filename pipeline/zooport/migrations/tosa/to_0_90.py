@@ -18,7 +18,7 @@ _PRODUCTS = f"{CONVOLUTIONS} FULLY_CONNECTED MATMUL"
 
 @STEPS.on("0.40", "TRANSPOSE_CONV2D")
 def negate_out_pad(site: Site) -> None:
-    """It was cut from the result, and is now added to it."""
+    """Negate `out_pad`, which was cut from the result and is now added to it."""
     out_pad = [-size for size in site.vector("out_pad", 4)]
     typed(out_pad, "int32", "out_pad")
     for index, size in enumerate(out_pad):
@@ -31,11 +31,12 @@ def negate_out_pad(site: Site) -> None:
 
 @STEPS.on("0.40", "RESIZE")
 def resize_by_fractions(site: Site) -> None:
-    """Output element i samples the input at (i * stride + offset) / unit, as it did."""
+    """Write the scale as a fraction. Output i samples the input at (i * stride + offset) / unit."""
     (x,) = site.inputs(1)
+    grid = _float_grid if dtypes.is_float(x.dtype) else _int_grid
     scale, offsets, borders = [], [], []
     for axis in (0, 1):
-        unit, stride, offset = (_float_grid if dtypes.is_float(x.dtype) else _int_grid)(site, axis)
+        unit, stride, offset = grid(site, axis)
         old, new = (site.sizes(value, 4)[1 + axis] for value in (x, site.root.output))
         border = (new - 1) * stride + offset - (old - 1) * unit
         site.require(

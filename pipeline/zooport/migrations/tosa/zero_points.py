@@ -15,7 +15,7 @@ def move_zero_points(site: Site) -> None:
 
 @STEPS.on("0.30", "MAX_POOL2D")
 def drop_zero_points(site: Site) -> None:
-    """A maximum never depended on them."""
+    """Drop the zero points, on which a maximum never depended."""
     site.root.attrs.pop("quant_info", None)
 
 

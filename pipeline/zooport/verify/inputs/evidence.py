@@ -13,6 +13,8 @@ MAX_FOLLOWED = 200  # values, so that the cost does not grow with the graph
 
 @dataclass
 class Evidence:
+    """What the graph shows about one input."""
+
     table: int | None = None  # the rows of the smallest table that the input indexes
     is_length: bool = False
     is_mask: bool = False
@@ -33,6 +35,7 @@ class Lookups:
     mergers: frozenset[str] = frozenset()  # and these the elements of any input
 
     def evidence(self, value: Value) -> Evidence:
+        """Return the table that the input `value` indexes, and its default."""
         tables = (self.rows(node, index) for node, index in self.readers(value))
         return Evidence(table=min(filter(None, tables), default=None), default=value.const)
 

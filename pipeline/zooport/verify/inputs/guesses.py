@@ -14,7 +14,7 @@ from zooport.dialects.runtime import Port
 from zooport.options import InputSpec, ModelOptions
 from zooport.verify.inputs.evidence import Evidence
 from zooport.verify.inputs.recipes import Feed, NoInputError, Recipe
-from zooport.verify.inputs.sizes import FIRST_STEP, LAYOUTS, Layout, Shapes, Sizes
+from zooport.verify.inputs.sizes import FIRST_STEP, SIZE_CHOICES, Shapes, SizeChoice, Sizes
 from zooport_codecs.graph import Array, dtypes
 
 T = TypeVar("T")
@@ -26,6 +26,7 @@ MAX_ELEMENTS = 1 << 24  # in a set whose sizes are ours to choose
 MAX_FIXED_ELEMENTS = 1 << 28  # in one whose sizes the model or the user chose
 _MAX_OVERRIDDEN = 4096  # elements; larger defaults are weights that happen to be listed as inputs
 _MAX_SETTING = 4  # elements; a vector this short may be a setting, such as a speed
+_SMALL_RANGES = {"bool": (0, 2), "uint8": (0, 256), "int8": (-128, 128)}
 _WORDS = ("a", "the", "Zoo", "two words", "")
 
 _MASK = re.compile(r"mask", re.IGNORECASE)
@@ -57,18 +58,19 @@ class Inputs:
 
     def candidates(self) -> list[list[Feed]]:
         """Return, for each set of inputs, what to try in turn until the source accepts one."""
-        sets: list[Sequence[Layout]] = [*LAYOUTS]
+        sets: list[Sequence[SizeChoice]] = [*SIZE_CHOICES]
         if self._given:
             del sets[1:]
         elif self._sizes.has_free_past:
             sets.append(FIRST_STEP)
-        return [self._candidates(index, layouts) for index, layouts in enumerate(sets)]
+        return [self._candidates(index, choices) for index, choices in enumerate(sets)]
 
-    def _candidates(self, index: int, layouts: Sequence[Layout]) -> list[Feed]:
+    def _candidates(self, index: int, choices: Sequence[SizeChoice]) -> list[Feed]:
+        """Return the feeds for set number `index`, without those that would be too large."""
         feeds: list[Feed] = []
-        for layout in layouts:
+        for choice in choices:
             for span in _RANGES:
-                if (feed := self._feed(index, layout, span)) not in feeds:
+                if (feed := self._feed(index, choice, span)) not in feeds:
                     feeds.append(feed)
         smallest = min(map(_elements, feeds))
         if smallest > MAX_FIXED_ELEMENTS:
@@ -77,38 +79,41 @@ class Inputs:
         limit = min(max(MAX_ELEMENTS, 4 * smallest), MAX_FIXED_ELEMENTS)
         return [feed for feed in feeds if _elements(feed) <= limit]
 
-    def _feed(self, index: int, layout: Layout, span: InputRange) -> Feed:
-        shapes, sizes, past = self._sizes.choose(layout)
+    def _feed(self, index: int, choice: SizeChoice, span: InputRange) -> Feed:
+        """Return one candidate for set number `index`."""
+        shapes, sizes, past = self._sizes.choose(choice)
+        # The first set, and the last resort of any other, is as ordinary as possible.
+        is_varied = index > 0 and span != "narrow"
         recipes = {}
-        for item in self._ports:
-            if item.name in self._given:
+        for port in self._ports:
+            if port.name in self._given:
                 continue
-            blank = Recipe("fill", fed_type(item), shapes[item.name])
-            spec = self._specs.get(item.name, InputSpec())
+            base = Recipe("fill", fed_type(port), shapes[port.name])
+            spec = self._specs.get(port.name, InputSpec())
             if spec.value is not None:
-                recipe = replace(blank, data=spec.value)
+                recipe = replace(base, data=spec.value)
             elif spec.range is not None:
-                recipe = replace(blank, kind="uniform", low=spec.range[0], high=spec.range[1])
-            elif item.has_default:
-                if index and span != "narrow" and (other := self._other_default(item)):
-                    recipes[item.name] = other
+                recipe = replace(base, kind="uniform", low=spec.range[0], high=spec.range[1])
+            elif port.has_default:
+                if is_varied and (other := self._other_default(port)):
+                    recipes[port.name] = other
                 continue
-            elif index and span != "narrow" and item.containers[:1] == ("optional",):
+            elif is_varied and port.containers[:1] == ("optional",):
                 continue
             else:
-                recipe = self._guess(item, blank, index, span, shapes, past)
-            if "map" in item.containers:
-                keys = self._evidence[item.name].vocabulary
-                keys = keys or list(_WORDS if item.dtype == dtypes.STRING else range(3))
+                recipe = self._guess(port, base, index, span, shapes, past)
+            if "map" in port.containers:
+                keys = self._evidence[port.name].vocabulary
+                keys = keys or list(_WORDS if port.dtype == dtypes.STRING else range(3))
                 recipe = replace(recipe, container="map", data=keys)
-            elif "sequence" in item.containers:
+            elif "sequence" in port.containers:
                 recipe = replace(recipe, container="sequence")
-            recipes[item.name] = recipe
+            recipes[port.name] = recipe
         return Feed(index, recipes, sizes, self._given)
 
-    def _other_default(self, item: Port) -> Recipe | None:
+    def _other_default(self, port: Port) -> Recipe | None:
         """Return a value near the default, which is likely to be valid too."""
-        tensor = self._evidence[item.name].default
+        tensor = self._evidence[port.name].default
         if tensor is None or tensor.size > _MAX_OVERRIDDEN or tensor.dtype not in dtypes.NATIVE:
             return None
         default = tensor.numpy()
@@ -118,45 +123,34 @@ class Inputs:
         return Recipe("fill", tensor.dtype, tensor.shape, data=other.tolist())
 
     def _guess(
-        self, item: Port, blank: Recipe, index: int, span: InputRange, shapes: Shapes, past: int
+        self, port: Port, base: Recipe, index: int, span: InputRange, shapes: Shapes, past: int
     ) -> Recipe:
-        found, name, size = self._evidence[item.name], item.name, math.prod(blank.shape)
-        is_float = blank.dtype.startswith(("float", "complex"))
-        if blank.dtype == dtypes.STRING or found.vocabulary:
-            words = _WORDS if blank.dtype == dtypes.STRING else ()
-            return replace(blank, kind="choice", data=[*found.vocabulary, *words])
-        if blank.dtype == "bool" and size == 1:
-            return replace(blank, data=(index == 0) != (span == "narrow"))
-        if item.quantisation and not is_float and not found.table:
-            return replace(blank, kind="uniform", low=-math.inf, high=math.inf)  # every code
+        """Return a recipe for `port`, from its type, its name and how the graph uses it."""
+        found, name, size = self._evidence[port.name], port.name, math.prod(base.shape)
+        is_float = base.dtype.startswith(("float", "complex"))
+        if base.dtype == dtypes.STRING or found.vocabulary:
+            words = _WORDS if base.dtype == dtypes.STRING else ()
+            return replace(base, kind="choice", data=[*found.vocabulary, *words])
+        if base.dtype == "bool" and size == 1:
+            is_on = index == 0
+            return replace(base, data=not is_on if span == "narrow" else is_on)
+        if port.quantisation and not is_float and not found.table:
+            return replace(base, kind="uniform", low=-math.inf, high=math.inf)  # every code
         is_mask = _MASK.search(name) or (found.is_mask and not is_float and not found.table)
         if is_mask:
             padded = index and span != "narrow"
-            return replace(blank, kind="mask") if padded else replace(blank, data=1)
+            return replace(base, kind="mask") if padded else replace(base, data=1)
         if _RATE.search(name) and size == 1:
-            return replace(blank, data=8000 if index and span == "wide" else 16000)
+            return replace(base, data=8000 if index and span == "wide" else 16000)
         if is_float and not found.table:
-            return _floats(blank, name, index, span)
+            return _floats(base, name, index, span)
         if _POSITIONS.search(name):
-            return replace(blank, kind="positions", low=past, high=found.table or 1 << 30)
+            return replace(base, kind="positions", low=past, high=found.table or 1 << 30)
         if (found.is_length or _LENGTHS.search(name)) and not found.table:
             full = _padded_length(name, shapes)
             shortest = full if span == "narrow" else full - full // 3
-            return replace(blank, kind="lengths", low=shortest, high=full + 1)
-        if span == "narrow":
-            return replace(blank, data=0 if found.table or _IDS.search(name) else 1)
-        if found.table:  # an offset may be added on the way, which the lower half leaves room for
-            rows = found.table if span == "wide" else -(-found.table // 2)
-            return replace(blank, kind="uniform", high=rows)
-        if size == 1 and found.compared_with and index < len(found.compared_with):
-            return replace(blank, data=found.compared_with[index])
-        if blank.dtype in ("bool", "uint8", "int8"):
-            low, high = {"bool": (0, 2), "uint8": (0, 256), "int8": (-128, 128)}[blank.dtype]
-            return replace(blank, kind="uniform", low=low, high=high)
-        if _IDS.search(name):
-            return replace(blank, kind="uniform", high=100 if span == "wide" else 2)
-        positive = span == "positive" or size == 1 or blank.dtype.startswith("u")
-        return replace(blank, kind="signs", low=1, high=10, data=1, positive=positive)
+            return replace(base, kind="lengths", low=shortest, high=full + 1)
+        return _integers(base, name, index, span, found)
 
 
 def by_port(ports: Sequence[Port], settings: Mapping[str, T]) -> dict[str, T]:
@@ -169,32 +163,51 @@ def by_port(ports: Sequence[Port], settings: Mapping[str, T]) -> dict[str, T]:
     }
 
 
-def fed_type(item: Port) -> str:
+def fed_type(port: Port) -> str:
     """Return the type to feed. Runtimes take float32 for the types that NumPy lacks."""
-    return str(item.dtype) if item.dtype in (*dtypes.NATIVE, dtypes.STRING) else "float32"
+    return str(port.dtype) if port.dtype in (*dtypes.NATIVE, dtypes.STRING) else "float32"
 
 
 def _elements(feed: Feed) -> int:
     return sum(math.prod(recipe.shape) for recipe in feed.recipes.values())
 
 
-def _floats(blank: Recipe, name: str, index: int, span: InputRange) -> Recipe:
+def _floats(base: Recipe, name: str, index: int, span: InputRange) -> Recipe:
     if span == "narrow":
-        return replace(blank, kind="uniform", low=0.25, high=0.75)
+        return replace(base, kind="uniform", low=0.25, high=0.75)
     positive = span == "positive"
-    if not blank.shape or (len(blank.shape) == 1 and blank.shape[0] <= _MAX_SETTING):
+    if not base.shape or (len(base.shape) == 1 and base.shape[0] <= _MAX_SETTING):
         positive |= bool(_POSITIVE.search(name))
         sign = -1 if index else 1
-        return replace(blank, kind="signs", low=1, high=1.5, data=sign, positive=positive)
-    return replace(blank, kind="mixed" if index else "wide", positive=positive)
+        return replace(base, kind="signs", low=1, high=1.5, data=sign, positive=positive)
+    return replace(base, kind="mixed" if index else "wide", positive=positive)
+
+
+def _integers(base: Recipe, name: str, index: int, span: InputRange, found: Evidence) -> Recipe:
+    """Return a recipe for indices, ids and other whole numbers."""
+    is_single = math.prod(base.shape) == 1
+    if span == "narrow":
+        return replace(base, data=0 if found.table or _IDS.search(name) else 1)
+    if found.table:  # an offset may be added on the way, which the lower half leaves room for
+        rows = found.table if span == "wide" else math.ceil(found.table / 2)
+        return replace(base, kind="uniform", high=rows)
+    if is_single and index < len(found.compared_with):
+        return replace(base, data=found.compared_with[index])
+    if base.dtype in _SMALL_RANGES:
+        low, high = _SMALL_RANGES[base.dtype]
+        return replace(base, kind="uniform", low=low, high=high)
+    if _IDS.search(name):
+        return replace(base, kind="uniform", high=100 if span == "wide" else 2)
+    positive = span == "positive" or is_single or base.dtype.startswith("u")
+    return replace(base, kind="signs", low=1, high=10, data=1, positive=positive)
 
 
 def _padded_length(name: str, shapes: Mapping[str, tuple[int, ...]]) -> int:
     """Return the length of the input that the lengths `name` most likely describe."""
     others = [other for other, shape in shapes.items() if other != name and len(shape) > 1]
-    others.sort(key=lambda other: not name.startswith(other))
     if not others:
         return 4
-    shape, batch = shapes[others[0]], shapes[name][:1]
+    described = next((other for other in others if name.startswith(other)), others[0])
+    shape, batch = shapes[described], shapes[name][:1]
     lengths = shape[1:] if not batch or shape[:1] == batch else shape[:1]
     return min(lengths[:2])

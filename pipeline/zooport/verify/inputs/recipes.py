@@ -1,4 +1,4 @@
-"""Recipes for input values. They are small, and only the runtime's process follows them."""
+"""Recipes for input values. They are small, and only the runtime's process makes the arrays."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Recipe:
     shape: tuple[int, ...]
     low: float = 0
     high: float = 1  # excluded
-    data: Any = None
+    data: Any = None  # the value to fill with, the values to choose from, or the first sign
     positive: bool = False
     container: Literal["", "sequence", "map"] = ""
 
@@ -118,9 +118,10 @@ def _padded_mask(shape: tuple[int, ...]) -> Array:
     """Return rows padded on the left and on the right in turn, or a single one on both sides."""
     mask = np.ones(shape, np.int8)
     if shape and (padding := shape[-1] // 3):
-        single = len(shape) == 1 or shape[0] == 1
-        (mask if single else mask[::2])[..., :padding] = 0
-        (mask if single else mask[1::2])[..., -padding:] = 0
+        is_single = len(shape) == 1 or shape[0] == 1
+        left, right = (mask, mask) if is_single else (mask[::2], mask[1::2])
+        left[..., :padding] = 0
+        right[..., -padding:] = 0
     return mask
 
 

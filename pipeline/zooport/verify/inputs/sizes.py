@@ -14,7 +14,7 @@ from zooport_codecs.graph import Dim, dtypes
 Shapes = dict[str, tuple[int, ...]]
 
 
-class Layout(NamedTuple):
+class SizeChoice(NamedTuple):
     """One way to choose sizes. With a `step`, different names get different numbers."""
 
     batch: int
@@ -24,27 +24,27 @@ class Layout(NamedTuple):
     step: int = 1
 
 
-# Each set takes the first layout that the source accepts.
-LAYOUTS = (
+# Each set takes the first choice that the source accepts.
+SIZE_CHOICES = (
     (
-        Layout(1, 5, 32, 3),
-        Layout(1, 8, 64, 0, step=0),
-        Layout(1, 1, 224, 3, step=0),  # decoders that take one token at a time
-        *(Layout(1, length, 256, 0, step=0) for length in (128, 512, 4000, 16000)),
-        Layout(1, 1, 1, 1, step=0),
+        SizeChoice(1, 5, 32, 3),
+        SizeChoice(1, 8, 64, 0, step=0),
+        SizeChoice(1, 1, 224, 3, step=0),  # decoders that take one token at a time
+        *(SizeChoice(1, length, 256, 0, step=0) for length in (128, 512, 4000, 16000)),
+        SizeChoice(1, 1, 1, 1, step=0),
     ),
     (
-        Layout(2, 9, 64, 4),
-        Layout(2, 16, 96, 0, step=0),
-        Layout(2, 1, 224, 4, step=0),
-        *(Layout(2, length, 256, 0, step=0) for length in (160, 512, 256, 4800, 16000)),
-        Layout(2, 2, 2, 2, step=0),
-        Layout(1, 9, 64, 4),
-        *(Layout(1, length, 96, 0, step=0) for length in (16, 160, 4800)),
+        SizeChoice(2, 9, 64, 4),
+        SizeChoice(2, 16, 96, 0, step=0),
+        SizeChoice(2, 1, 224, 4, step=0),
+        *(SizeChoice(2, length, 256, 0, step=0) for length in (160, 512, 256, 4800, 16000)),
+        SizeChoice(2, 2, 2, 2, step=0),
+        SizeChoice(1, 9, 64, 4),
+        *(SizeChoice(1, length, 96, 0, step=0) for length in (16, 160, 4800)),
     ),
 )
 # A decoder gets one more set, for its first step, when its past is empty.
-FIRST_STEP = (Layout(1, 5, 32, 0), Layout(1, 1, 224, 0, step=0))
+FIRST_STEP = (SizeChoice(1, 5, 32, 0), SizeChoice(1, 1, 224, 0, step=0))
 _SIDE_STEP = 32  # the total stride of most convolutional nets
 LENGTH = re.compile(r"seq|len|time|frame|sample|token", re.IGNORECASE)
 _STATE = re.compile(r"state|hidden|^[hc]_?[0n]?$", re.IGNORECASE)
@@ -52,7 +52,10 @@ _PAST = re.compile(r"past|cache", re.IGNORECASE)
 
 
 class Sizes:
-    """Sizes that share a name share a number, and so do nameless ones on the same axis."""
+    """Chooses the shapes of a model's inputs.
+
+    Sizes that share a name share a number, and so do nameless ones on the same axis.
+    """
 
     def __init__(
         self,
@@ -63,25 +66,32 @@ class Sizes:
     ) -> None:
         self._ports = ports
         self._given = dict(dims)
-        self._axes: dict[str, list[int | str]] = {}
-        for port in ports:
-            found = evidence[port.name]
-            known = shapes.get(port.name)
-            declared = (None,) * (found.rank or 2) if port.shape is None else port.shape
-            axes = [_key(dim, axis, len(declared)) for axis, dim in enumerate(declared)]
-            for axis, key in enumerate(axes):
-                size = found.sizes.get(axis, found.sizes.get(axis - len(axes)))
-                if known is not None and len(known) == len(axes):
-                    size = known[axis]
-                if isinstance(key, str) and (wanted := wanted_size(port, axis, dims)) is not None:
-                    axes[axis] = key if key in dims else wanted
-                elif isinstance(key, str) and size is not None:
-                    axes[axis] = self._given.get(key, size)
-                    if known is not None or not key.startswith("axis "):
-                        self._given.setdefault(key, size)
-            self._axes[port.name] = axes if known is None else list(known)
+        self._axes = {
+            port.name: self._axes_of(port, evidence[port.name], dims, shapes.get(port.name))
+            for port in ports
+        }
 
-    def choose(self, layout: Layout) -> tuple[Shapes, dict[str, int], int]:
+    def _axes_of(
+        self, port: Port, found: Evidence, dims: Mapping[str, int], known: Sequence[int] | None
+    ) -> list[int | str]:
+        """Return a number or a name for each axis, and record the numbers that names must have."""
+        declared = (None,) * (found.rank or 2) if port.shape is None else port.shape
+        axes = [_key(dim, axis, len(declared)) for axis, dim in enumerate(declared)]
+        for axis, key in enumerate(axes):
+            if not isinstance(key, str):
+                continue
+            size = found.sizes.get(axis, found.sizes.get(axis - len(axes)))
+            if known is not None and len(known) == len(axes):
+                size = known[axis]
+            if (wanted := wanted_size(port, axis, dims)) is not None:
+                axes[axis] = key if key in dims else wanted
+            elif size is not None:
+                axes[axis] = self._given.get(key, size)
+                if known is not None or not key.startswith("axis "):
+                    self._given.setdefault(key, size)
+        return axes if known is None else list(known)
+
+    def choose(self, choice: SizeChoice) -> tuple[Shapes, dict[str, int], int]:
         """Return each input's shape, each name's number, and the length of the past."""
         chosen = dict(self._given)
         roles: dict[str, str] = {}
@@ -90,11 +100,11 @@ class Sizes:
         counts = {"length": 0, "side": 0}
         for key, role in roles.items():
             if role in counts:
-                step = layout.step * (_SIDE_STEP if role == "side" else 1)
-                chosen.setdefault(key, getattr(layout, role) + step * (counts[role] % 4))
+                step = choice.step * (_SIDE_STEP if role == "side" else 1)
+                chosen.setdefault(key, getattr(choice, role) + step * (counts[role] % 4))
                 counts[role] += 1
             elif role != "total":
-                chosen.setdefault(key, getattr(layout, role))
+                chosen.setdefault(key, getattr(choice, role))
         past = next((chosen[key] for key, role in roles.items() if role == "past"), 0)
         length = next((chosen[key] for key, role in roles.items() if role == "length"), 1)
         for key, role in roles.items():
@@ -109,8 +119,11 @@ class Sizes:
 
     @property
     def has_free_past(self) -> bool:
-        free = (axis for axis in self._open_axes() if axis[2] not in self._given)
-        return any(self._role(*axis) == "past" for axis in free)
+        """Whether the model takes a decoder's past, of a length that nobody has fixed."""
+        return any(
+            key not in self._given and self._role(port, axis, key) == "past"
+            for port, axis, key in self._open_axes()
+        )
 
     def _open_axes(self) -> Iterator[tuple[Port, int, str]]:
         for port in self._ports:
@@ -119,6 +132,7 @@ class Sizes:
                     yield port, axis, key
 
     def _role(self, port: Port, axis: int, key: str) -> str:
+        """Return the field of `SizeChoice` for an axis, or "total" for the past plus the length."""
         axes = self._axes[port.name]
         rank = len(axes)
         if "batch" in key.lower() or (axis == 0 and rank > 1 and not LENGTH.search(key)):
@@ -160,6 +174,7 @@ def _within_bounds(port: Port, sizes: list[int]) -> tuple[int, ...]:
 
 
 def _key(dim: Dim, axis: int, rank: int) -> int | str:
+    """Return the size if it is fixed, or else its name, which is made up if it has none."""
     if dim is not None and is_fixed(dim):
         return dim
     if isinstance(dim, str) and dim not in ("", "?", "-1"):

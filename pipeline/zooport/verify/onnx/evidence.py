@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from zooport.dialects.onnx.constants import stored_tensor
 from zooport.verify.inputs.evidence import MAX_FOLLOWED, Evidence, Lookups, size_along
 from zooport_codecs.graph import Node, Tensor, Value
@@ -38,6 +40,7 @@ LOOKUPS = Lookups(
 
 
 def gather(value: Value) -> Evidence:
+    """Return what the readers of the input `value` show about it."""
     found = LOOKUPS.evidence(value)
     for node, index in LOOKUPS.readers(value):
         if node.op in _ORDERINGS:
@@ -53,14 +56,19 @@ def gather(value: Value) -> Evidence:
             if isinstance(words := node.attrs.get(key), list):
                 found.vocabulary += words[:100]
     for node, index in value.uses:
-        weight = _weight(node.input(1)) if index == 0 else None
-        if weight is not None and node.op == "Conv" and len(weight.shape) > 2:
-            found.rank = len(weight.shape)
-            found.sizes[1] = weight.shape[1] * node.attrs.get("group", 1)
-        elif weight is not None and node.op in ("MatMul", "Gemm") and len(weight.shape) == 2:
-            axis = 0 if node.attrs.get("transA") else -1
-            found.sizes[axis] = weight.shape[bool(node.attrs.get("transB"))]
+        if index == 0 and (weight := _weight(node.input(1))) is not None:
+            _add_sizes(found, node, weight.shape)
     return found
+
+
+def _add_sizes(found: Evidence, layer: Node, weight_shape: Sequence[int]) -> None:
+    """Record the sizes that the weights of `layer` demand of its first input."""
+    if layer.op == "Conv" and len(weight_shape) > 2:
+        found.rank = len(weight_shape)
+        found.sizes[1] = weight_shape[1] * layer.attrs.get("group", 1)
+    elif layer.op in ("MatMul", "Gemm") and len(weight_shape) == 2:
+        axis = 0 if layer.attrs.get("transA") else -1
+        found.sizes[axis] = weight_shape[1 if layer.attrs.get("transB") else 0]
 
 
 def _is_range(value: Value | None) -> bool:

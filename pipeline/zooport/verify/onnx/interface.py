@@ -1,4 +1,4 @@
-"""Whether code that calls an ONNX net can call its result in the same way."""
+"""Checking that code that calls an ONNX net can call its result in the same way."""
 
 from __future__ import annotations
 
@@ -31,6 +31,7 @@ def change(old: Entry, new: Entry, weights: Container[str], options: ModelOption
 
 
 def _accepts_as_much(was: Port, now: Port, options: ModelOptions) -> bool:
+    """Return whether the input takes the same shapes, apart from the sizes that `options` fix."""
     if was.shape == now.shape or now.shape == options.input_shapes.get(was.name, was.shape):
         return True
     if was.shape is None or now.shape is None or len(was.shape) != len(now.shape):

@@ -24,7 +24,7 @@ _MARGIN = 4
 
 
 class Optimised:
-    """Each check returns a mismatch, or None."""
+    """The checks with the runtime's optimisations on. Each returns a mismatch, or None."""
 
     def __init__(self, source: Source, harness: OnnxHarness, baseline: Baseline) -> None:
         self._source = source
@@ -76,7 +76,7 @@ class Optimised:
         self, program: Program, cases: list[Case], until_fault: bool = False
     ) -> list[Findings]:
         program, precisions = self._harness.optimised(program), self._source.precisions
-        return self._harness.call(runs.judge, program, cases, precisions, until_fault)
+        return self._harness.call(runs.judge, program, cases, precisions, until_fault=until_fault)
 
     def _run_source(self, cases: list[Case]) -> list[Findings] | None:
         """Return how the optimised source compares with itself, or None if it does not run."""

@@ -18,6 +18,7 @@ _IDENTITIES: tuple[Callable[[Node], Hashable], ...] = (
 
 
 def unseeded(net: Net) -> list[Node]:
+    """Return the random nodes that have no seed."""
     return [node for node in random_nodes(net) if "seed" not in node.attrs]
 
 
@@ -40,7 +41,8 @@ def seed_alike(originals: list[Node], net: Net) -> list[Node]:
             seeds.setdefault(identity(original), []).append(seed)
         for node in waiting:
             if (key := identity(node)) and seeds.get(key):
-                del free[seed := seeds[key].pop()]
+                seed = seeds[key].pop()
+                del free[seed]
                 node.attrs["seed"] = seed if node.op == "Dropout" else float(seed)
         waiting = [node for node in waiting if "seed" not in node.attrs]
     return list(free.values())

@@ -1,4 +1,8 @@
-"""Verdicts on models whose outputs magnify rounding errors, or hide faults."""
+"""Judging models whose outputs magnify rounding errors (chaotic ones), or hide faults (blank ones).
+
+Both are compared in pieces, as `subgraphs` cuts them. To shake a value is to perturb it by a few
+units in the last place (ulps), which shows how sensitive the source is to rounding.
+"""
 
 from __future__ import annotations
 
@@ -17,11 +21,12 @@ from zooport.verify.runs import Case, Findings
 from zooport_codecs.errors import ErrorKind, ZooportError
 from zooport_codecs.graph import Net
 
-_STRENGTHS = (1, -4, 16)  # ulps; a long sum in another order is off by about as much as the last
+# The perturbations, in ulps. A long sum in another order is off by about as much as the last.
+_STRENGTHS = (1, -4, 16)
 _SHAKEN_TYPES = ("float16", "float32", "float64")
 
 
-def second_opinion(
+def excuse_if_chaotic(
     source: Source, net: Net, cases: list[Case], failed: Case, mismatch: Verdict
 ) -> Verdict:
     """Return `mismatch`, unless each piece of `net` is right and the source is chaotic."""
@@ -60,16 +65,17 @@ def _judge_pieces(
             return mismatch
         return replace(mismatch, detail=f"{mismatch.detail}; earlier, {faults[first]}")
 
-    inexact = {name: types[name] for name in types if any(name in f.relative for f in findings)}
-    step = subgraphs.step_after(source.net, inexact)
-    # Whether a step is crossed is a matter of luck, so shaking may well not show it.
-    sensitivity = shake(source, failed, inexact, _STRENGTHS[:1] if step else _STRENGTHS)
-    if not sensitivity and step is None:
+    differing = {name for found in findings for name in found.relative}
+    inexact = {name: dtype for name, dtype in types.items() if name in differing}
+    jump = subgraphs.discontinuity_after(source.net, inexact)
+    # Whether a discontinuity is crossed is a matter of luck, so shaking may well not show it.
+    sensitivity = shake(source, failed, inexact, _STRENGTHS[:1] if jump else _STRENGTHS)
+    if not sensitivity and jump is None:
         return mismatch
-    return _passed_in_pieces(types, findings, sensitivity or {"jumps_at": step and step.label})
+    return _passed_in_pieces(types, findings, sensitivity or {"jumps_at": jump and jump.label})
 
 
-def look_inside(source: Source, net: Net, cases: list[Case]) -> Verdict | None:
+def compare_inner_values(source: Source, net: Net, cases: list[Case]) -> Verdict | None:
     """Judge the pieces, if there are any, since blank outputs that agree prove little."""
     if not (names := subgraphs.rewritten(source.net, net)):
         return None
@@ -98,7 +104,9 @@ def _run_pieces(
     kinds = {name: recorded[name] for name in names if name in recorded}
     inner = kinds.keys() - {value.name for value in net.graph.outputs}
     net = subgraphs.cut(net, kinds)
-    findings = source.run(runs.judge, net, cases, source.precisions, True, [*kinds], inner)
+    findings = source.run(
+        runs.judge, net, cases, source.precisions, until_fault=True, fed=list(kinds), inner=inner
+    )
     return {name: dtype for name, (dtype, _) in kinds.items()}, findings
 
 
@@ -119,6 +127,7 @@ def _chaos_in_loop(source: Source, name: str, case: Case) -> dict[str, Any]:
 
 
 def float_inputs(net: Net) -> dict[str, str]:
+    """Return the type, by name, of each input that can be shaken."""
     values = (value for value in open_inputs(net) if value.const is None)
     return {value.name: str(value.dtype) for value in values if value.dtype in _SHAKEN_TYPES}
 
@@ -133,8 +142,8 @@ def shake(
 ) -> dict[str, Any]:
     """Return facts on how far the source moves when the values in `types` are off by a few ulps.
 
-    There are none unless its outputs, or the `watched` value, leave their tolerance and have a
-    relative error `beyond` this one.
+    The result is empty unless the outputs, or the `watched` value, leave their tolerance and have
+    a relative error of at least `beyond`.
     """
     if not types:
         return {}

@@ -1,4 +1,4 @@
-"""The source of an ONNX check, of which a closer look runs changed copies."""
+"""The source of an ONNX check, and running instrumented copies of it."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 
 class Source:
+    """The original net, with its random nodes and the precision that each value is computed in."""
+
     def __init__(self, net: Net, harness: Harness, work: Path) -> None:
         self.net = net
         self.work = work
@@ -26,6 +28,7 @@ class Source:
         """Return the source with its random operators seeded."""
         return seeding.seeded(self.net)
 
-    def run(self, function: Callable[..., T], net: Net, *args: Any) -> T:
+    def run(self, function: Callable[..., T], net: Net, *args: Any, **keywords: Any) -> T:
         """Call one of the functions of `runs` on `net`, which this changes."""
-        return self._harness.call(function, stage(net, self.work / "variant.onnx"), *args)
+        program = stage(net, self.work / "variant.onnx")
+        return self._harness.call(function, program, *args, **keywords)

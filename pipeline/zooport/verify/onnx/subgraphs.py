@@ -1,12 +1,12 @@
-"""Taking a chaotic model apart where it was rewritten, so that no rounding error can grow.
+"""Cutting a chaotic model into subgraphs where it was rewritten, so that no error can grow.
 
-The result computes each rewritten value, which is compared, but goes on from the source's. All
-that follows then has the same operands on both sides, down to the last bit.
+The result computes each rewritten value, which is compared, but its readers get the source's value.
+All that follows then has the same operands on both sides, down to the last bit.
 """
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import Any
 
 from zooport.dialects.onnx.constants import stored_tensor
@@ -19,8 +19,8 @@ _MOVERS = frozenset(
     {"Identity", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Slice"}
     | {"Split", "Tile", "Gather", "Concat", "Pad", "Where", "Shape", "Constant", "ConstantOfShape"}
 )
-# The slightest change in an operand can make these jump.
-_STEPS = frozenset(
+# These are discontinuous: the slightest change in an operand can make them jump.
+_DISCONTINUOUS = frozenset(
     {"Round", "Floor", "Ceil", "Sign", "Mod", "ArgMax", "ArgMin", "TopK", "Hardmax", "NonZero"}
     | {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "NonMaxSuppression", "Unique"}
     | {"QuantizeLinear", "DynamicQuantizeLinear", "DynamicQuantizeLSTM", "DynamicQuantizeMatMul"}
@@ -29,19 +29,27 @@ _WIDE_FLOATS = (1, 11)
 _NARROW_FLOATS = {10: "float16", 16: "bfloat16"}
 
 
-def _made(graph: Graph) -> dict[str, Value]:
+def _results_by_name(graph: Graph) -> dict[str, Value]:
     return {value.name: value for node in graph.nodes for value in node.outputs if value}
 
 
-def is_step(node: Node) -> bool:
+def _with_nested(node: Node) -> Iterator[Node]:
+    """Yield `node`, and the nodes of its graphs at any depth."""
+    yield node
+    for graph in node.graphs:
+        for nested in graph.walk():
+            yield from nested.nodes
+
+
+def _is_discontinuous(node: Node) -> bool:
     if node.op == "Cast":
         return node.attrs.get("to") not in (*_WIDE_FLOATS, *_NARROW_FLOATS)
-    return node.op in _STEPS
+    return node.op in _DISCONTINUOUS
 
 
 def rewritten(source: Net, result: Net) -> list[str]:
     """Return the values of both main graphs that the result may round differently, in order."""
-    originals = _made(source.graph)
+    originals = _results_by_name(source.graph)
     same_functions = _fingerprint(source.others) == _fingerprint(result.others)
     functions = set() if same_functions else {function.name for function in result.others}
     names: list[str] = []
@@ -54,7 +62,9 @@ def rewritten(source: Net, result: Net) -> list[str]:
             twin = originals.get(value.name)
             if twin is None or twin.producer is None:
                 unpaired.add(value)
-            elif is_step(twin.producer) or (twin.dtype and not dtypes.is_float(twin.dtype)):
+            elif _is_discontinuous(twin.producer) or (
+                twin.dtype and not dtypes.is_float(twin.dtype)
+            ):
                 continue  # exact if its operands are, and its readers show if it is not
             elif (
                 inherits
@@ -66,6 +76,7 @@ def rewritten(source: Net, result: Net) -> list[str]:
 
 
 def _computation(node: Node) -> Hashable:
+    """Return a key that is equal for nodes with the same operator, operands and attributes."""
     operands = tuple(
         value and _fingerprint(stored_tensor(value) or value.name) for value in node.inputs
     )
@@ -87,8 +98,8 @@ def expose(net: Net, names: Iterable[str], alone: bool = False) -> Net:
     """Add the named values to the outputs, or have them `alone` as outputs."""
     if alone:
         net.graph.outputs = ()
-    made = _made(net.graph)
-    extra = [made[name] for name in dict.fromkeys(names) if not made[name].is_output]
+    results = _results_by_name(net.graph)
+    extra = [results[name] for name in dict.fromkeys(names) if not results[name].is_output]
     for value in extra:
         value.shape = None  # a declared shape may be stale, which matters only in an output
     net.graph.outputs = [*net.graph.outputs, *extra]
@@ -97,10 +108,10 @@ def expose(net: Net, names: Iterable[str], alone: bool = False) -> Net:
 
 def cut(net: Net, kinds: Mapping[str, tuple[str, int]]) -> Net:
     """Expose the values that `kinds` gives a type and rank, and have their readers read inputs."""
-    made, fed = _made(net.graph), []
+    results, fed = _results_by_name(net.graph), []
     for name, (dtype, rank) in kinds.items():
         fed.append(Value(name + FED, dtype, [None] * rank))
-        made[name].redirect(fed[-1])
+        results[name].redirect(fed[-1])
     net.graph.inputs = [*net.graph.inputs, *fed]
     return expose(net, kinds)
 
@@ -118,15 +129,14 @@ def shake(net: Net, types: Mapping[str, str]) -> Net:
     return net
 
 
-def step_after(net: Net, names: Iterable[str]) -> Node | None:
+def discontinuity_after(net: Net, names: Iterable[str]) -> Node | None:
     """Return the first operator that turns a small change in a named value into a jump."""
-    made = _made(net.graph)
-    reached = {made[name] for name in names}
+    results = _results_by_name(net.graph)
+    reached = {results[name] for name in names}
     for node in net.graph.nodes:
         if node.op not in ("Shape", "Size") and not reached.isdisjoint(node.reads()):
-            inner = (n for graph in node.graphs for nested in graph.walk() for n in nested.nodes)
-            if step := next(filter(is_step, [node, *inner]), None):
-                return step
+            if jump := next(filter(_is_discontinuous, _with_nested(node)), None):
+                return jump
             reached.update(filter(None, node.outputs))
     return None
 
@@ -140,14 +150,15 @@ def precisions(net: Net) -> dict[str, str]:
     }
     for node in net.graph.nodes:
         found = [narrow[value] for value in node.reads() if value in narrow]
-        inner = (n for graph in node.graphs for nested in graph.walk() for n in nested.nodes)
-        found += filter(None, map(_narrows_to, [node, *inner]))
+        found += filter(None, map(_narrows_to, _with_nested(node)))
         if found and node.op not in ("Shape", "Size"):
-            narrow.update(dict.fromkeys(filter(None, node.outputs), min(found)))
+            coarsest = "bfloat16" if "bfloat16" in found else "float16"
+            narrow.update(dict.fromkeys(filter(None, node.outputs), coarsest))
     return {value.name: dtype for value, dtype in narrow.items()}
 
 
 def _narrows_to(node: Node) -> str | None:
+    """Return the 16-bit type that `node` casts to or has weights in, if any."""
     if node.op == "Cast":  # a weight that is only stored narrow is exact in a wider type
         to = node.attrs.get("to")
         return _NARROW_FLOATS.get(to) if isinstance(to, int) else None

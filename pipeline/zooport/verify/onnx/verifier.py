@@ -22,6 +22,8 @@ _LOOSEST_BUDGET = 0.1  # of those that apply when the user gives none
 
 
 class OnnxVerifier(RuntimeVerifier):
+    """Adds seeding, a run with optimisations on, and the comparison of inner values."""
+
     harness_type = OnnxHarness
     harness: OnnxHarness
     load_failure = Reason.RESULT_DOES_NOT_LOAD
@@ -41,10 +43,10 @@ class OnnxVerifier(RuntimeVerifier):
         source = self._source
         inline_composites(net)
         lost = seeding.seed_alike(source.random, net)
-        # One that took another form, or was inlined from a function, draws other numbers.
-        is_recast = source.random and seeding.unseeded(net) and (lost or source.net.others)
+        # A random node that took another form, or was inlined from a function, draws other numbers.
+        is_unpaired = source.random and seeding.unseeded(net) and (lost or source.net.others)
         verdict = super().verify(net, judge)
-        if is_recast and verdict.reason == Reason.OUTPUTS_DIFFER:
+        if is_unpaired and verdict.reason == Reason.OUTPUTS_DIFFER:
             return Verdict("skipped", Reason.CANNOT_SEED, verdict.detail)
         return verdict
 
@@ -67,12 +69,14 @@ class OnnxVerifier(RuntimeVerifier):
 
     def judge(self, net: Net, program: Program) -> Verdict:
         source, cases = self._source, self.baseline.cases
-        findings = self.harness.call(runs.judge, program, cases, source.precisions, True)
+        findings = self.harness.call(
+            runs.judge, program, cases, source.precisions, until_fault=True
+        )
         largest = max(found.largest for found in findings)
         if fault := findings[-1].first_fault:
             mismatch = Verdict("mismatch", Reason.OUTPUTS_DIFFER, fault, largest)
             failed = cases[len(findings) - 1]
-            verdict = sensitivity.second_opinion(source, net, cases, failed, mismatch)
+            verdict = sensitivity.excuse_if_chaotic(source, net, cases, failed, mismatch)
             if verdict.outcome == "mismatch":
                 return verdict
             # The outputs of a chaotic model show nothing at any level of optimisation.
@@ -80,11 +84,12 @@ class OnnxVerifier(RuntimeVerifier):
         if mismatch_when_optimised := self._optimised.check(program):
             return mismatch_when_optimised
         is_blank = all(found.is_blank for found in findings)
-        if is_blank and (inside := sensitivity.look_inside(source, net, cases)):
+        if is_blank and (inside := sensitivity.compare_inner_values(source, net, cases)):
             return inside
         return Verdict("passed", max_error=largest, facts={"compared": "outputs"})
 
     def _measure(self, net: Net, program: Program) -> Verdict:
+        """Return the worst relative error, or a skip if the source is too chaotic to measure."""
         source, cases = self._source, self.baseline.cases
         findings = self.harness.call(runs.judge, program, cases, source.precisions)
         if mismatch := self._optimised.check_loading(program):

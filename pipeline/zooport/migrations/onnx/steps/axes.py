@@ -9,26 +9,31 @@ from zooport.migrations.onnx.changes import REDUCTIONS, down, up
 from zooport.migrations.onnx.site import Site, ints
 from zooport.migrations.onnx.steps.reshape import ALLOW_ZERO
 from zooport_codecs.formats.onnx.tensors import CODES
+from zooport_codecs.graph import Shape
 
 _SOFTMAXES = "Hardmax LogSoftmax Softmax"
 
 
 @up(13, _SOFTMAXES)
 def softmax_stops_flattening(site: Site) -> None:
-    """It worked on all axes from `axis` on as one, and now works on that axis alone."""
+    """Flatten the input, since the operator treated all axes from `axis` on as one."""
     axis, x, shape = site.attr("axis"), site.input(0), site.shape()
     if axis == -1 or (shape is not None and all(size == 1 for size in shape[axis:][1:])):
         site.root.attrs["axis"] = axis
         return
     site.root.attrs["axis"] = -1
     site.set_input(0, site.emit("Flatten", x, axis=axis))
-    # An older Reshape copies a size of 0 from its input, which is right only for the first axis.
-    is_plain = shape is not None and axis not in (0, -len(shape))
-    is_plain = is_plain and all(isinstance(size, int) and size for size in (shape or ())[1:])
-    if is_plain and site.target < ALLOW_ZERO:
+    if site.target < ALLOW_ZERO and _only_first_axis_may_be_empty(shape, axis):
         site.then("Reshape", site.emit("Shape", x))
     else:
         site.then("Reshape", site.emit("Shape", x), opset=ALLOW_ZERO, allowzero=1)
+
+
+def _only_first_axis_may_be_empty(shape: Shape | None, axis: int) -> bool:
+    """Return whether an older Reshape, which copies a size of 0 from its input, undoes Flatten."""
+    if shape is None or axis in (0, -len(shape)):
+        return False
+    return all(isinstance(size, int) and size for size in shape[1:])
 
 
 @down(13, _SOFTMAXES)
@@ -62,7 +67,7 @@ def axes_count_from_the_front(site: Site) -> None:
     axes = site.attr("axes") or []
     if any(axis < 0 for axis in axes):
         rank = site.rank() + (len(axes) if site.root.op == "Unsqueeze" else 0)
-        site.root.attrs["axes"] = sorted(axis + rank * (axis < 0) for axis in axes)
+        site.root.attrs["axes"] = sorted(axis + rank if axis < 0 else axis for axis in axes)
 
 
 @down(11, "Slice")

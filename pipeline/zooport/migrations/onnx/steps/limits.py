@@ -1,4 +1,4 @@
-"""What newer versions allow that their schemas do not show, and older ones cannot do."""
+"""Steps down for features that older versions lack, although their schemas do not show it."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from zooport_codecs.graph import dtypes
 
 
 def _new_choices(opset: int, ops: str, name: str, *choices: str) -> None:
+    """Register a step that declines the values of the attribute `name` that came with `opset`."""
+
     @down(opset, ops)
     def choice_is_old(site: Site) -> None:
         choice = site.attr(name)
@@ -34,9 +36,10 @@ def nothing_is_broadcast(site: Site) -> None:
 def branches_have_one_shape(site: Site) -> None:
     for pair in zip(*(graph.outputs for graph in site.root.graphs), strict=False):
         shapes = [shape for value in pair if (shape := site.facts.shape(value)) is not None]
-        numbers = [{n for n in sizes if isinstance(n, int)} for sizes in zip(*shapes, strict=False)]
-        alike = len(set(map(len, shapes))) < 2 and all(len(sizes) < 2 for sizes in numbers)
-        site.require(alike, "its branches yield different shapes")
+        reason = "its branches yield different shapes"
+        site.require(len({len(shape) for shape in shapes}) < 2, reason)
+        for sizes in zip(*shapes, strict=True):
+            site.require(len({size for size in sizes if isinstance(size, int)}) < 2, reason)
 
 
 @down(11, "Gemm")
@@ -47,7 +50,7 @@ def gemm_needs_an_addend(site: Site) -> None:
 
 @down(12, "Max Min")
 def integers_are_compared(site: Site) -> None:
-    """These took only floats, but exporters use them on sizes all the time."""
+    """Use a Where for integers. The older versions take only floats, but exporters pass sizes."""
     if site.dtype() not in ("int32", "int64") or len(site.root.inputs) != 2:
         return
     a, b = site.input(0), site.input(1)
@@ -63,7 +66,7 @@ def one_scale_for_the_tensor(site: Site) -> None:
 
 @down(21, "QuantizeLinear")
 def zero_point_gives_the_type(site: Site) -> None:
-    """Before `output_dtype`, a type other than uint8 took a zero point of that type."""
+    """Replace `output_dtype` with a zero point of that type. Without either, the type is uint8."""
     code = site.take("output_dtype")
     if not code or code == CODES["uint8"] or site.root.input(2):
         return

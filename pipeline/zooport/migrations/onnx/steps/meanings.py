@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 from onnx import TensorProto
 
@@ -16,7 +18,7 @@ _SAMPLING = {"bilinear": "linear", "bicubic": "cubic"}
 
 @up(9, "BatchNormalization")
 def statistics_per_activation_are_written_out(site: Site) -> None:
-    """With `spatial=0` the statistics have the shape of one sample, and so broadcast as they are."""
+    """Write out a norm with `spatial=0`, whose statistics have the shape of one sample."""
     if site.take("spatial") != 0:
         return
     site.require(not any(site.root.outputs[1:]), "that opset does not train with spatial=0")
@@ -28,7 +30,7 @@ def statistics_per_activation_are_written_out(site: Site) -> None:
 
 @down(9, "BatchNormalization")
 def statistics_stay_per_channel(site: Site) -> None:
-    """The older `spatial` defaults to what the newer version always does."""
+    """Change nothing: the older `spatial` defaults to what the newer version always does."""
 
 
 @up(14, "BatchNormalization")
@@ -41,7 +43,7 @@ def batch_norm_does_not_train(site: Site) -> None:
 
 @up(9, "Scan")
 def scan_loses_its_batch_axis(site: Site) -> None:
-    """An outer Scan now goes over the batch."""
+    """Wrap the node in an outer Scan that goes over the batch."""
     node = site.root
     site.require(node.input(0) is None, "that opset has no input 'sequence_lens'")
     if directions := site.take("directions"):
@@ -65,7 +67,7 @@ def scan_had_a_batch_axis(site: Site) -> None:
 @up(10, "Dropout")
 @down(10, "Dropout")
 def mask_is_unused(site: Site) -> None:
-    """Its type changed at 10, and its value outside training was first defined at 12."""
+    """Remove the mask. Its type changed at 10, and its value outside training is defined at 12."""
     for mask in filter(None, site.root.outputs[1:]):
         site.require(not mask.is_used, "its mask is in use, and is not the same there")
         site.root.set_output(1, None)
@@ -99,7 +101,7 @@ def sampling_modes_have_their_old_names(site: Site) -> None:
 
 @up(21, "GroupNormalization")
 def scale_and_bias_are_per_channel(site: Site) -> None:
-    """They were per group. Some exporters wrote them per channel even then, and those stay."""
+    """Repeat each group's scale and bias, unless the exporter wrote them per channel already."""
     groups = site.known(site.attr("num_groups"), "it has no 'num_groups'")
     if site.dtype() == "float64":
         site.root.attrs["stash_type"] = TensorProto.DOUBLE
@@ -114,9 +116,8 @@ def scale_and_bias_are_per_channel(site: Site) -> None:
         repeats = site.emit("Div", width, ints([groups]))
     for index in grouped:
         column = site.emit("Reshape", site.input(index), ints([-1, 1]))
-        site.set_input(
-            index, site.emit("Reshape", site.emit("Expand", column, repeats), ints([-1]))
-        )
+        repeated = site.emit("Expand", column, repeats)
+        site.set_input(index, site.emit("Reshape", repeated, ints([-1])))
 
 
 @down(21, "GroupNormalization")
@@ -127,7 +128,7 @@ def group_norm_is_written_out(site: Site) -> None:
 @up(22, "AveragePool MaxPool")
 @down(22, "AveragePool MaxPool")
 def no_window_starts_in_the_padding(site: Site) -> None:
-    """With `ceil_mode`, a last window that starts past the data counted, and no longer does."""
+    """Decline if `ceil_mode` may give a window past the data, which only counted before 22."""
     if not site.attr("ceil_mode"):
         return
     kernel = site.known(site.attr("kernel_shape"), "it has no 'kernel_shape'")
@@ -140,13 +141,14 @@ def no_window_starts_in_the_padding(site: Site) -> None:
         if stride > 0 and after + stride > reach:
             reason = "its last window may start in the padding, which the two treat differently"
             end = before + site.known(site.size(axis), reason)
-            site.require(-(-(end + after - reach) // stride) * stride < end, reason)
+            last_start = math.ceil((end + after - reach) / stride) * stride
+            site.require(last_start < end, reason)
 
 
 @up(24, "Cast CastLike")
 @down(24, "Cast CastLike")
 def infinities_are_not_saturated(site: Site) -> None:
-    """Saturating casts to the FNUZ types made NaN of them, and now make the largest number."""
+    """Decline saturating casts to FNUZ types: infinity gave NaN, and now the largest number."""
     if site.root.op == "Cast":
         fnuz = site.attr("to") in (TensorProto.FLOAT8E4M3FNUZ, TensorProto.FLOAT8E5M2FNUZ)
     else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +15,7 @@ from zooport.migrations.onnx.steps.meanings import mask_is_unused
 from zooport_codecs.graph import Array, StringTensor
 from zooport_codecs.graph.dtypes import shortest
 
+# The opset at which each list of integers became an input, by operator and attribute.
 _LISTS = {
     **dict.fromkeys([(op, "axes") for op in ("ReduceSum", "Squeeze", "Unsqueeze")], 13),
     **dict.fromkeys([(op, "axes") for op in REDUCTIONS.split()], 18),
@@ -22,10 +24,8 @@ _LISTS = {
 
 
 def can_stay_a_parameter(op: str, name: str, opsets: Sequence[int]) -> bool:
-    """Whether the steps up to `opsets` can do without the value of the attribute `name`."""
-    if (op, "axes") in _LISTS or op == "Split":
-        return _LISTS.get((op, name)) in opsets
-    return False
+    """Return whether the steps at `opsets` can do without the value of the attribute `name`."""
+    return _LISTS.get((op, name)) in opsets
 
 
 @up(13, "ReduceSum Split Squeeze Unsqueeze")
@@ -71,13 +71,13 @@ def split_counts_outputs(site: Site) -> None:
 
 
 @down(18, "Split")
-def split_spells_out_sizes(site: Site) -> None:
-    """With `num_outputs` the last part may be smaller; before, the parts had to be equal."""
+def split_lists_its_sizes(site: Site) -> None:
+    """Replace `num_outputs` with sizes: it allows a smaller last part, and older versions don't."""
     count, axis = site.take("num_outputs"), site.attr("axis")
     if not count or site.root.input(1):
         return
     if (size := site.size(axis)) is not None:
-        part = -(-size // count)
+        part = math.ceil(size / count)
         if size % count:
             site.set_input(1, ints([part] * (count - 1) + [size - part * (count - 1)]), "split")
         return
@@ -194,7 +194,7 @@ def literal_becomes_tensor(site: Site) -> None:
 
 @down(9, "Constant")
 def constant_becomes_initializer(site: Site) -> None:
-    """The operator could only yield floats, but initializers had every type."""
+    """Use an initializer for any type but floats, which were all that Constant could yield."""
     tensor, value = literal(site.root), site.root.output
     if tensor is not None and not tensor.dtype.startswith("float") and not value.is_output:
         site.graph.remove(site.root)
@@ -208,7 +208,7 @@ def _scalar(site: Site, array: Array) -> Array:
 
 
 def _float(site: Site, array: Array) -> float:
-    """The one element as an attribute, which is a float32."""
+    """Return the one element of `array` as a float attribute, which is a float32."""
     number = _scalar(site, array)
     site.require(number.dtype.kind == "f", f"that opset does not take {number.dtype}")
     with np.errstate(over="ignore"):

@@ -12,7 +12,7 @@ ALLOW_ZERO = 14  # the first opset whose Reshape can make an empty tensor of any
 
 @down(ALLOW_ZERO, "Reshape")
 def no_size_is_zero(site: Site) -> None:
-    """The first 0 becomes -1 and any other 1, and an Expand then empties those axes."""
+    """Reshape with -1 for the first 0 and 1 for any other, then empty those axes by an Expand."""
     if not site.take("allowzero") or _is_never_empty(site):
         return
     shape = site.input(1)
@@ -20,9 +20,8 @@ def no_size_is_zero(site: Site) -> None:
     count = site.emit("Mul", site.emit("CumSum", zeros, ints(0)), zeros)
     without_zeros = site.emit("Add", shape, zeros)
     site.then("Expand", site.emit("Abs", shape))
-    site.set_input(
-        1, site.emit("Where", site.emit("Equal", count, ints(1)), ints(-1), without_zeros)
-    )
+    is_first_zero = site.emit("Equal", count, ints(1))
+    site.set_input(1, site.emit("Where", is_first_zero, ints(-1), without_zeros))
 
 
 def _is_never_empty(site: Site) -> bool:

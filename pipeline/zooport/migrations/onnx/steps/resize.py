@@ -47,7 +47,7 @@ def upsample_becomes_resize(site: Site) -> None:
     site.root.op = "Resize"
     if site.target > 10:  # in one go, while it is still known that no scale is below 1
         site.opset = 11
-        _spell_out(site, "floor")
+        _set_asymmetric_sampling(site, "floor")
 
 
 @down(10, "Resize Upsample")
@@ -59,21 +59,21 @@ def resize_becomes_upsample(site: Site) -> None:
 
 @up(11, "Resize")
 def resize_names_its_sampling(site: Site) -> None:
-    """Opset 10 leaves rounding open. ONNX Runtime rounds down to enlarge, and up to shrink."""
+    """State the rounding that ONNX Runtime used at opset 10: down to enlarge, and up to shrink."""
     scales = site.peek(1)
     if site.attr("mode") != "nearest" or (scales is not None and (scales >= 1).all()):
-        _spell_out(site, "floor")
+        _set_asymmetric_sampling(site, "floor")
     elif scales is not None and (scales <= 1).all():
-        _spell_out(site, "ceil")
+        _set_asymmetric_sampling(site, "ceil")
     else:
         given = site.input(1)
         site.set_input(1, site.emit("Min", given, _ONE))
-        _spell_out(site, "ceil")
+        _set_asymmetric_sampling(site, "ceil")
         attrs = {**site.root.attrs, "nearest_mode": "floor"}
         site.then("Resize", _NOTHING, site.emit("Max", given, _ONE), **attrs)
 
 
-def _spell_out(site: Site, rounding: str) -> None:
+def _set_asymmetric_sampling(site: Site, rounding: str) -> None:
     site.root.attrs["coordinate_transformation_mode"] = "asymmetric"
     if site.attr("mode") == "nearest":
         site.root.attrs["nearest_mode"] = rounding
@@ -109,10 +109,11 @@ def resize_omits_empty_inputs(site: Site) -> None:
 
 
 def _leave_tf_half_pixel(site: Site) -> None:
-    """Those coordinates are "half_pixel" plus a half, which another rounding can make up for.
+    """Replace the coordinate mode "tf_half_pixel_for_nn", which opset 13 dropped.
 
-    That picks the same pixels only if no rounding error can tip a tie. With other scales, the
-    pixels are gathered by the runtime's own arithmetic.
+    It is "half_pixel" plus a half, which another rounding can make up for. That picks the same
+    pixels only if no rounding error can tip a tie. With other scales, the pixels are gathered by
+    the runtime's own arithmetic.
     """
     mode, rounding = site.attr("mode"), site.attr("nearest_mode")
     site.require(mode == "nearest", f"that opset has no {_TF_HALF_PIXEL!r} for the mode {mode!r}")

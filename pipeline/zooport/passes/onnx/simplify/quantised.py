@@ -41,7 +41,7 @@ def move_before_dequantize(m: OnnxMatch, q: Value, scale: Tensor, dequantize: No
 def unsign_before_matmul(
     m: OnnxMatch, q: Value, w: Value, zero: Tensor, dequantize: Node
 ) -> Replacement:
-    """Quantise to uint8 instead of int8 before a MatMul that the runtime would reshape (opset 21)."""
+    """Use uint8 instead of int8 before a MatMul that the runtime would reshape (opset 21)."""
     if not _is_affected(m, q) or not only_reader(m, m.root.output, "Add"):
         return None
     shape = m.dialect.facts(q).static_shape
