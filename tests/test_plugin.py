@@ -71,6 +71,15 @@ def test_a_plug_in_adds_a_format_and_a_rule(zooport, tmp_path):
     np.testing.assert_allclose(merged.reshape(32, 16), a @ b, atol=1e-6)
 
 
+@pytest.mark.parametrize("format", ["onnx", "tflite"])
+def test_its_translator_leads_to_onnx_and_beyond(format, zooport, tmp_path):
+    (source := tmp_path / "net.mlp").write_bytes(mlp(weights(8, 16), None, weights(16, 4, seed=1)))
+    flags = ["--to", format, "--dim", "batch=2", "--json"]
+    (model,) = json.loads(zooport("convert", source, tmp_path / "store", *flags))["models"]
+    assert (model["name"], model["source_format"]) == (f"net.{format}", "mlp")
+    assert model["verification"] == "passed"
+
+
 def test_its_rules_are_listed(zooport):
     listing = zooport("rules")
     assert "merge_dense" in listing and "Turn -(-x) into x." in listing

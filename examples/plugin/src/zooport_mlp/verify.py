@@ -9,10 +9,14 @@ from zooport.verify.compare import compare
 from zooport_codecs.graph import Array, Net
 
 
-def run(net: Net) -> Array:
-    """The output for a fixed batch."""
+def fixed_batch(net: Net) -> Array:
     (_, width) = net.graph.inputs[0].shape or ()
-    x = np.random.default_rng(0).standard_normal((8, int(width or 0)), np.float32)
+    return np.random.default_rng(0).standard_normal((8, int(width or 0)), np.float32)
+
+
+def run(net: Net) -> Array:
+    """Return the net's output for the fixed batch."""
+    x = fixed_batch(net)
     for node in net.graph.nodes:
         weights = node.input(1)
         x = x @ weights.const.numpy() if weights and weights.const else np.maximum(x, 0)
