@@ -8,6 +8,7 @@ import re
 import runpy
 import shlex
 import shutil
+from dataclasses import fields
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,7 @@ from tests.support.shared import ROOT
 from tests.support.zoos import cli
 from zooport.cli import cli as commands
 from zooport.config import Settings
+from zooport.options import Options
 
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/**/*.md")), *ROOT.glob("benchmarks/*.md")]
 BLOCK = re.compile(r"(<!-- needs [^>]*-->\n+)?^```(\w*)\n(.*?)^```", re.S | re.M)
@@ -59,6 +61,22 @@ def test_examples_run(page, tmp_path, monkeypatch, in_process):
             for variable in re.findall(r"\$\{(\w+)\}", text):
                 monkeypatch.setenv(variable, "dummy")
             Settings.load("config.yaml")
+
+
+def test_the_tutorial_quotes_the_job_of_the_demo():
+    blocks = BLOCK.findall((ROOT / "docs" / "tutorial.md").read_text())
+    (quoted,) = [text for _, language, text in blocks if language == "yaml"]
+    assert (ROOT / "examples" / "job.yaml").read_text().endswith(quoted)
+
+
+def test_the_readme_lists_every_page():
+    links = re.findall(r"\]\(([^)#]+)", (ROOT / "README.md").read_text())
+    assert {page_id(page) for page in ROOT.glob("docs/*.md")} <= set(links)
+
+
+def test_the_page_on_configuration_has_every_key():
+    words = re.findall(r"`(\w+)`", (ROOT / "docs" / "configuration.md").read_text())
+    assert {option.name for option in fields(Options)} <= set(words)
 
 
 def anchors(page):

@@ -121,6 +121,7 @@ def test_flags_beat_overrides_which_beat_the_rest(load):
         ("force: true\npasses\u00a0: none", "line 2: .* no-break space"),
         ("dim:\n\u00a0\u00a0batch: 1", "line 2: .* no-break space"),
         ("exclude: scratch\u200b", "line 1: .* zero width space"),
+        ("```yaml\npasses: none\n```", "line 1: .* code fence"),
         ("timeout: 5m", "timeout: should be a valid number$"),
         ("- passes", "must hold lines like"),
         ("prefix: größe".encode("latin-1"), "line 1: not UTF-8"),

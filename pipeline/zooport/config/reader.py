@@ -113,6 +113,8 @@ def _syntax_problem(error: yaml.YAMLError, text: str) -> str:
         hint = "; put a glob that starts with * in quotes"
     elif text.startswith("\t", mark.index):
         hint = "; use spaces, not tabs"
+    elif text.startswith("```", mark.index):
+        hint = "; remove the lines of Markdown's code fence"
     elif text.startswith("${", mark.index - 1):
         hint = "; put ${VARIABLE} in quotes inside brackets and braces"
     return f", line {mark.line + 1}: {error.problem}{hint}"
