@@ -19,7 +19,7 @@ from tests.support.quantizing import (
     weight,
 )
 from zooport.quantize import runs, sensitivity
-from zooport.quantize.loss import Loss
+from zooport.quantize.metrics import Metrics
 from zooport.quantize.samples import Split
 from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats.onnx.decode import from_proto
@@ -114,10 +114,10 @@ def test_random_numbers_are_no_error_and_stay_random():
 def test_the_figures_of_an_output():
     want = normal(6, 5, 7) + 10 * normal(7)
     got = want + normal(6, 5, 7, seed=1) * 3
-    loss = Loss()
+    metrics = Metrics()
     for batch in range(6):
-        loss.add({"y": want[batch : batch + 1]}, {"y": got[batch : batch + 1]})
-    mean, output = want.mean((0, 1)), loss.outputs["y"]
+        metrics.add({"y": want[batch : batch + 1]}, {"y": got[batch : batch + 1]})
+    mean, output = want.mean((0, 1)), metrics.outputs["y"]
     assert output.error == pytest.approx(relative(got, want))
     assert output.centred_error == pytest.approx(relative(got - mean, want - mean), rel=1e-4)
     assert output.agreement == (got.argmax(-1) == want.argmax(-1)).mean() < 1
@@ -134,9 +134,9 @@ def test_the_figures_of_an_output():
     ],
 )
 def test_special_numbers_shapes_and_labels(want, got, expected):
-    loss = Loss()
-    loss.add({"y": np.array(want)}, {"y": np.array(got)})
-    assert loss.error == expected
+    metrics = Metrics()
+    metrics.add({"y": np.array(want)}, {"y": np.array(got)})
+    assert metrics.error == expected
 
 
 def test_low_agreement_is_a_warning_though_the_error_is_small():

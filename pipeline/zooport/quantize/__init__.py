@@ -1,4 +1,4 @@
 """`--quantize`: integer arithmetic, chosen for each layer within an error budget.
 
-`quantizer.py` tells the whole story, and `docs/quantization.md` describes the methods.
+Start reading at `quantizer.py`. `docs/quantization.md` describes the methods.
 """

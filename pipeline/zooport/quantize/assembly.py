@@ -1,4 +1,4 @@
-"""Applying rewrites to a copy of a net: for good, behind switches, or beside the originals."""
+"""Applying rewrites to a copy of a net, to make the result or a probe that measures layers."""
 
 from __future__ import annotations
 
@@ -15,8 +15,8 @@ from zooport_codecs.formats.onnx.tensors import CODES
 from zooport_codecs.graph import Graph, Net, Node, Value
 
 
-def quantized(net: Net, rewrites: Iterable[Rewrite]) -> Net:
-    """Return a copy of `net` with each target made by its rewrite."""
+def apply_rewrites(net: Net, rewrites: Iterable[Rewrite]) -> Net:
+    """Return a copy of `net` in which each rewrite computes its target."""
     places = {node: place for place, node in enumerate(net.graph.nodes)}
 
     def place(rewrite: Rewrite) -> int:
@@ -24,7 +24,7 @@ def quantized(net: Net, rewrites: Iterable[Rewrite]) -> Net:
 
     editor = CopyEditor(net)
     for rewrite in sorted(rewrites, key=place):  # so that each knows which inputs are rounded
-        target = editor.twins[rewrite.target]
+        target = editor.copies[rewrite.target]
         editor.stem, editor.at = target.name, target.producer
         result = rewrite.build(editor)
         redefine(target, result)
@@ -33,7 +33,7 @@ def quantized(net: Net, rewrites: Iterable[Rewrite]) -> Net:
     return _finished(editor.net)
 
 
-def switched(net: Net, groups: Sequence[Iterable[Rewrite]]) -> Net:
+def sensitivity_probe(net: Net, groups: Sequence[Iterable[Rewrite]]) -> Net:
     """Return a copy of `net` in which the input GATE picks the one group that is quantised."""
     editor = CopyEditor(net)
     main, gate = editor.graph, Value(GATE, "int64", ())
@@ -41,11 +41,11 @@ def switched(net: Net, groups: Sequence[Iterable[Rewrite]]) -> Net:
     for number, rewrites in enumerate(groups):
         is_chosen = editor.node("Equal", gate, np.int64(number))
         for rewrite in rewrites:
-            target = editor.twins[rewrite.target]
+            target = editor.copies[rewrite.target]
             editor.stem = target.name
             exact, lossy = Graph("exact"), Graph("lossy")
             editor.enter(exact)
-            exact.outputs = [editor.node("Identity", _stand_in(target))]
+            exact.outputs = [editor.node("Identity", _detach(target))]
             editor.enter(lossy)  # the runtime fuses only constants of the branch itself
             lossy.outputs = [rewrite.build(editor)]
             editor.enter(main)
@@ -55,8 +55,8 @@ def switched(net: Net, groups: Sequence[Iterable[Rewrite]]) -> Net:
     return _finished(editor.net)
 
 
-def _stand_in(value: Value) -> Value:
-    """Return a new value that takes over the producer or the tensor of `value`."""
+def _detach(value: Value) -> Value:
+    """Move the producer or the tensor of `value` to a new value, and return that."""
     assert value.graph is not None
     stand_in = Value(f"{value.name}_exact", value.dtype, value.shape, const=value.const)
     if value.producer is not None:
@@ -68,12 +68,12 @@ def _stand_in(value: Value) -> Value:
     return stand_in
 
 
-def side_by_side(net: Net, rewrites: Iterable[Rewrite]) -> Net:
+def local_error_probe(net: Net, rewrites: Iterable[Rewrite]) -> Net:
     """Return a float net whose outputs are the squared error and the energy of each target."""
     editor, outputs = CopyEditor(net), []
     to_float = {"to": CODES["float32"]}
     for rewrite in rewrites:
-        target = editor.twins[rewrite.target]
+        target = editor.copies[rewrite.target]
         editor.stem, editor.at = target.name, target.producer
         exact = editor.node("Cast", target, attrs=dict(to_float))
         lossy = editor.node("Cast", rewrite.build(editor), attrs=dict(to_float))
@@ -84,6 +84,7 @@ def side_by_side(net: Net, rewrites: Iterable[Rewrite]) -> Net:
 
 
 def _finished(net: Net) -> Net:
+    """Remove what the rewrites left unused from `net`, and return it."""
     onnx = OnnxDialect(net)
     dead_code.function(onnx)
     onnx.finish()

@@ -17,7 +17,7 @@ _AXES_AS_INPUT = 18  # the opset from which reductions take their axes as an inp
 
 
 class Grid(NamedTuple):
-    """The 256 numbers to which a value is rounded."""
+    """A scale and a zero point, which define the 256 numbers to which a value is rounded."""
 
     scale: np.float32
     zero_point: np.integer
@@ -30,12 +30,12 @@ class Grid(NamedTuple):
 
 
 class CopyEditor(WeightEditor):
-    """Edits `net`, a copy of `original`."""
+    """An editor whose `net` is a copy of `original`."""
 
     def __init__(self, original: Net) -> None:
-        self.twins: dict[Value, Value] = {}  # the copy of each value of the original
+        self.copies: dict[Value, Value] = {}  # the copy of each value of the original
         self.net = clone(Net(original.format, Graph(), original.others, original.extras))
-        self.net.graph = clone_graph(original.graph, self.twins)
+        self.net.graph = clone_graph(original.graph, self.copies)
         super().__init__(self.net.graph)
         self.grids: dict[Value, Grid] = {}  # of the values that are already rounded
         self._rounded: dict[Value, Value] = {}
@@ -47,12 +47,13 @@ class CopyEditor(WeightEditor):
         self._rounded.clear()
 
     def row_maximum(self, value: Value) -> Value:
+        """Return the maximum along the last axis, which keeps the size 1."""
         if (opset(self.net.extras) or 0) < _AXES_AS_INPUT:
             return self.node("ReduceMax", value, attrs={"axes": [-1]})
         return self.node("ReduceMax", value, np.array([-1], np.int64))
 
-    def rounded(self, value: Value, grid: Grid) -> Value:
-        """Return `value` rounded to `grid`, unless it is on a grid already."""
+    def fake_quantize(self, value: Value, grid: Grid) -> Value:
+        """Return `value` quantised to `grid` and dequantised, unless it is on a grid already."""
         if value in self.grids:
             return value
         if value not in self._rounded:

@@ -1,4 +1,4 @@
-"""Evening out the channels of the activations between convolutions.
+"""Cross-layer equalisation: evening out the channels of activations between convolutions.
 
 A rounded activation has one scale, so its small channels lose most. Scaling a channel commutes with
 Relu, Add and pooling, so the factor can go into the layers on either side, and costs nothing.
@@ -12,10 +12,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from zooport.dialects.onnx.dialect import OnnxDialect
-from zooport.quantize.integers import MAX_PAIR
 from zooport.quantize.layers import Kind, Layer
-from zooport.quantize.smoothing import floored
-from zooport.quantize.statistics import Calibration, Statistics, pooled
+from zooport.quantize.matrix_rounding import MAX_PAIR
+from zooport.quantize.smoothing import floored_at_median
+from zooport.quantize.statistics import Calibration, Statistics, input_statistics
 from zooport.rewrite.editor import Editor
 from zooport_codecs.graph import Array, ArrayTensor, Node, Value, derived
 
@@ -26,7 +26,7 @@ _POWERS = (0.0, 0.2, 0.4)  # higher ones fit the samples better, and other data 
 
 
 @dataclass
-class Stream:
+class ChannelGroup:
     """Values that share their channels, with the layers that write and read them."""
 
     values: list[Value] = field(default_factory=list)
@@ -34,25 +34,27 @@ class Stream:
     readers: list[Layer] = field(default_factory=list)
 
 
-def find_streams(onnx: OnnxDialect, layers: Iterable[Layer]) -> list[Stream]:
-    """Return the streams that only `layers` write and read."""
-    by_node = {layer.sites[0].node: layer for layer in layers if len(layer.sites) == 1}
-    streams, seen = [], set[Value]()
+def find_groups(onnx: OnnxDialect, layers: Iterable[Layer]) -> list[ChannelGroup]:
+    """Return the groups that only `layers` write and read."""
+    by_node = {layer.uses[0].node: layer for layer in layers if len(layer.uses) == 1}
+    groups, seen = [], set[Value]()
     for node, layer in by_node.items():
         if layer.kind == Kind.CONVOLUTION and node.output not in seen:
             values = _connected(onnx, node.output)
             seen.update(values)
-            if stream := _stream(onnx, values, by_node):
-                streams.append(stream)
-    return streams
+            if group := _group(onnx, values, by_node):
+                groups.append(group)
+    return groups
 
 
 def _commutes(onnx: OnnxDialect, node: Node) -> bool:
+    """Return whether scaling a channel of the inputs scales that of the output alike."""
     is_known = node.op in _COMMUTING and not onnx.domain(node) and node.graph is onnx.net.graph
     return is_known and len(node.outputs) == 1 and node.attrs.get("axis", 1) == 1
 
 
 def _connected(onnx: OnnxDialect, start: Value) -> list[Value]:
+    """Return `start` and the values that commuting nodes connect it to."""
     values, seen = [start], {start}
     for value in values:  # grows as it goes
         for node in (value.producer, *value.consumers):
@@ -63,9 +65,11 @@ def _connected(onnx: OnnxDialect, start: Value) -> list[Value]:
     return values
 
 
-def _stream(onnx: OnnxDialect, values: list[Value], by_node: dict[Node, Layer]) -> Stream | None:
-    """Return the stream of `values`, unless something else would see their channels change."""
-    stream = Stream(values)
+def _group(
+    onnx: OnnxDialect, values: list[Value], by_node: dict[Node, Layer]
+) -> ChannelGroup | None:
+    """Return the group of `values`, unless something else would see their channels change."""
+    group = ChannelGroup(values)
     for value in values:
         writer = value.producer
         if value.is_exposed or writer is None:
@@ -73,56 +77,62 @@ def _stream(onnx: OnnxDialect, values: list[Value], by_node: dict[Node, Layer]) 
         if not _commutes(onnx, writer):
             if writer not in by_node or by_node[writer].kind != Kind.CONVOLUTION:
                 return None
-            stream.writers.append(by_node[writer])
+            group.writers.append(by_node[writer])
         for reader, index in value.uses:
             if _commutes(onnx, reader):
                 continue
-            is_flat = writer.op == "Flatten"
-            if index or reader not in by_node or reader.op != ("Gemm" if is_flat else "Conv"):
+            expected_op = "Gemm" if writer.op == "Flatten" else "Conv"
+            if index != 0 or reader not in by_node or reader.op != expected_op:
                 return None
-            stream.readers.append(by_node[reader])
-    widths = {layer.tensor.shape[0] for layer in stream.writers}
-    widths |= {_groups(layer) * layer.tensor.shape[1 - layer.channel] for layer in stream.readers}
-    return stream if len(widths) == 1 and stream.readers else None
+            group.readers.append(by_node[reader])
+    widths = {layer.tensor.shape[0] for layer in group.writers}
+    widths |= {
+        _conv_groups(layer) * layer.tensor.shape[1 - layer.channel] for layer in group.readers
+    }
+    return group if len(widths) == 1 and group.readers else None
 
 
-def _groups(layer: Layer) -> int:
-    return int(layer.sites[0].node.attrs.get("group", 1))
+def _conv_groups(layer: Layer) -> int:
+    return int(layer.uses[0].node.attrs.get("group", 1))
 
 
-def equalize(streams: Iterable[Stream], calibration: Calibration) -> Calibration:
-    """Scale the weights around each stream, and return the statistics of the changed net.
+def equalize(groups: Iterable[ChannelGroup], calibration: Calibration) -> Calibration:
+    """Scale the weights around each group, and return the statistics of the changed net.
 
     The layers describe the net as it was, so they must be found again.
     """
     factors: dict[str, Array] = {}
-    for stream in streams:
-        factor = _least_noisy(stream, calibration)
+    for group in groups:
+        factor = _best_factors(group, calibration)
         if (factor == 1).all():
             continue
-        factors |= {value.name: factor for value in stream.values}
-        for layer in stream.writers:
+        factors |= {value.name: factor for value in group.values}
+        for layer in group.writers:
             _scale_outputs(layer, factor)
-        for layer in stream.readers:
+        for layer in group.readers:
             _scale_inputs(layer, 1 / factor)
-    return {
-        watch: seen.scaled(factors[watch.name]) if watch.name in factors else seen
-        for watch, seen in calibration.items()
-    }
+    scaled = dict(calibration)
+    for observer, statistics in calibration.items():
+        if observer.name in factors:
+            scaled[observer] = statistics.scaled(factors[observer.name])
+    return scaled
 
 
-def _least_noisy(stream: Stream, calibration: Calibration) -> Array:
-    """Return the power of the channels' sizes for which the readers' predicted noise is least."""
-    inputs = [pooled(calibration, layer) for layer in stream.readers]
-    sizes = floored(np.max([seen.peak for seen in inputs], axis=0))
+def _best_factors(group: ChannelGroup, calibration: Calibration) -> Array:
+    """Return each channel's size to the power that gives the readers the least noise."""
+    inputs = [input_statistics(calibration, layer) for layer in group.readers]
+    sizes = floored_at_median(np.max([statistics.peak for statistics in inputs], axis=0))
     candidates = np.stack([sizes**-power for power in _POWERS])
-    noise = sum(map(_noise, stream.readers, inputs, [candidates] * len(inputs)))
+    noise = sum(
+        _noise(layer, statistics, candidates)
+        for layer, statistics in zip(group.readers, inputs, strict=True)
+    )
     return np.asarray(candidates[np.argmin(noise)], np.float32)
 
 
 def _noise(layer: Layer, inputs: Statistics, candidates: Array) -> Array:
     """Predict the squared error of the layer's outputs, for each row of factors."""
-    matrix, groups = layer.matrix(), _groups(layer)
+    matrix, groups = layer.matrix(), _conv_groups(layer)
     channels = len(inputs.peak) // groups
     weights = matrix.T.reshape(groups, matrix.shape[1] // groups, channels, -1)
     energy = np.einsum("goik,goik->gi", weights, weights).ravel()
@@ -137,18 +147,18 @@ def _noise(layer: Layer, inputs: Statistics, candidates: Array) -> Array:
 
 
 def _scale_outputs(layer: Layer, factor: Array) -> None:
-    [site] = layer.sites
+    [use] = layer.uses
     _multiply(layer.weight, factor.reshape(-1, *[1] * (len(layer.tensor.shape) - 1)))
-    if site.bias is not None and site.node.graph is not None:
+    if use.bias is not None and use.node.graph is not None:
         # Other layers may have the same bias, so this one gets its own.
-        editor = Editor(site.node.graph, layer.weight.name)
-        bias = editor.const(site.bias * factor, role="bias")
-        editor.set_inputs(site.node, [*site.node.inputs[:2], bias])
+        editor = Editor(use.node.graph, layer.weight.name)
+        bias = editor.const(use.bias * factor, role="bias")
+        editor.set_inputs(use.node, [*use.node.inputs[:2], bias])
 
 
 def _scale_inputs(layer: Layer, factor: Array) -> None:
-    shape, groups = layer.tensor.shape, _groups(layer)
-    if layer.channel:
+    shape, groups = layer.tensor.shape, _conv_groups(layer)
+    if layer.channel == 1:  # a Gemm whose weight has a row for each input
         _multiply(layer.weight, factor[:, None])
         return
     by_output = factor.reshape(groups, -1)

@@ -31,6 +31,8 @@ _FLOAT16_PEAKS = (0.01, 65504.0)  # below the first, most of a weight would be s
 
 
 class Kind(StrEnum):
+    """What a layer does with its weight. The values are recorded in headers."""
+
     PRODUCT = "matrix product"
     CONVOLUTION = "convolution"
     TABLE = "table"
@@ -39,7 +41,7 @@ class Kind(StrEnum):
 
 
 @dataclass(frozen=True)
-class Site:
+class Use:
     """One use of a layer's weight: `node` and its `bias` take `input` to `result`."""
 
     node: Node
@@ -58,16 +60,16 @@ class Layer:
     tensor: Tensor
     channel: int  # the axis of the weight that has an index for each output
     fits_float16: bool
-    sites: tuple[Site, ...] = ()
+    uses: tuple[Use, ...] = ()
 
     @property
     def depth(self) -> int:
-        """The number of weights for each output."""
+        """Return the number of weights for each output."""
         return self.tensor.size // self.tensor.shape[self.channel]
 
     @property
     def is_grouped(self) -> bool:
-        return any(site.node.attrs.get("group", 1) != 1 for site in self.sites)
+        return any(use.node.attrs.get("group", 1) != 1 for use in self.uses)
 
     def matrix(self) -> Array:
         """Return the weight of a product or a convolution, with a column for each output."""
@@ -76,7 +78,9 @@ class Layer:
 
 
 @dataclass
-class Survey:
+class FoundLayers:
+    """The layers of a net, the weights that stay as they are, and the globs that matched."""
+
     layers: list[Layer]
     left_alone: dict[str, str]  # the reason for each weight
     matched_globs: set[str]
@@ -96,11 +100,12 @@ def is_quantized(onnx: OnnxDialect) -> bool:
 
 
 def widen_half_weights(onnx: OnnxDialect, exclude: tuple[str, ...]) -> None:
-    """Make constants of the weights that are stored in float16 and cast, so that layers show."""
+    """Replace each Cast of a 16-bit weight by a float32 constant, so that its layer is found."""
     graph = onnx.net.graph
     for node in graph.nodes:
-        is_cast = (node.op, node.attrs.get("to")) == ("Cast", CODES["float32"])
-        half = node.input(0) if is_cast and not onnx.domain(node) else None
+        if node.op != "Cast" or node.attrs.get("to") != CODES["float32"] or onnx.domain(node):
+            continue
+        half = node.input(0)
         tensor = onnx.constant(half) if half else None
         if half is None or tensor is None or tensor.dtype not in ("float16", "bfloat16"):
             continue
@@ -112,30 +117,33 @@ def widen_half_weights(onnx: OnnxDialect, exclude: tuple[str, ...]) -> None:
             graph.declare(value)
 
 
-def find_layers(onnx: OnnxDialect, exclude: tuple[str, ...], for_tflite: bool = False) -> Survey:
-    """Return the layers of the main graph as they run, and the reasons to leave others alone."""
-    survey = Survey([], {}, set())
+def find_layers(
+    onnx: OnnxDialect, exclude: tuple[str, ...], for_tflite: bool = False
+) -> FoundLayers:
+    """Return the layers of the main graph in order, and the reasons to leave others alone."""
+    found = FoundLayers([], {}, set())
     for value, tensor in constants(onnx):
         if not _is_candidate(value, tensor, for_tflite):
             continue
         readers = readers_of(onnx, value, tensor)
         globs = excluding(exclude, value, (node for node, _ in readers))
-        survey.matched_globs.update(globs)
+        found.matched_globs.update(globs)
         try:
             if objection := objection_to(onnx, value, globs):
                 raise Declined(objection)
-            survey.layers.append(_layer(onnx, value, tensor, readers))
+            found.layers.append(_layer(onnx, value, tensor, readers))
         except Declined as reason:
-            survey.left_alone[value.name] = str(reason)
+            found.left_alone[value.name] = str(reason)
     places = {node: place for place, node in enumerate(onnx.net.graph.nodes)}
-    survey.layers.sort(key=lambda layer: min(map(places.__getitem__, layer.weight.consumers)))
-    return survey
+    found.layers.sort(key=lambda layer: min(map(places.__getitem__, layer.weight.consumers)))
+    return found
 
 
 def _is_candidate(value: Value, tensor: Tensor, for_tflite: bool = False) -> bool:
-    """Small convolutions count too, since one in floats would break a chain of integer ones.
+    """Return whether `value` is a large weight, or the weight of a convolution.
 
-    In TFLite that holds for products as well.
+    Small convolutions count, since one in floats would break a chain of integer ones. In TFLite
+    that holds for products as well.
     """
     chained = ("Conv", "Gemm", "MatMul") if for_tflite else ("Conv",)
     is_kernel = any(node.op in chained and index == 1 for node, index in value.uses)
@@ -146,6 +154,7 @@ def _is_candidate(value: Value, tensor: Tensor, for_tflite: bool = False) -> boo
 def _layer(
     onnx: OnnxDialect, value: Value, tensor: Tensor, readers: dict[tuple[Node, int], int | None]
 ) -> Layer:
+    """Return the layer of the weight `value`, or raise Declined."""
     # The samples may never enter a branch, so its error would go unmeasured.
     is_nested = any(node.graph and node.graph.parent for node, _ in readers)
     if is_nested or any(node.graph is not onnx.net.graph for node in value.consumers):
@@ -155,56 +164,60 @@ def _layer(
         raise Declined("it holds NaN or infinity")
     fits_float16 = _FLOAT16_PEAKS[0] <= peak <= _FLOAT16_PEAKS[1]
 
-    channels = [_OTHER_CHANNELS.get((n.op, index), axis) for (n, index), axis in readers.items()]
+    channels = [
+        _OTHER_CHANNELS.get((node.op, index), axis) for (node, index), axis in readers.items()
+    ]
     if not channels or channels[0] is None or None in channels:
         return Layer(value.name, Kind.CONSTANT, value, tensor, 0, fits_float16)
     channel = channels[0]
-    uses = [_use(onnx, node, index, tensor) for node, index in value.uses]
-    kinds = {kind for kind, _ in uses}
+    classified = [_classify(onnx, node, index, tensor) for node, index in value.uses]
+    kinds = {kind for kind, _ in classified}
     if len(kinds) > 1 or Kind.WEIGHT in kinds or len(set(channels)) > 1:
         return Layer(value.name, Kind.WEIGHT, value, tensor, channel, fits_float16)
-    sites = tuple(site for _, site in uses if site is not None)
-    name = sites[0].node.name or sites[0].node.output.name
-    return Layer(name, kinds.pop(), value, tensor, channel, fits_float16, sites)
+    uses = tuple(use for _, use in classified if use is not None)
+    name = uses[0].node.name or uses[0].node.output.name
+    return Layer(name, kinds.pop(), value, tensor, channel, fits_float16, uses)
 
 
 def _numbers(block: Array, tensor: Tensor) -> Array:
+    """Return a block of `tensor` as floats of at least 32 bits."""
     numbers = block.view(dtypes.to_numpy(tensor.dtype))
     return numbers if numbers.itemsize >= 4 else numbers.astype(np.float32)
 
 
-def _use(onnx: OnnxDialect, node: Node, index: int, tensor: Tensor) -> tuple[Kind, Site | None]:
-    op, attrs, is_matrix = "" if onnx.domain(node) else node.op, node.attrs, len(tensor.shape) == 2
+def _classify(onnx: OnnxDialect, node: Node, index: int, tensor: Tensor) -> tuple[Kind, Use | None]:
+    """Return the kind of layer that `node` is, with `tensor` as its input `index`."""
+    op, attrs, is_matrix = node.op, node.attrs, len(tensor.shape) == 2
     first, second = node.input(0), node.input(1)
-    if first is None or second is None:
+    if onnx.domain(node) or first is None or second is None:
         return Kind.WEIGHT, None
     if (op, index) == ("Gather", 0) and is_matrix and attrs.get("axis", 0) in (0, -2):
-        return Kind.TABLE, Site(node, second, node.output)
+        return Kind.TABLE, Use(node, second, node.output)
     if (op, index) == ("MatMul", 1) and is_matrix:
-        return Kind.PRODUCT, _with_bias(onnx, Site(node, first, node.output), tensor.shape[1])
+        return Kind.PRODUCT, _with_bias(onnx, Use(node, first, node.output), tensor.shape[1])
 
     is_plain = not attrs.get("transA") and attrs.get("alpha", 1) == attrs.get("beta", 1) == 1
     if op in ("Gemm", "Conv") and index == 1 and is_plain:
-        width = tensor.shape[int(op == "Gemm" and not attrs.get("transB"))]
-        bias = _vector(onnx, node.input(2), width, max_rank=2)
+        channel = 1 if op == "Gemm" and not attrs.get("transB") else 0
+        bias = _vector(onnx, node.input(2), tensor.shape[channel], max_rank=2)
         if bias is not None or node.input(2) is None:
             kind = Kind.PRODUCT if op == "Gemm" else Kind.CONVOLUTION
-            return kind, Site(node, first, node.output, bias)
+            return kind, Use(node, first, node.output, bias)
     return Kind.WEIGHT, None
 
 
-def _with_bias(onnx: OnnxDialect, site: Site, width: int) -> Site:
-    """Return the site of a MatMul together with the Add of its bias, if one follows."""
-    add = sole_reader(onnx, site.result)
+def _with_bias(onnx: OnnxDialect, use: Use, width: int) -> Use:
+    """Return the use of a MatMul together with the Add of its bias, if one follows."""
+    add = sole_reader(onnx, use.result)
     if add is None or add.op != "Add":
-        return site
-    other = add.inputs[1] if add.inputs[0] is site.result else add.inputs[0]
+        return use
+    other = add.inputs[1] if add.inputs[0] is use.result else add.inputs[0]
     bias = _vector(onnx, other, width, max_rank=1)
-    return site if bias is None else Site(site.node, site.input, add.output, bias)
+    return use if bias is None else Use(use.node, use.input, add.output, bias)
 
 
 def _vector(onnx: OnnxDialect, value: Value | None, width: int, max_rank: int) -> Array | None:
-    """Return a constant that has a finite number for each output."""
+    """Return `value` as a vector, if it is a constant of `width` finite numbers."""
     tensor = onnx.constant(value) if value else None
     if tensor is None or tensor.shape not in ((width,), (1, width)) or len(tensor.shape) > max_rank:
         return None

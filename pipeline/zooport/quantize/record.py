@@ -1,4 +1,4 @@
-"""What a quantised model's header says of it, and what its user is warned of."""
+"""Describing a quantised model for its header, and warning of a poor result."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from zooport.quantize.forms import Forms
+from zooport.quantize.builder import NetBuilder
 from zooport.quantize.layers import Layer
-from zooport.quantize.loss import Loss
+from zooport.quantize.metrics import Metrics
 from zooport.quantize.precision import Plan, Precision
+from zooport.quantize.search import HUGE_ERROR
 from zooport_codecs.graph.names import Namer
 
 _LOW_AGREEMENT = 0.8
@@ -18,10 +19,12 @@ _SCORES = re.compile(r"logit|prob|score", re.IGNORECASE)
 
 
 def _short(figures: Mapping[str, float | None]) -> dict[str, float]:
-    return {name: float(f"{x:.4g}") for name, x in figures.items() if x is not None}
+    """Return the figures that are known, to four significant digits."""
+    return {name: float(f"{figure:.4g}") for name, figure in figures.items() if figure is not None}
 
 
-def describe_outputs(loss: Loss) -> dict[str, dict[str, float]]:
+def describe_outputs(metrics: Metrics) -> dict[str, dict[str, float]]:
+    """Return the errors and the top-1 agreement of each output."""
     return {
         name: _short(
             {
@@ -30,38 +33,43 @@ def describe_outputs(loss: Loss) -> dict[str, dict[str, float]]:
                 "top1_agreement": output.agreement,
             }
         )
-        for name, output in loss.outputs.items()
+        for name, output in metrics.outputs.items()
     }
 
 
 def describe_layers(
-    plan: Plan, forms: Forms, errors: Mapping[Layer, float], sensitivities: Mapping[Layer, float]
+    plan: Plan,
+    builder: NetBuilder,
+    errors: Mapping[Layer, float],
+    sensitivities: Mapping[Layer, float],
 ) -> dict[str, dict[str, Any]]:
     """Describe each layer. `values` names its results in the graph, or else its widened weight."""
     layers, names = {}, Namer(layer.name for layer in plan)
     for layer, precision in plan.items():
-        sensitivity = sensitivities.get(layer)
-        values = [rewrite.target for rewrite in forms.rewrites(layer, precision)]
+        figures = {"error": errors[layer]}
+        if layer in sensitivities:
+            figures["sensitivity"] = min(sensitivities[layer], HUGE_ERROR)
+        values = [rewrite.target for rewrite in builder.rewrites(layer, precision)]
         if not values or values == [layer.weight]:
-            values = [site.result for site in layer.sites] or values
+            values = [use.result for use in layer.uses] or values
         layers[names.claim(layer.name)] = {
             "kind": str(layer.kind),
             "precision": str(precision),
             "weights": layer.tensor.size,
-            **_short(
-                {"error": errors[layer], "sensitivity": sensitivity and min(sensitivity, 1e6)}
-            ),
+            **_short(figures),
             "values": [value.name for value in values],
         }
     return layers
 
 
 def describe_times(source: float, result: float) -> dict[str, float]:
+    """Return two times, which are given in seconds, in milliseconds."""
     return _short({"source": source * 1000, "result": result * 1000})
 
 
-def warnings(plan: Plan, loss: Loss, source_time: float, result_time: float) -> Iterator[str]:
-    for name, output in loss.outputs.items():
+def warnings(plan: Plan, metrics: Metrics, source_time: float, result_time: float) -> Iterator[str]:
+    """Yield a warning for low agreement, for little saving, and for a slower result."""
+    for name, output in metrics.outputs.items():
         # In a hidden state, the place of the largest number means nothing.
         holds_scores = output.rank == 2 or _SCORES.search(name)
         if holds_scores and output.agreement is not None and output.agreement < _LOW_AGREEMENT:
@@ -69,10 +77,9 @@ def warnings(plan: Plan, loss: Loss, source_time: float, result_time: float) -> 
                 f"the top-1 choice of {name!r} agrees with the source's on only "
                 f"{output.agreement:.0%} of the held-back samples; lower --error-budget"
             )
-    in_floats = (Precision.FLOAT16_WEIGHTS, Precision.FLOAT)
-    share = sum(x.tensor.size for x in plan if plan[x] in in_floats) / sum(
-        x.tensor.size for x in plan
-    )
+    floats = (Precision.FLOAT16_WEIGHTS, Precision.FLOAT)
+    in_floats = sum(layer.tensor.size for layer, precision in plan.items() if precision in floats)
+    share = in_floats / sum(layer.tensor.size for layer in plan)
     if share > 0.5:
         yield f"{share:.0%} of the weights stay in floats"
     if result_time > _SLOWER * source_time:

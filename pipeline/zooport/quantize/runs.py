@@ -1,4 +1,4 @@
-"""What happens in the runtime's own process. Each function holds one batch at a time."""
+"""The functions that run in the runtime's own process. Each holds one batch at a time."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from zooport.dialects.runtime import Program
-from zooport.quantize.loss import Loss
-from zooport.quantize.statistics import Statistics, Watch, pick_rows
+from zooport.quantize.metrics import Metrics
+from zooport.quantize.statistics import Observer, Statistics, pick_rows
 from zooport.verify.inputs.recipes import Feed
 from zooport.verify.onnx.inputs import made_up_inputs
 from zooport.verify.runs import load, save
@@ -20,7 +20,7 @@ from zooport.verify.runs import load, save
 GATE = "zooport/gate"  # the input of a probe that says which group of layers is quantised
 
 _TIMED_SECONDS = 0.5
-_TIMED_RUNS = (3, 25)
+_TIMED_RUNS = (3, 25)  # the least and the most
 
 
 def _expected(batch: Path) -> Path:
@@ -28,6 +28,7 @@ def _expected(batch: Path) -> Path:
 
 
 def make_up_batches(program: Program, sets: Sequence[Sequence[Feed]], paths: list[Path]) -> None:
+    """Save a batch of random inputs that the program accepts at each of `paths`."""
     for path, batch in zip(paths, made_up_inputs(program.open(), sets, len(paths)), strict=True):
         save(batch, path)
 
@@ -39,35 +40,36 @@ def record_outputs(program: Program, batches: Sequence[Path]) -> None:
         save(runtime.run(load(batch)), _expected(batch))
 
 
-def measure_loss(program: Program, batches: Sequence[Path]) -> Loss:
-    runtime, loss = program.open(), Loss()
+def measure_outputs(program: Program, batches: Sequence[Path]) -> Metrics:
+    """Compare the program's outputs with those that `record_outputs` saved."""
+    runtime, metrics = program.open(), Metrics()
     for batch in batches:
-        loss.add(load(_expected(batch)), runtime.run(load(batch)))
-    return loss
+        metrics.add(load(_expected(batch)), runtime.run(load(batch)))
+    return metrics
 
 
 def calibrate(
-    program: Program, batches: Sequence[Path], watches: Mapping[Watch, int], folder: Path
-) -> dict[Watch, Statistics]:
-    """Observe the program's outputs, and keep as many rows of each as `watches` says."""
+    program: Program, batches: Sequence[Path], observers: Mapping[Observer, int], folder: Path
+) -> dict[Observer, Statistics]:
+    """Observe the program's outputs, and keep as many rows of each as `observers` says."""
     runtime, rng = program.open(), np.random.default_rng(0)
-    files = {watch: folder / f"rows-{index}" for index, watch in enumerate(watches)}
-    seen: dict[Watch, Statistics] = {}
+    files = {observer: folder / f"rows-{index}" for index, observer in enumerate(observers)}
+    totals: dict[Observer, Statistics] = {}
     for done, batch in enumerate(batches):
         values = runtime.run(load(batch))
-        for watch, rows in watches.items():
-            array = values[watch.name].astype(np.float32, copy=False)
-            now = Statistics.of(array, watch.axis)
-            seen[watch] = seen[watch] + now if done else now
+        for observer, rows in observers.items():
+            array = values[observer.name].astype(np.float32, copy=False)
+            of_batch = Statistics.of(array, observer.axis)
+            totals[observer] = totals[observer] + of_batch if done else of_batch
             if rows:
                 share = rows * (done + 1) // len(batches) - rows * done // len(batches)
-                with files[watch].open("ab") as file:
-                    pick_rows(array, watch, share, rng).tofile(file)
-        del values
-    return {
-        watch: replace(seen[watch], files=(files[watch],) if rows else ())
-        for watch, rows in watches.items()
-    }
+                with files[observer].open("ab") as file:
+                    pick_rows(array, observer, share, rng).tofile(file)
+        del values  # before the next batch's are computed
+    for observer, rows in observers.items():
+        if rows:
+            totals[observer] = replace(totals[observer], files=(files[observer],))
+    return totals
 
 
 def sum_outputs(program: Program, batches: Sequence[Path]) -> list[float]:
@@ -79,13 +81,13 @@ def sum_outputs(program: Program, batches: Sequence[Path]) -> list[float]:
 
 def probe(program: Program, batches: Sequence[Path], groups: int) -> list[float]:
     """Return the error that each group of layers causes when it alone is quantised."""
-    runtime, losses = program.open(), [Loss() for _ in range(groups)]
+    runtime, by_group = program.open(), [Metrics() for _ in range(groups)]
     for batch in batches:
         inputs = load(batch)
         expected = runtime.run(inputs | {GATE: np.array(-1, np.int64)})
-        for group, loss in enumerate(losses):
-            loss.add(expected, runtime.run(inputs | {GATE: np.array(group, np.int64)}))
-    return [loss.error for loss in losses]
+        for group, metrics in enumerate(by_group):
+            metrics.add(expected, runtime.run(inputs | {GATE: np.array(group, np.int64)}))
+    return [metrics.error for metrics in by_group]
 
 
 def cpu_seconds(programs: Sequence[Program], batch: Path) -> list[float]:

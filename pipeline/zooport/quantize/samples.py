@@ -38,6 +38,7 @@ class Split(NamedTuple):
 
 
 def bad_samples(url: str, problem: object) -> ModelError:
+    """Return the error for samples that do not fit, which names their file."""
     _, name = Location.of(url).split()
     return ModelError(f"samples: {name}: {problem}", kind=ErrorKind.BAD_SAMPLES)
 
@@ -95,6 +96,7 @@ def _unpack(path: Path, folder: Path) -> dict[str, Path]:
 
 
 def _mapped(members: Mapping[str, Path]) -> dict[str, Array]:
+    """Return a memory map of each `.npy`."""
     arrays: dict[str, Array] = {}
     for name, path in members.items():
         try:
@@ -105,6 +107,7 @@ def _mapped(members: Mapping[str, Path]) -> dict[str, Array]:
 
 
 def _check_names(members: Mapping[str, Path], ports: Sequence[Port], warnings: list[str]) -> None:
+    """Refuse samples that lack an input, and warn of arrays that are no input."""
     for port in ports:
         is_optional = port.has_default or port.containers[:1] == ("optional",)
         if port.name not in members and not is_optional:

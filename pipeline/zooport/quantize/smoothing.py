@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from zooport.quantize.integers import MAX_PAIR, int8_steps
+from zooport.quantize.matrix_rounding import MAX_PAIR, int8_scales
 from zooport.quantize.statistics import Statistics
 from zooport_codecs.graph import Array
 
@@ -26,10 +26,10 @@ def outlier_channels(inputs: Statistics) -> Array:
     count = min(_MAX_OUTLIERS, len(inputs.peak) // _CHANNELS_PER_OUTLIER)
     largest = np.argsort(-inputs.peak, kind="stable")[: count + 1]
     stands_out = inputs.peak[largest[0]] > 2 * inputs.peak[largest[-1]]
-    return np.sort(largest[: count if stands_out else 0])
+    return np.sort(largest[:count]) if stands_out else np.empty(0, np.int64)
 
 
-def floored(sizes: Array, floor: float = 1.0) -> Array:
+def floored_at_median(sizes: Array, floor: float = 1.0) -> Array:
     """Return `sizes` in units of `floor` times their median, and at least 1.
 
     A channel that is quiet on the samples may not be quiet on other data.
@@ -51,15 +51,15 @@ def smoothing_factors(matrix: Array, inputs: Statistics, rows: Array | None = No
     if not is_used.any() or (rows is None and inputs.count < _ENOUGH_ROWS):
         return np.ones(len(matrix), np.float32)
     norms = np.sqrt(np.maximum(energy / np.median(energy[is_used]), 1e-6))
-    sizes = floored(inputs.peak, max(1, math.sqrt(_ENOUGH_ROWS / max(inputs.count, 1))))
+    sizes = floored_at_median(inputs.peak, max(1, math.sqrt(_ENOUGH_ROWS / max(inputs.count, 1))))
     columns = matrix[:, :: max(1, matrix.shape[1] // _SAMPLED_COLUMNS)]
 
     def noise(factors: Array) -> float:
-        steps = int8_steps(columns / factors[:, None]).astype(np.float64)
-        total = np.mean(steps**2) * matrix.shape[1] * (inputs.variance * factors**2) @ is_used
+        scales = int8_scales(columns / factors[:, None]).astype(np.float64)
+        total = np.mean(scales**2) * matrix.shape[1] * (inputs.variance * factors**2) @ is_used
         if rows is not None and len(rows):
-            row_steps = np.abs(rows * (factors * is_used)).max(1).astype(np.float64) / MAX_PAIR
-            total += np.mean(row_steps**2) * np.sum(energy / factors**2)
+            row_scales = np.abs(rows * (factors * is_used)).max(1).astype(np.float64) / MAX_PAIR
+            total += np.mean(row_scales**2) * np.sum(energy / factors**2)
         return float(total)
 
     candidates = (norms ** (1 - strength) / sizes**strength for strength in _STRENGTHS)

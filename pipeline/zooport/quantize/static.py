@@ -1,4 +1,4 @@
-"""Layers whose activations have fixed scales, written as QuantizeLinear and DequantizeLinear.
+"""Static quantisation: activations get fixed scales, as QuantizeLinear and DequantizeLinear.
 
 A runtime merges each operator with the pairs around it, and then passes integers from one to the
 next. So the operators between two such layers get their pairs too.
@@ -18,9 +18,9 @@ from zooport.dialects.onnx.dialect import OnnxDialect
 from zooport.passes.onnx.weights import rounding
 from zooport.quantize.convolutions import corrected_bias
 from zooport.quantize.editor import CopyEditor, Grid, Rewrite
-from zooport.quantize.integers import int8_levels, int8_steps
-from zooport.quantize.layers import Kind, Layer, Site, sole_reader
-from zooport.quantize.statistics import Calibration, Statistics, pooled
+from zooport.quantize.layers import Kind, Layer, Use, sole_reader
+from zooport.quantize.matrix_rounding import int8_levels, int8_scales
+from zooport.quantize.statistics import Calibration, Statistics, input_statistics
 from zooport_codecs.graph import Array, ArrayTensor, Node, Tensor, Value
 
 # These give only numbers that are in their first input, or between them, so its grid serves.
@@ -33,13 +33,13 @@ _NEW_GRID = _JOIN | frozenset(
     {"AveragePool", "GlobalAveragePool", "ReduceMean"}
     | {"HardSigmoid", "HardSwish", "LeakyRelu", "Sigmoid"}
 )
-_ROOM = 16  # over the root of the number of rows seen, this is the share by which a range widens
-_MAX_ROOM = 0.5
-_NARROW = 600  # inputs for each output
-_MAX_BIAS = 2**30  # in steps; the rest of an int32 is for the sum of products
+_HEADROOM = 16  # a range widens by the share _HEADROOM / sqrt(rows seen)
+_MAX_HEADROOM = 0.5
+_MAX_GPTQ_DEPTH = 600  # inputs for each output
+_MAX_BIAS = 2**30  # in units of its scale; the rest of an int32 is for the sum of products
 
 
-def activated(onnx: OnnxDialect, value: Value) -> Value:
+def _activated(onnx: OnnxDialect, value: Value) -> Value:
     """Return the result of the Relu or Relu6 after `value`, or else `value`.
 
     The grid of that result starts at zero, so rounding to it does the work of the activation.
@@ -50,9 +50,11 @@ def activated(onnx: OnnxDialect, value: Value) -> Value:
 
 def _ceiling(onnx: OnnxDialect, node: Node | None) -> float | None:
     """Return the upper bound of a Relu or of a Clip at zero, and None for any other node."""
-    if node is None or node.op != "Clip":
-        return math.inf if node and node.op == "Relu" else None
-    low, high = (x and onnx.constant(x) for x in (node.input(1), node.input(2)))
+    if node is None or node.op not in ("Relu", "Clip"):
+        return None
+    if node.op == "Relu":
+        return math.inf
+    low, high = (bound and onnx.constant(bound) for bound in (node.input(1), node.input(2)))
     if low and high and low.numpy().item() == 0 < high.numpy().item():
         return float(high.numpy().item())
     return None
@@ -69,19 +71,24 @@ def _can_run_in_integers(onnx: OnnxDialect, node: Node) -> bool:
 
 
 def _result(onnx: OnnxDialect, node: Node) -> Value:
-    return node.output if node.op in _KEEP_GRID else activated(onnx, node.output)
+    """Return the value that is rounded after `node`."""
+    return node.output if node.op in _KEEP_GRID else _activated(onnx, node.output)
 
 
 def _operands(node: Node) -> list[Value]:
     """Return the inputs that hold data, as opposed to sizes and axes."""
-    return [value for value in node.inputs[: None if node.op in _JOIN else 1] if value]
+    operands = node.inputs if node.op in _JOIN else node.inputs[:1]
+    return [value for value in operands if value]
 
 
-def connectors(onnx: OnnxDialect, layers: Iterable[Layer], to_the_end: bool) -> list[Node]:
-    """Return the nodes that take integers from one of `layers` to another, or on `to_the_end`."""
-    sites = [site for layer in layers for site in layer.sites]
-    produced = {_result(onnx, site.node) for site in sites}
-    wanted = {site.input for site in sites}
+def nodes_between(onnx: OnnxDialect, layers: Iterable[Layer], to_the_end: bool) -> list[Node]:
+    """Return the nodes that can pass integers from one of `layers` to another.
+
+    With `to_the_end`, those that lead to no further layer count too.
+    """
+    uses = [use for layer in layers for use in layer.uses]
+    produced = {_result(onnx, use.node) for use in uses}
+    wanted = {use.input for use in uses}
     reached = []
     for node in onnx.net.graph.nodes:
         if not _can_run_in_integers(onnx, node):
@@ -103,80 +110,84 @@ def connectors(onnx: OnnxDialect, layers: Iterable[Layer], to_the_end: bool) -> 
 
 def rounded_values(onnx: OnnxDialect, layers: list[Layer], to_the_end: bool) -> list[Value]:
     """Return the results that need a range, should all of `layers` run in integers."""
-    nodes = [site.node for layer in layers for site in layer.sites]
-    return [_result(onnx, node) for node in (*nodes, *connectors(onnx, layers, to_the_end))]
+    nodes = [use.node for layer in layers for use in layer.uses]
+    return [_result(onnx, node) for node in (*nodes, *nodes_between(onnx, layers, to_the_end))]
 
 
 @dataclass
-class StaticForms:
-    """Makes the rewrites for a net whose rounded activations have the type `dtype`."""
+class StaticRewriter:
+    """A maker of the rewrites for a net whose rounded activations have the type `dtype`."""
 
     onnx: OnnxDialect
     calibration: Calibration
     dtype: str
 
     @cached_property
-    def _seen(self) -> dict[str, Statistics]:
-        return {watch.name: seen for watch, seen in self.calibration.items()}
+    def _statistics(self) -> dict[str, Statistics]:
+        return {observer.name: statistics for observer, statistics in self.calibration.items()}
 
     def _grid(self, value: Value) -> Grid:
-        seen, node = self._seen[value.name], value.producer
+        statistics, node = self._statistics[value.name], value.producer
         if node is not None and node.op == "Sigmoid":
             return Grid.spanning(0, 255 / 256, self.dtype)  # the only grid that TFLite takes for it
         # Deep layers have few positions, so other data often exceeds what the samples reached.
-        room = 1 + min(_MAX_ROOM, _ROOM / math.sqrt(max(seen.count, 1)))
-        low, high = room * float(seen.low.min()), room * float(seen.high.max())
+        headroom = 1 + min(_MAX_HEADROOM, _HEADROOM / math.sqrt(max(statistics.count, 1)))
+        low, high = headroom * float(statistics.low.min()), headroom * float(statistics.high.max())
         return Grid.spanning(low, min(high, _ceiling(self.onnx, node) or math.inf), self.dtype)
 
-    def layer(self, layer: Layer) -> list[Rewrite]:
+    def rewrite_layer(self, layer: Layer) -> list[Rewrite]:
         """Compute a product or a convolution in integers."""
-        least_steps = np.zeros(layer.tensor.shape[layer.channel])
-        for site in layer.sites:
-            if site.bias is not None:
-                steps = np.abs(site.bias) / (float(self._grid(site.input).scale) * _MAX_BIAS)
-                least_steps = np.maximum(least_steps, steps)
-        weight, lost = _round(layer, pooled(self.calibration, layer), least_steps)
+        # The bias is an int32 in units of input scale * weight scale, and must not overflow.
+        least_scales = np.zeros(layer.tensor.shape[layer.channel])
+        for use in layer.uses:
+            if use.bias is not None:
+                scales = np.abs(use.bias) / (float(self._grid(use.input).scale) * _MAX_BIAS)
+                least_scales = np.maximum(least_scales, scales)
+        weight, residual = _round(layer, input_statistics(self.calibration, layer), least_scales)
 
-        def build(site: Site, bias: Array, e: CopyEditor) -> Value:
-            x = e.rounded(e.twins[site.input], self._grid(site.input))
-            operands = [x, weight.dequantized(e)]
-            if site.node.op != "MatMul":
-                scales = rounding.usable(weight.scales.numpy() * e.grids[x].scale)
+        def build(use: Use, bias: Array, editor: CopyEditor) -> Value:
+            x = editor.fake_quantize(editor.copies[use.input], self._grid(use.input))
+            operands = [x, weight.dequantized(editor)]
+            if use.node.op != "MatMul":
+                scales = rounding.at_least_normal(weight.scales.numpy() * editor.grids[x].scale)
                 levels = np.rint(bias / scales.astype(np.float64)).clip(1 - 2**31, 2**31 - 1)
-                offsets = e.const(levels.astype(np.int32), role="bias")
-                operands.append(e.node("DequantizeLinear", offsets, scales, attrs={"axis": 0}))
-            result = e.node(site.node.op, *operands, like=site.node)
-            return e.rounded(result, self._grid(_result(self.onnx, site.node)))
+                offsets = editor.const(levels.astype(np.int32), role="bias")
+                operands.append(editor.node("DequantizeLinear", offsets, scales, attrs={"axis": 0}))
+            result = editor.node(use.node.op, *operands, like=use.node)
+            return editor.fake_quantize(result, self._grid(_result(self.onnx, use.node)))
 
-        biases = [corrected_bias(layer, s, self.calibration, lost) for s in layer.sites]
+        biases = [corrected_bias(layer, use, self.calibration, residual) for use in layer.uses]
         return [
-            Rewrite(_result(self.onnx, site.node), partial(build, site, bias))
-            for site, bias in zip(layer.sites, biases, strict=True)
+            Rewrite(_result(self.onnx, use.node), partial(build, use, bias))
+            for use, bias in zip(layer.uses, biases, strict=True)
         ]
 
-    def connector(self, node: Node) -> Rewrite:
+    def rewrite_node(self, node: Node) -> Rewrite:
+        """Compute one of the `nodes_between` layers in integers."""
         target, count = _result(self.onnx, node), len(_operands(node))
 
-        def build(e: CopyEditor) -> Value:
-            operands = [e.rounded(e.twins[x], self._grid(x)) for x in _operands(node)]
-            others = [value and e.twins[value] for value in node.inputs[count:]]
-            grid = e.grids[operands[0]] if node.op in _KEEP_GRID else self._grid(target)
-            return e.rounded(e.node(node.op, *operands, *others, like=node), grid)
+        def build(editor: CopyEditor) -> Value:
+            operands = [
+                editor.fake_quantize(editor.copies[x], self._grid(x)) for x in _operands(node)
+            ]
+            others = [value and editor.copies[value] for value in node.inputs[count:]]
+            grid = editor.grids[operands[0]] if node.op in _KEEP_GRID else self._grid(target)
+            return editor.fake_quantize(editor.node(node.op, *operands, *others, like=node), grid)
 
         return Rewrite(target, build)
 
 
-def weight_only(layer: Layer) -> list[Rewrite]:
+def with_int8_weights(layer: Layer) -> list[Rewrite]:
     """Put the weight of a product or a convolution behind a DequantizeLinear, as TFLite does."""
     rounded = rounding.to_int8(*rounding.as_matrix(layer.tensor, layer.channel))
     assert rounded.scale is not None
     data = ArrayTensor(rounded.data.numpy().reshape(layer.tensor.shape))
     weight = _Int8Weight(data, rounded.scale, layer.channel)
-    return [
-        Rewrite(
-            layer.weight, lambda e: e.cast(weight.dequantized(e), "float32", layer.tensor.dtype)
-        )
-    ]
+
+    def build(editor: CopyEditor) -> Value:
+        return editor.cast(weight.dequantized(editor), "float32", layer.tensor.dtype)
+
+    return [Rewrite(layer.weight, build)]
 
 
 class _Int8Weight(NamedTuple):
@@ -184,31 +195,33 @@ class _Int8Weight(NamedTuple):
     scales: Tensor
     axis: int
 
-    def dequantized(self, e: CopyEditor) -> Value:
-        scales = e.const(self.scales, role="scale")
-        zeros = e.const(np.zeros(self.scales.shape, np.int8), role="zero_point")
-        return e.node("DequantizeLinear", self.data, scales, zeros, attrs={"axis": self.axis})
+    def dequantized(self, editor: CopyEditor) -> Value:
+        scales = editor.const(self.scales, role="scale")
+        zeros = editor.const(np.zeros(self.scales.shape, np.int8), role="zero_point")
+        return editor.node("DequantizeLinear", self.data, scales, zeros, attrs={"axis": self.axis})
 
 
-def _round(layer: Layer, inputs: Statistics, least_steps: Array) -> tuple[_Int8Weight, Array]:
-    """Return the weight of `layer` in int8, and what its matrix loses by that."""
+def _round(layer: Layer, inputs: Statistics, least_scales: Array) -> tuple[_Int8Weight, Array]:
+    """Return the weight of `layer` in int8, and the residual of its matrix."""
     matrix, shape = layer.matrix(), layer.tensor.shape
     order = np.arange(len(matrix))  # in which integer kernels sum the rows
     if layer.kind == Kind.CONVOLUTION:
         order = order.reshape(shape[1], -1).T.ravel()  # through the channels at each position
-    steps = rounding.usable(np.maximum(int8_steps(matrix[order]), least_steps))
-    levels = rounding.levels(matrix, steps, "int8")
-    if is_narrow(layer):
+    scales = rounding.at_least_normal(np.maximum(int8_scales(matrix[order]), least_scales))
+    levels = rounding.levels(matrix, scales, "int8")
+    if uses_gptq(layer):
         rows = inputs.centred_rows(len(matrix))
-        levels[order] = int8_levels(matrix[order], steps, rows[:, order])
+        levels[order] = int8_levels(matrix[order], scales, rows[:, order])
     data = (levels if layer.channel else levels.T).astype(np.int8).reshape(shape)
-    weight = _Int8Weight(ArrayTensor(data), ArrayTensor(steps), layer.channel)
-    return weight, matrix - levels * steps
+    weight = _Int8Weight(ArrayTensor(data), ArrayTensor(scales), layer.channel)
+    return weight, matrix - levels * scales
 
 
-def is_narrow(layer: Layer) -> bool:
-    """Return whether `layer` is a convolution that is worth rounding with feedback.
+def uses_gptq(layer: Layer) -> bool:
+    """Return whether `layer` is a convolution that is worth rounding with GPTQ.
 
     The first ones see smooth images, on which their rounding errors add up instead of cancelling.
     """
-    return layer.kind == Kind.CONVOLUTION and not layer.is_grouped and layer.depth <= _NARROW
+    return (
+        layer.kind == Kind.CONVOLUTION and not layer.is_grouped and layer.depth <= _MAX_GPTQ_DEPTH
+    )

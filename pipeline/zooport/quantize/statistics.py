@@ -1,4 +1,4 @@
-"""What calibration learns of a value. Its size does not depend on the number of samples."""
+"""The statistics that calibration collects. Their size does not grow with the samples."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from zooport.quantize.layers import Kind, Layer, Site
+from zooport.quantize.layers import Kind, Layer, Use
 from zooport_codecs.graph import Array
 
 
-class Watch(NamedTuple):
+class Observer(NamedTuple):
     """A value to observe, with the axis of its channels. With none, only its range counts."""
 
     name: str
@@ -24,18 +24,18 @@ class Watch(NamedTuple):
     window: tuple[tuple[int, int], ...] = ()
 
     @classmethod
-    def of(cls, layer: Layer, site: Site) -> Watch:
-        """Return the watch on the input of a product or a convolution."""
+    def of(cls, layer: Layer, use: Use) -> Observer:
+        """Return the observer on the input of a product or a convolution."""
         if layer.kind == Kind.PRODUCT:
-            return cls(site.input.name, -1)
+            return cls(use.input.name, -1)
         kernel = layer.tensor.shape[2:]
-        dilations = site.node.attrs.get("dilations") or [1] * len(kernel)
-        return cls(site.input.name, 1, tuple(zip(kernel, dilations, strict=True)))
+        dilations = use.node.attrs.get("dilations") or [1] * len(kernel)
+        return cls(use.input.name, 1, tuple(zip(kernel, dilations, strict=True)))
 
 
 @dataclass(frozen=True)
 class Statistics:
-    """Each array has a number for each channel. A row is one number from each channel."""
+    """Statistics of one value, by channel. A row is one number from each channel."""
 
     count: int  # of rows
     low: Array
@@ -93,12 +93,9 @@ class Statistics:
         return (self.total / max(self.count, 1)).astype(np.float32)
 
     @property
-    def mean_square(self) -> Array:
-        return self.squares / max(self.count, 1)
-
-    @property
     def variance(self) -> Array:
-        return np.asarray(np.maximum(self.mean_square - self.mean.astype(np.float64) ** 2, 0))
+        mean_square = self.squares / max(self.count, 1)
+        return np.asarray(np.maximum(mean_square - self.mean.astype(np.float64) ** 2, 0))
 
     def rows(self, width: int) -> Array:
         """Return the rows that were kept, each of `width` numbers."""
@@ -109,28 +106,30 @@ class Statistics:
         return np.asarray(scaled.reshape(rows.shape), np.float32)
 
     def centred_rows(self, width: int) -> Array:
-        """Return the rows less their mean, whose share of an error the bias takes care of."""
+        """Return the rows minus their mean, since bias correction removes the mean's error."""
         return np.asarray(self.rows(width) - self.mean.repeat(width // len(self.total)))
 
 
-Calibration: TypeAlias = Mapping[Watch, Statistics]
+Calibration: TypeAlias = Mapping[Observer, Statistics]
 
 
-def pooled(calibration: Calibration, layer: Layer) -> Statistics:
+def input_statistics(calibration: Calibration, layer: Layer) -> Statistics:
     """Return the statistics of all inputs of `layer` together."""
-    first, *others = (calibration[Watch.of(layer, site)] for site in layer.sites)
+    first, *others = (calibration[Observer.of(layer, use)] for use in layer.uses)
     return sum(others, first)
 
 
-def pick_rows(array: Array, watch: Watch, count: int, rng: np.random.Generator) -> Array:
-    """Return up to `count` of the vectors that the watched layer multiplies by its weights."""
-    if watch.window:
-        vectors, places = _windows(array, watch.window), array.ndim - 1
+def pick_rows(array: Array, observer: Observer, count: int, rng: np.random.Generator) -> Array:
+    """Return up to `count` of the vectors that the observed layer multiplies by its weights."""
+    if observer.window:
+        vectors = _windows(array, observer.window)
+        positions = vectors.shape[: array.ndim - 1]
     else:
-        vectors, places = array.reshape(-1, array.shape[-1]), 1
-    total = math.prod(vectors.shape[:places])
+        vectors = array.reshape(-1, array.shape[-1])
+        positions = vectors.shape[:1]
+    total = math.prod(positions)
     chosen = np.sort(rng.choice(total, min(count, total), replace=False))
-    picked = vectors[np.unravel_index(chosen, vectors.shape[:places])]
+    picked = vectors[np.unravel_index(chosen, positions)]
     return np.asarray(np.nan_to_num(picked, nan=0, posinf=0, neginf=0))
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from zooport.dialects.onnx.dialect import OnnxDialect
 from zooport.options import ModelOptions, Weights
 from zooport.passes.onnx.weights import rounding
-from zooport.passes.onnx.weights.selection import Weight, find_weights, warn_of_idle_globs
-from zooport.passes.onnx.weights.widening import Narrow, WeightEditor, redefine
+from zooport.passes.onnx.weights.selection import Weight, find_weights, warn_of_unmatched_globs
+from zooport.passes.onnx.weights.widening import NarrowWeight, WeightEditor, redefine
 from zooport.rewrite import Journal
 from zooport.rewrite.editor import Declined, undeclare_unused
 from zooport.rewrite.rule import sweep_with_context
@@ -22,16 +22,18 @@ from zooport_codecs.graph.names import Namer
 _MAX_SHARE = 0.75  # of the original bytes; scales can eat up the gain in thin weights
 
 
-class Target(NamedTuple):
+class StorageType(NamedTuple):
+    """The type in which a value of `--weights` stores them."""
+
     dtype: str
     opset: int  # the first that can widen it
 
 
-TARGETS: dict[Weights, Target] = {
-    "fp16": Target("float16", 6),
-    "bf16": Target("bfloat16", 13),
-    "int8": Target("int8", 13),  # for a scale per channel
-    "int4": Target("int4", 21),
+STORAGE_TYPES: dict[Weights, StorageType] = {
+    "fp16": StorageType("float16", 6),
+    "bf16": StorageType("bfloat16", 13),
+    "int8": StorageType("int8", 13),  # for a scale per channel
+    "int4": StorageType("int4", 21),
 }
 
 
@@ -40,10 +42,10 @@ def narrow_weights(onnx: OnnxDialect, options: ModelOptions, journal: Journal) -
     """Store the large weights of Conv, Gemm, MatMul and Gather in the type of `--weights`."""
     if options.weights is None:
         return 0
-    target = TARGETS[options.weights]
+    target = STORAGE_TYPES[options.weights]
     weights = find_weights(onnx, options.weights_exclude)
     matched = {pattern for weight in weights for pattern in weight.excluded_by}
-    warn_of_idle_globs(options.weights_exclude, matched, journal)
+    warn_of_unmatched_globs(options.weights_exclude, matched, journal)
     if onnx.opset < target.opset and any(_can_narrow(weight, target) for weight in weights):
         raise_opset(onnx.net, target.opset, f"{options.weights} weights", options, journal)
         weights = find_weights(OnnxDialect(onnx.net), options.weights_exclude)
@@ -81,7 +83,7 @@ def raise_opset(net: Net, needed: int, what: str, options: ModelOptions, journal
     journal.warnings.append(f"{need}, so the model was raised from opset {before}")
 
 
-def _can_narrow(weight: Weight, target: Target) -> bool:
+def _can_narrow(weight: Weight, target: StorageType) -> bool:
     try:
         _round(weight, target)
     except Declined:
@@ -89,7 +91,7 @@ def _can_narrow(weight: Weight, target: Target) -> bool:
     return True
 
 
-def _round(weight: Weight, target: Target) -> tuple[rounding.Rounded, dict[str, float]]:
+def _round(weight: Weight, target: StorageType) -> tuple[rounding.Rounded, dict[str, float]]:
     """Return the rounded matrix of `weight` and its errors, or decline."""
     if weight.objection:
         raise Declined(weight.objection)
@@ -111,7 +113,7 @@ def _widen_after_gathers(weight: Weight, rounded: rounding.Rounded) -> None:
     """Have each Gather pick narrow rows, so that a call does not widen the whole table."""
     table = weight.value
     assert table.graph is not None
-    narrow = Narrow.of(rounded, weight.tensor.shape)
+    narrow = NarrowWeight.of(rounded, weight.tensor.shape)
     editor = WeightEditor(table.graph, table.name)
     # The constants belong to the table's graph, since the Gathers may be in different branches.
     data = editor.const(narrow.data)

@@ -23,6 +23,8 @@ _UNDERFLOW = 0.05
 
 
 class Rounded(NamedTuple):
+    """A matrix in a narrow type, with its scales if that is an integer type."""
+
     data: Tensor
     scale: Tensor | None
     # A function from a slab of rows and the index of its first row to the rows after rounding.
@@ -35,10 +37,11 @@ def levels(weights: Array, step: Array, dtype: str) -> Array:
 
 
 def as_carrier(integers: Array, dtype: str) -> Array:
+    """Return `integers` in the NumPy type in which a Tensor holds `dtype`."""
     return integers.astype(np.int8).view(dtypes.lookup(dtype).carrier)
 
 
-def usable(scale: Array, dtype: str = "float32") -> Array:
+def at_least_normal(scale: Array, dtype: str = "float32") -> Array:
     """Return `scale` raised to at least the smallest normal number.
 
     Accelerators treat subnormal scales as zero.
@@ -52,7 +55,9 @@ def in_blocks(weights: Array, axis: int) -> Array:
     """Return the matrix with `axis` split in two, of which the second has BLOCK elements."""
     shape = list(weights.shape)
     if missing := -shape[axis] % BLOCK:
-        weights = np.pad(weights, [(0, missing * (each == axis)) for each in (0, 1)])
+        padding = [(0, 0), (0, 0)]
+        padding[axis] = (0, missing)
+        weights = np.pad(weights, padding)
     shape[axis : axis + 1] = -1, BLOCK
     return weights.reshape(shape)
 
@@ -72,8 +77,10 @@ def signed_block_scales(weights: Array, axis: int) -> Array:
 
 def as_matrix(weight: Tensor, channel: int) -> tuple[Tensor, int]:
     """Return `weight` as a matrix, and the axis of its channels: 1 if they were last, else 0."""
-    axis = int(channel == len(weight.shape) - 1)
-    height = math.prod(weight.shape[: channel + 1 - axis])
+    if channel == len(weight.shape) - 1:
+        axis, height = 1, math.prod(weight.shape[:channel])
+    else:
+        axis, height = 0, math.prod(weight.shape[: channel + 1])
     return derived.reshaped(weight, (height, weight.size // height)), axis
 
 
@@ -91,6 +98,7 @@ def _rows(matrix: Tensor, first: int, last: int) -> Array:
 
 
 def to_float(matrix: Tensor, dtype: str) -> Rounded:
+    """Round to the float type `dtype`."""
     narrow = dtypes.to_numpy(dtype)
     data = derived.elementwise(np.asarray, dtype, matrix)
     return Rounded(data, None, lambda weights, _: weights.astype(narrow))
@@ -102,7 +110,7 @@ def to_int8(matrix: Tensor, axis: int) -> Rounded:
     for first, weights in slabs(matrix):
         part = peaks if axis else peaks[first : first + len(weights)]
         np.maximum(part, np.abs(weights).max(1 - axis), out=part)
-    scale = usable(peaks / LIMITS["int8"][1])
+    scale = at_least_normal(peaks / LIMITS["int8"][1])
 
     def steps(weights: Array, first: int) -> Array:
         return scale if axis else scale[first : first + len(weights), None]
@@ -119,7 +127,7 @@ def to_int4(
     """Round with one scale for each BLOCK elements along `axis`, and no zero point."""
 
     def scales(weights: Array) -> Array:
-        return usable(fit(weights, axis), scale_dtype)
+        return at_least_normal(fit(weights, axis), scale_dtype)
 
     def steps(weights: Array, first: int) -> Array:
         repeated = scales(weights).astype(np.float32, copy=False).repeat(BLOCK, axis)
@@ -129,7 +137,8 @@ def to_int4(
         height = 1 if axis else BLOCK
         return scales(_rows(matrix, first * height, min(last * height, matrix.shape[0])))
 
-    shape = [-(-size // BLOCK) if each == axis else size for each, size in enumerate(matrix.shape)]
+    shape = list(matrix.shape)
+    shape[axis] = math.ceil(shape[axis] / BLOCK)
     scale = derived.by_rows(scale_dtype, shape, scale_rows, slab_bytes=BLOCK_BYTES // BLOCK)
     return _to_integers(matrix, "int4", scale, steps)
 
@@ -137,6 +146,8 @@ def to_int4(
 def _to_integers(
     matrix: Tensor, dtype: str, scale: Tensor, steps: Callable[[Array, int], Array]
 ) -> Rounded:
+    """Round with the scales that `steps` gives for a slab and the index of its first row."""
+
     def compute(first: int, last: int) -> Array:
         weights = _rows(matrix, first, last)
         return as_carrier(levels(weights, steps(weights, first), dtype), dtype)

@@ -14,6 +14,8 @@ from zooport_codecs.graph import Node, Tensor, Value
 
 
 class Weight(NamedTuple):
+    """A large constant that a layer reads."""
+
     value: Value
     tensor: Tensor
     channel: int  # the axis that the first reader does not sum over
@@ -22,7 +24,7 @@ class Weight(NamedTuple):
 
     @property
     def is_table(self) -> bool:
-        """Whether every reader is a Gather of rows."""
+        """Return whether every reader is a Gather of rows."""
         first_axis = (0, -len(self.tensor.shape))
         return all(
             (node.op, standard(node.domain), index) == ("Gather", "", 0)
@@ -50,7 +52,10 @@ def find_weights(onnx: OnnxDialect, exclude: Sequence[str]) -> list[Weight]:
     return weights
 
 
-def warn_of_idle_globs(exclude: Sequence[str], matched: Container[str], journal: Journal) -> None:
+def warn_of_unmatched_globs(
+    exclude: Sequence[str], matched: Container[str], journal: Journal
+) -> None:
+    """Warn of each glob of `weights_exclude` that is not among `matched`."""
     for pattern in exclude:
         if pattern not in matched:
             journal.warnings.append(
@@ -94,7 +99,9 @@ def readers_of(
         for node, index in value.uses:
             op = "" if standard(node.domain) else node.op
             function = functions.get((node.domain, node.op))
-            perm = node.attrs.get("perm", range(rank)[::-1]) if op == "Transpose" else range(rank)
+            perm: Sequence[int] = range(rank)
+            if op == "Transpose":
+                perm = node.attrs.get("perm", perm[::-1])
             if function is not None and index < len(function.inputs):
                 onward = function.inputs[index]
             elif op in ("Identity", "Transpose") and sorted(perm) == list(range(rank)):
@@ -113,6 +120,7 @@ def readers_of(
 
 
 def _channel(op: str, node: Node, index: int, rank: int) -> int | None:
+    """Return the channel axis of the input `index` of `node`, if a weight can stand there."""
     match op, index:
         case "Conv", 1:
             return 0

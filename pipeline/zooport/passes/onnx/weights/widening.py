@@ -16,7 +16,7 @@ from zooport_codecs.graph import Array, ArrayTensor, Graph, Tensor, Value, deriv
 _NIBBLE_ZERO = 8  # a nibble holds its int4 value plus this
 
 
-class Narrow(NamedTuple):
+class NarrowWeight(NamedTuple):
     """A weight of the shape `shape`, as it is stored. Its rows are those of `data`.
 
     ONNX cannot gather int4, so that type is stored as uint8[rows, blocks, BLOCK / 2], with the
@@ -28,26 +28,27 @@ class Narrow(NamedTuple):
     scale: Tensor | None = None  # broadcasts against `data`
 
     @classmethod
-    def of(cls, rounded: Rounded, shape: tuple[int, ...], channel: int = 0) -> Narrow:
+    def of(cls, rounded: Rounded, shape: tuple[int, ...], channel: int = 0) -> NarrowWeight:
         """Lay out the rounded form of what `as_matrix` gives for this shape and `channel`."""
         data = derived.reshaped(rounded.data, shape)
         if rounded.scale is None:
             return cls(shape, data)
         if data.dtype == "int4":
             return cls.packed(rounded.data, rounded.scale, shape)
-        after = len(shape) - 1 - channel
-        scale_shape = (*shape[: channel + 1], *[1] * after) if after else shape[-1:]
+        scale_shape = shape[-1:]
+        if axes_after := len(shape) - 1 - channel:
+            scale_shape = (*shape[: channel + 1], *[1] * axes_after)
         return cls(shape, data, derived.reshaped(rounded.scale, scale_shape))
 
     @classmethod
-    def packed(cls, matrix: Tensor, scale: Tensor, shape: tuple[int, ...]) -> Narrow:
+    def packed(cls, matrix: Tensor, scale: Tensor, shape: tuple[int, ...]) -> NarrowWeight:
         """Lay out an int4 matrix that has a scale for each block of each row."""
         return cls(shape, _packed(matrix), derived.reshaped(scale, (*scale.shape, 1)))
 
-    def in_memory(self) -> Narrow:
+    def in_memory(self) -> NarrowWeight:
         """Return a copy with its tensors computed, for a weight that is written many times."""
         scale = self.scale and ArrayTensor(self.scale.numpy())
-        return Narrow(self.shape, ArrayTensor(self.data.numpy()), scale)
+        return NarrowWeight(self.shape, ArrayTensor(self.data.numpy()), scale)
 
     @property
     def is_packed(self) -> bool:
@@ -55,8 +56,9 @@ class Narrow(NamedTuple):
 
 
 def _packed(matrix: Tensor) -> Tensor:
+    """Return the int4 `matrix` as bytes, in the layout that `NarrowWeight` describes."""
     height, width = matrix.shape
-    blocks = -(-width // BLOCK)
+    blocks = math.ceil(width / BLOCK)
 
     def compute(first: int, last: int) -> Array:
         nibbles = (derived.rows(matrix, first, last).astype(np.int8) + _NIBBLE_ZERO).view(np.uint8)
@@ -85,7 +87,7 @@ class WeightEditor(Editor):
         """Return `value`, which has the type `source`, in the type `target`."""
         return value if source == target else self.node("Cast", value, attrs={"to": CODES[target]})
 
-    def widen(self, narrow: Narrow, dtype: str, indices: Value | None = None) -> Value:
+    def widen(self, narrow: NarrowWeight, dtype: str, indices: Value | None = None) -> Value:
         """Return the weight as `dtype`, or only its rows at `indices`.
 
         Runtimes compute the whole weight once, as they load the model. They would run a
@@ -108,12 +110,15 @@ class WeightEditor(Editor):
         return self.cast(wide, "float32", dtype)
 
     def _unpacked(self, data: Value) -> Value:
+        """Return the int4 numbers in the bytes `data`, as float32."""
         low = self.node("BitwiseAnd", data, np.uint8(0x0F))
         high = self.node("BitShift", data, np.uint8(4), attrs={"direction": "RIGHT"})
         nibbles = self.node("Concat", low, high, attrs={"axis": -1})
         return self.node("Sub", self.cast(nibbles, "uint8", "float32"), np.float32(_NIBBLE_ZERO))
 
     def _from_blocks(self, blocks: Value, shape: tuple[int, ...], indices: Value | None) -> Value:
+        """Return `blocks` without their padding, as rows of a weight of this shape."""
+
         def reshaped(rows: Value, row_shape: Sequence[int]) -> Value:
             if indices is None:
                 return self.node("Reshape", rows, np.array([shape[0], *row_shape], np.int64))

@@ -1,4 +1,4 @@
-"""How far the outputs of a quantised net are from those of its source, over many batches."""
+"""Comparing the outputs of a quantised net with those of its source, over many batches."""
 
 from __future__ import annotations
 
@@ -14,12 +14,13 @@ from zooport_codecs.graph import Array
 
 
 @dataclass
-class OutputLoss:
+class OutputMetrics:
     """Running sums for one output. A row is its numbers along the last axis."""
 
     squared_error: float = 0.0
     energy: float = 0.0
     changed_shape: bool = False
+    holds_labels: bool = False
     rank: int = 0  # without the axes of size 1, other than the first
     rows: int = 0
     agreeing_rows: int = 0
@@ -33,7 +34,7 @@ class OutputLoss:
         else:  # labels and indices have no distance, so the error is the share that differs
             self.squared_error += int(np.count_nonzero(want != got))
             self.energy += want.size
-            self.rank = -1
+            self.holds_labels = True
 
     def _add_numbers(self, want: Array, got: Array) -> None:
         if want.size == 0:
@@ -52,23 +53,25 @@ class OutputLoss:
         self.energy += float(np.square(want).sum())
         if self.rows == 0:
             self.row_total = want.sum(0)
-        elif self.row_total is not None:
-            self.row_total = self.row_total + want.sum(0) if len(self.row_total) == width else None
+        elif self.row_total is not None and len(self.row_total) == width:
+            self.row_total += want.sum(0)
+        else:
+            self.row_total = None
         self.rows += len(want)
 
     @property
     def error(self) -> float:
-        """The relative L2 error, or the share of labels that differ."""
+        """Return the relative L2 error, or the share of labels that differ."""
         if self.changed_shape or math.isnan(self.squared_error):
             return math.inf
         if not self.energy:
             return math.inf if self.squared_error else 0.0
         ratio = self.squared_error / self.energy
-        return ratio if self.rank < 0 else math.sqrt(ratio)
+        return ratio if self.holds_labels else math.sqrt(ratio)
 
     @property
     def centred_error(self) -> float | None:
-        """The error relative to how much the rows vary, which a large offset cannot flatter."""
+        """Return the relative L2 error with the mean row removed, which an offset cannot hide."""
         if self.row_total is None:
             return None
         spread = self.energy - float(self.row_total @ self.row_total) / self.rows
@@ -76,25 +79,27 @@ class OutputLoss:
 
     @property
     def agreement(self) -> float | None:
-        """The share of rows whose largest number is in the same place."""
+        """Return the share of rows whose largest number is in the same place."""
         if self.row_total is None or len(self.row_total) < 2:
             return None
         return self.agreeing_rows / self.rows
 
 
 @dataclass
-class Loss:
-    outputs: dict[str, OutputLoss] = field(default_factory=dict)
+class Metrics:
+    """The metrics of each output of a net."""
+
+    outputs: dict[str, OutputMetrics] = field(default_factory=dict)
 
     def add(self, expected: Mapping[str, Any], actual: Mapping[str, Any]) -> None:
         for name, value in expected.items():
             pairs = zip(named_arrays(name, value), named_arrays(name, actual[name]), strict=False)
             for (label, want), (_, got) in pairs:
-                self.outputs.setdefault(label, OutputLoss()).add(want, got)
+                self.outputs.setdefault(label, OutputMetrics()).add(want, got)
 
     @property
     def error(self) -> float:
-        """The error of the worst output."""
+        """Return the error of the worst output."""
         return max((output.error for output in self.outputs.values()), default=0.0)
 
     @property
@@ -103,5 +108,5 @@ class Loss:
 
     @property
     def is_blank(self) -> bool:
-        """Whether the source gave nothing that an error could be relative to."""
+        """Return whether the source gave nothing that an error could be relative to."""
         return not any(output.energy or output.changed_shape for output in self.outputs.values())

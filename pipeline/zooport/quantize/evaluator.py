@@ -14,9 +14,9 @@ from zooport.dialects.runtime import LoadError, RunError
 from zooport.isolation import CrashError, MemoryLimitError, TimeLimitError, isolated
 from zooport.options import ModelOptions
 from zooport.quantize import runs
-from zooport.quantize.loss import Loss
+from zooport.quantize.metrics import Metrics
 from zooport.quantize.samples import Split, bad_samples, save_batches
-from zooport.quantize.statistics import Calibration, Watch
+from zooport.quantize.statistics import Calibration, Observer
 from zooport.verify.inputs.recipes import NoInputError
 from zooport.verify.onnx import seeding
 from zooport.verify.onnx.inputs import candidates
@@ -30,13 +30,15 @@ _MADE_UP_BATCHES = 16
 
 
 def unmeasurable(why: str) -> ModelError:
+    """Return the error for a model whose results cannot be compared."""
     message = f"the error of quantising cannot be measured: {why}"
     return ModelError(message, kind=ErrorKind.UNMEASURABLE)
 
 
-class Bench:
-    """Holds the samples and the outputs of `source` for them, in `folder`.
+class Evaluator:
+    """An evaluator runs nets on the samples, and compares their outputs with the source's.
 
+    It keeps the samples and those outputs in `folder`.
     Its methods change the nets that they are given.
     """
 
@@ -61,22 +63,25 @@ class Bench:
         self._input_names = [port.name for port in input_ports(source)]
         self._call_source(runs.record_outputs, self._source, self.samples.held_back)
 
-    def calibrate(self, net: Net, watches: Mapping[Watch, int]) -> Calibration:
-        """Return the statistics of values of the float `net`, each with so many of its rows."""
-        if not watches:
+    def calibrate(self, net: Net, observers: Mapping[Observer, int]) -> Calibration:
+        """Return statistics of the float `net`. `observers` gives the rows to keep of each."""
+        if not observers:
             return {}
         values = {value.name: value for value in net.graph.values()}
-        net.graph.outputs = [values[name] for name in dict.fromkeys(w.name for w in watches)]
+        names = dict.fromkeys(observer.name for observer in observers)
+        net.graph.outputs = [values[name] for name in names]
         program = self._stage(net, "trial")
         batches = self.samples.calibration
-        return self._call_source(runs.calibrate, program, batches, watches, self._folder)
+        return self._call_source(runs.calibrate, program, batches, observers, self._folder)
 
-    def loss(self, net: Net) -> Loss:
+    def measure(self, net: Net) -> Metrics:
         """Return how far `net` is from the source on the held-back samples."""
-        loss = self._call(runs.measure_loss, self._stage(net, "trial"), self.samples.held_back)
-        if loss.is_blank:
+        metrics = self._call(
+            runs.measure_outputs, self._stage(net, "trial"), self.samples.held_back
+        )
+        if metrics.is_blank:
             raise unmeasurable("the source's outputs are empty, zero or NaN on the samples")
-        return loss
+        return metrics
 
     def totals(self, net: Net, batches: Sequence[Path]) -> list[float]:
         """Return the sum over `batches` of each output of `net`, which are single numbers."""
@@ -84,6 +89,7 @@ class Bench:
         return self._call(runs.sum_outputs, program, batches)
 
     def probe(self, net: Net, batches: Sequence[Path], groups: int) -> list[float]:
+        """Return the error that each group of layers causes in the sensitivity probe `net`."""
         return self._call(runs.probe, self._stage(net, "trial"), batches, groups)
 
     def cpu_seconds(self, net: Net) -> list[float]:
@@ -124,6 +130,7 @@ class Bench:
             raise unmeasurable(why) from None
 
     def _call(self, function: Callable[..., T], *args: Any) -> T:
+        """Call a function that runs a quantised net."""
         try:
             return self._isolated(function, *args)
         except (LoadError, RunError) as error:

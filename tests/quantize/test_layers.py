@@ -22,7 +22,7 @@ from tests.support.quantizing import (
     tokens,
     weight,
 )
-from zooport.quantize import equalization, integers
+from zooport.quantize import equalization, matrix_rounding
 
 
 def stored(model, dtype):
@@ -63,9 +63,12 @@ def test_large_channels_do_not_drown_the_others():
 @given(st.integers(1, 9), st.integers(0, 99), st.sampled_from([0, 3, -100]))
 def test_no_two_neighbours_can_saturate(depth, seed, offset):
     matrix = normal(depth, 12, seed=seed) + np.float32(offset)
-    steps = integers.int8_steps(matrix)
+    scales = matrix_rounding.int8_scales(matrix)
     correlated = normal(50, 1, seed=seed) + normal(50, depth) / 10
-    for levels in (np.rint(matrix / steps), integers.int8_levels(matrix, steps, correlated)):
+    for levels in (
+        np.rint(matrix / scales),
+        matrix_rounding.int8_levels(matrix, scales, correlated),
+    ):
         assert np.abs(levels).max() <= 127
         assert np.abs(levels[0:-1:2] + levels[1::2]).max(initial=0) <= 128
 

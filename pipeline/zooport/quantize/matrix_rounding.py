@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -16,71 +17,71 @@ MAX_PAIR = 127
 
 _CLIPS = (1.06, 1.0, 0.95, 0.9, 0.85)  # the shares of a block's range that are tried for int4
 _DAMPING = 0.25  # of the channels' median energy, if there are as many rows as channels
-_BAND = 1536  # rows that make up for each other; the time grows with the cube of this
+_BAND = 1536  # rows that compensate for each other; the time grows with the cube of this
 _PANEL = 64  # rows whose errors are passed on with one matrix product
 
 
-def int8_steps(matrix: Array) -> Array:
+def int8_scales(matrix: Array) -> Array:
     """Return a scale for each column, such that no two neighbours add up to more than 128."""
     even, odd = matrix[0:-1:2], matrix[1::2]
     peaks = np.maximum(np.abs(matrix).max(0), np.abs(even + odd).max(0, initial=0))
-    return rounding.usable(peaks / MAX_PAIR)
+    return rounding.at_least_normal(peaks / MAX_PAIR)
 
 
-def int4_steps(matrix: Array, importance: Array, dtype: str) -> Array:
-    """Return a scale for each block of rows in each column, clipping where that does less harm.
+def int4_scales(matrix: Array, importance: Array, dtype: str) -> Array:
+    """Return a scale for each block of rows in each column, clipping where that lowers the error.
 
     `importance` weighs the squared error of each row.
     """
     blocks = rounding.in_blocks(matrix, 0)
-    weights = rounding.in_blocks(importance[:, None].astype(np.float32), 0)[..., 0]
-    full = rounding.signed_block_scales(matrix, 0)
-    steps = np.empty(full.shape, dtype)
+    row_weights = rounding.in_blocks(importance[:, None].astype(np.float32), 0)[..., 0]
+    unclipped = rounding.signed_block_scales(matrix, 0)
+    scales = np.empty(unclipped.shape, dtype)
     for index, block in enumerate(blocks):
-        tried = rounding.usable(np.outer(_CLIPS, full[index]), dtype)
-        step = tried.astype(np.float32)[:, None]
-        harm = weights[index] @ (rounding.levels(block, step, "int4") * step - block) ** 2
-        steps[index] = np.take_along_axis(tried, harm.argmin(0)[None], 0)[0]
-    return steps
+        tried = rounding.at_least_normal(np.outer(_CLIPS, unclipped[index]), dtype)
+        scale = tried.astype(np.float32)[:, None]
+        restored = rounding.levels(block, scale, "int4") * scale
+        errors = row_weights[index] @ (restored - block) ** 2
+        scales[index] = np.take_along_axis(tried, errors.argmin(0)[None], 0)[0]
+    return scales
 
 
-def int4_levels(matrix: Array, steps: Array, inputs: Array) -> Array:
-    """Return the levels for `steps` that keep the products with the rows of `inputs` nearest."""
-    levels, steps = np.empty(matrix.shape, np.int8), steps.astype(np.float32)
+def int4_levels(matrix: Array, scales: Array, inputs: Array) -> Array:
+    """Return the int4 levels for `scales` that best preserve `inputs @ matrix`."""
+    levels, scales = np.empty(matrix.shape, np.int8), scales.astype(np.float32)
 
     def round_row(row: int, target: Array) -> Array:
-        step = steps[row // BLOCK]
-        levels[row] = rounding.levels(target, step, "int4")
-        return np.asarray(levels[row] * step)
+        scale = scales[row // BLOCK]
+        levels[row] = rounding.levels(target, scale, "int4")
+        return np.asarray(levels[row] * scale)
 
-    _round_with_feedback(matrix, inputs, round_row)
+    _gptq(matrix, inputs, round_row)
     return levels
 
 
-def int8_levels(matrix: Array, steps: Array, inputs: Array) -> Array:
+def int8_levels(matrix: Array, scales: Array, inputs: Array) -> Array:
     """Return levels as `int4_levels` does, of which no two neighbours add up to more than 128."""
     levels = np.zeros((len(matrix) + 1, matrix.shape[1]), np.float32)  # the last may lack a partner
 
     def round_row(row: int, target: Array) -> Array:
-        partner, most = levels[row ^ 1], MAX_PAIR + 1
-        levels[row] = rounding.levels(target, steps, "int8").clip(-most - partner, most - partner)
-        return np.asarray(levels[row] * steps)
+        partner = levels[row ^ 1]  # rows pair up as (0, 1), (2, 3) and so on
+        most = MAX_PAIR + 1
+        levels[row] = rounding.levels(target, scales, "int8").clip(-most - partner, most - partner)
+        return np.asarray(levels[row] * scales)
 
-    _round_with_feedback(matrix, inputs, round_row)
+    _gptq(matrix, inputs, round_row)
     return levels[:-1]
 
 
-def _round_with_feedback(
-    matrix: Array, inputs: Array, round_row: Callable[[int, Array], Array]
-) -> None:
-    """Round one row after another, and let the later rows make up for the earlier ones (GPTQ).
+def _gptq(matrix: Array, inputs: Array, round_row: Callable[[int, Array], Array]) -> None:
+    """Round one row after another, and let the later rows compensate for the earlier ones (GPTQ).
 
     With L the Cholesky factor of the Gram matrix of `inputs`, the outputs' error for a rounding
     error E is |L'E|. Row k of L'E depends on the rows of E from k on, so they are rounded from the
     last to the first, each so as to bring its row of L'E nearest to zero.
     """
     by_energy = np.argsort(np.einsum("ij,ij->j", inputs, inputs), kind="stable")
-    for order in np.array_split(by_energy, -(-len(matrix) // _BAND)):
+    for order in np.array_split(by_energy, math.ceil(len(matrix) / _BAND)):
         feedback, weights = _feedback(inputs[:, order]), np.ascontiguousarray(matrix[order])
         errors = np.zeros_like(weights)
         for stop in range(len(weights), 0, -_PANEL):
