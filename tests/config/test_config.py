@@ -10,7 +10,7 @@ from tests.support.shared import ROOT
 from tests.support.zoos import cli, cli_json
 from zooport.config import Settings
 from zooport.config.schema import schema
-from zooport.options import InputSpec
+from zooport.options import InputSpec, SourceSpec
 from zooport_codecs.errors import UsageError
 
 CLEAN = """\
@@ -132,6 +132,26 @@ def test_flags_beat_overrides_which_beat_the_rest(load):
 def test_mistakes_are_named_with_their_line(text, message, load):
     with pytest.raises(UsageError, match=message):
         load(text)
+
+
+def test_a_variants_override_adds_to_the_top_levels_of_the_same_glob(load):
+    (settings,) = load("""
+        overrides: {"vision/*": {verify: require, passes: none}}
+        variants:
+          server:
+            overrides: {"vision/*": {passes: kernels}}
+    """).for_source(SourceSpec(url="zoo"))
+    options = settings.for_model("server/vision/a.onnx")
+    assert (options.verify, options.passes) == ("require", "kernels")
+
+
+def test_a_glob_may_leave_out_the_start_of_a_name(load):
+    (settings,) = load("{prefix: team, variants: {int8: {}}}").for_source(
+        SourceSpec(url="zoo", prefix="hub")
+    )
+    for glob in ("a.onnx", "hub/a.onnx", "int8/hub/*", "team/int8/*"):
+        assert settings.matches([glob], "team/int8/hub/a.onnx")
+    assert not settings.matches(["*int8*"], "team/int8/hub/a.onnx")
 
 
 def test_odd_spaces_may_stand_in_names_quotes_and_comments(load):

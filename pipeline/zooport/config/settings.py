@@ -35,9 +35,13 @@ class Settings:
         self.options = replace(Options(**given), overrides={})
         self.variant = variant
         self._variant: Mapping[str, Any] = given.get("variants", {}).get(variant, {})
-        self._overrides: dict[str, Mapping[str, Any]] = {}
-        for layer in (config, self._variant, flags):
-            self._overrides |= layer.get("overrides", {})
+        # A variant's overrides add to the top level's, even where both have the same glob.
+        of_config, of_flags = config.get("overrides", {}), flags.get("overrides", {})
+        self._overrides: list[tuple[str, Mapping[str, Any]]] = [
+            *((glob, override) for glob, override in of_config.items() if glob not in of_flags),
+            *self._variant.get("overrides", {}).items(),
+            *of_flags.items(),
+        ]
         self._by_globs: dict[tuple[str, ...], ModelOptions] = {}
 
         # A model must pass the filters of the job, of its variant and of its source.
@@ -114,9 +118,9 @@ class Settings:
 
     def for_model(self, name: str) -> ModelOptions:
         """Return the model's options, as one object for all models that match the same globs."""
-        globs = tuple(glob for glob in self._overrides if self._matches(glob, name))
+        globs = tuple(glob for glob, _ in self._overrides if self._matches(glob, name))
         if globs not in self._by_globs:
-            overrides = [self._overrides[glob] for glob in globs]
+            overrides = [override for glob, override in self._overrides if glob in globs]
             merged = _merged([self._config, self._variant, *overrides, self._flags])
             self._by_globs[globs] = ModelOptions(
                 **{key: merged[key] for key in merged.keys() & _MODEL_KEYS}
@@ -125,7 +129,8 @@ class Settings:
 
     def overrides_used(self, names: Collection[str]) -> dict[str, bool]:
         """Return for the glob of each override whether it matches one of `names`."""
-        return {glob: any(self._matches(glob, name) for name in names) for glob in self._overrides}
+        globs = [glob for glob, _ in self._overrides]
+        return {glob: any(self._matches(glob, name) for name in names) for glob in globs}
 
 
 def _needs_no_validation(name: str, value: object) -> bool:
