@@ -33,6 +33,7 @@ __all__ = [
 
 @cache
 def all_formats() -> dict[str, Format]:
+    """Return the installed formats by name, without `file` and `bundle`, which none detects."""
     formats = {}
     for name, point in plugins("formats").items():
         try:
@@ -43,6 +44,7 @@ def all_formats() -> dict[str, Format]:
 
 
 def get_format(name: str) -> Format:
+    """Return the format with this name, or raise if it is not installed."""
     if name == PLAIN_FILE.name:
         return PLAIN_FILE
     if name == Bundle.name:
@@ -56,14 +58,17 @@ def get_format(name: str) -> Format:
 
 
 def detect(name: str, head: bytes) -> Format | None:
-    """The format of the file that starts with `head`: by its content, or else by its suffix."""
+    """Return the format of the file that starts with `head`, by its content or else its suffix."""
+    # If two formats recognise the content, the one whose suffix the file has wins.
     formats = sorted(all_formats().values(), key=lambda format: not format.has_suffix(name))
-    sure = next((format for format in formats if format.recognises(name, head)), None)
-    return sure or next((format for format in formats if format.expects(name, head)), None)
+    for format in formats:
+        if format.recognises(name, head):
+            return format
+    return next((format for format in formats if format.expects(name, head)), None)
 
 
 def decode(source: Source, format: Format, version: str | None = None) -> Net:
-    """`format.decode`, after the checks that every format needs."""
+    """Return `format.decode(source)`, after the checks that every format needs."""
     if format is not PLAIN_FILE:
         if source.main.size == 0:
             raise ModelError("the file is empty")
@@ -86,7 +91,7 @@ def write_net(
     options: EncodeOptions | None = None,
     threads: int = DISK_THREADS,
 ) -> list[Path]:
-    """Encode `net`, which this uses up, to a local file and any files beside it."""
+    """Encode `net` to a local file and any files beside it. This may change `net`."""
     main = Path(path)
     files = get_format(net.format).encode(net, main.name, options or EncodeOptions())
     write_files({main.parent / name: pieces for name, pieces in files.items()}, threads)

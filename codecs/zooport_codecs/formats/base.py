@@ -1,4 +1,4 @@
-"""What a format must be able to do."""
+"""The interface that every format implements."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ Files: TypeAlias = dict[str, Iterable[Piece]]
 
 
 def size_of(pieces: Iterable[Piece]) -> int:
+    """Return the number of bytes that the pieces take in a file."""
     return sum(len(piece) if isinstance(piece, bytes) else piece.nbytes for piece in pieces)
 
 
@@ -34,7 +35,7 @@ class EncodeOptions:
 
 
 class Format(ABC):
-    """A codec. Its module is imported on every run, so heavy imports go inside the methods.
+    """Reads and writes one format. Every run imports it, so heavy imports go inside the methods.
 
     Bad input raises ModelError with the cause; the caller adds the main file's name.
     """
@@ -52,10 +53,10 @@ class Format(ABC):
 
     @abstractmethod
     def recognises(self, name: str, head: bytes) -> bool:
-        """Whether a file that starts with `head` (up to HEAD_BYTES) is a model's main file."""
+        """Return whether a file that starts with `head` (up to HEAD_BYTES) is a main file."""
 
     def expects(self, name: str, head: bytes) -> bool:
-        """Whether a file that no format recognises must fail as ours rather than be passed over."""
+        """Return whether an unrecognised file must fail as ours, and not be passed over."""
         return self.has_suffix(name)
 
     def has_parts(self, name: str, head: bytes) -> bool:
@@ -63,7 +64,7 @@ class Format(ABC):
         return type(self).parts is not Format.parts
 
     def parts(self, source: Source) -> Iterable[str]:
-        """The files beside this main file that would otherwise be taken for models themselves."""
+        """Return the files beside this main file that would otherwise be taken for models."""
         return ()
 
     @abstractmethod
@@ -72,15 +73,15 @@ class Format(ABC):
 
     @abstractmethod
     def encode(self, net: Net, name: str, options: EncodeOptions) -> Files:
-        """The main file `name` and its side files. May change `net`, as by inlining composites."""
+        """Return the main file `name` and its side files. This may change `net`."""
 
     def side_files(self, net: Net, name: str) -> Iterable[str]:
-        """The paths besides `name` that `encode` gives and that another model might give too."""
+        """Return the paths besides `name` that `encode` gives and another model might too."""
         return ()
 
     @abstractmethod
     def version(self, net: Net) -> str:
-        """The version as `--target` spells it, or "" if the format has none."""
+        """Return the version as `--target` writes it, or "" if the format has none."""
 
     def dimension_names(self, net: Net) -> list[str]:
         """Return the names that `--dim` can fix, with those in formulas such as `past+seq`."""
@@ -91,10 +92,10 @@ class Format(ABC):
         return sorted(dims.union(self.implied_dimensions) - {"", "?"})
 
     def facts(self, net: Net) -> dict[str, list[dict[str, Any]]]:
-        """Further tables for `zooport show`, by title."""
+        """Return further tables for `zooport show`, by title."""
         return {}
 
     def operators(self, net: Net) -> Iterator[Node]:
-        """The nodes that count: nested ones too, a composite as one, and no constants."""
+        """Yield the nodes that count: nested ones too, a composite as one, and no constants."""
         for graph in (net.graph, *net.others):
             yield from (node for node in outer_nodes(graph) if node.op not in self.constant_ops)

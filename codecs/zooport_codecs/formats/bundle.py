@@ -1,6 +1,7 @@
-"""A folder as one net: its members' graphs side by side, in one document.
+"""A bundle is a folder as one net, which holds its members' graphs side by side.
 
-So a bundle is published, tagged, copied and collected as any other version is, and always whole.
+Since it is one document, it is published, tagged, copied and collected as any other version is, and
+always whole.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ BUNDLE = "bundle"
 
 
 class Contents(NamedTuple):
-    """What a bundle holds. All paths are relative to its folder."""
+    """Lists what a bundle holds. All paths are relative to its folder."""
 
     members: Mapping[str, Net]  # by the path of the main file
     executables: list[str]
@@ -61,8 +62,11 @@ def contents_of(bundle: Net) -> Contents:
 
 def data_files_of(bundle: Net) -> dict[str, str]:
     """Return the `data_files` that `compose` was given."""
-    members = bundle.extras["members"].items()
-    return {contained(path): contained(m["data_file"]) for path, m in members if "data_file" in m}
+    return {
+        contained(path): contained(member["data_file"])
+        for path, member in bundle.extras["members"].items()
+        if "data_file" in member
+    }
 
 
 def complete_folder(bundle: Net, folder: Path) -> None:
@@ -77,7 +81,7 @@ def complete_folder(bundle: Net, folder: Path) -> None:
 
 
 class Bundle(Format):
-    """A bundle's `name` is its folder's, so every file that `encode` gives lies below that."""
+    """Encodes a bundle. The `name` is its folder's, so every file lies below that."""
 
     name = BUNDLE
 

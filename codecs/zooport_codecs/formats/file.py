@@ -23,9 +23,10 @@ class PlainFile(Format):
     def decode(self, source: Source, version: str | None = None) -> Net:
         graph = Graph("file")
         pieces = cut(source.main.span(0, source.main.size))
-        names = [f"{CONTENT}.{index}" for index in range(len(pieces))]
         if len(pieces) == 1:
             names = [CONTENT]
+        else:
+            names = [f"{CONTENT}.{index}" for index in range(len(pieces))]
         graph.outputs = [graph.declare(value) for value in map(Value.constant, names, pieces)]
         return Net(self.name, graph)
 

@@ -11,7 +11,7 @@ from zooport_codecs.text import decode_text
 
 
 def parse_json(text: bytes, what: str, max_depth: int) -> Any:
-    """The data in `text`, which may have a BOM or be UTF-16. Messages call it `what`."""
+    """Return the data in `text`, which may have a BOM or be UTF-16. Messages call it `what`."""
     try:
         data = json.loads(decode_text(text), object_pairs_hook=_without_repeats)
         if not _is_deeper(data, max_depth):
@@ -32,8 +32,12 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _is_deeper(data: Any, depth: int) -> bool:
+    """Return whether lists and objects are nested in `data` more than `depth` deep."""
     level = [data] if type(data) in (dict, list) else []
     for _ in range(depth):
-        inner = (item for x in level for item in (x.values() if type(x) is dict else x))
-        level = [item for item in inner if type(item) in (dict, list)]
+        below = []
+        for container in level:
+            items = container.values() if type(container) is dict else container
+            below += [item for item in items if type(item) in (dict, list)]
+        level = below
     return bool(level)

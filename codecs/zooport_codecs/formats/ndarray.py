@@ -26,7 +26,7 @@ class NpyHeader(NamedTuple):
 
 
 def read_npy_header(head: bytes) -> NpyHeader | None:
-    """The header in the first `MAX_NPY_HEADER_BYTES` of a `.npy` file, unless it is damaged."""
+    """Return the header in the first `MAX_NPY_HEADER_BYTES` of a file, or None if damaged."""
     file = io.BytesIO(head)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -37,13 +37,15 @@ def read_npy_header(head: bytes) -> NpyHeader | None:
 
 
 def npy_header(descr: str, shape: Sequence[int]) -> bytes:
-    """What precedes row-major elements of the type `descr`, such as "<f4", in a `.npy` file."""
+    """Return the `.npy` header for row-major elements of the type `descr`, such as "<f4"."""
     file = io.BytesIO()
     npy.write_array_header_1_0(file, {"descr": descr, "fortran_order": False, "shape": (*shape,)})
     return file.getvalue()
 
 
 class _Elements(Tensor):
+    """Reads the bytes of a uint8 tensor as row-major elements of another type."""
+
     __slots__ = ("_big_endian", "_data")
 
     def __init__(self, data: Tensor, dtype: str, shape: Sequence[int], big_endian: bool) -> None:
@@ -66,7 +68,7 @@ class _Elements(Tensor):
 def ndarray_tensor(
     data: Tensor, dtype: str, shape: Sequence[int], *, fortran: bool, big_endian: bool
 ) -> Tensor:
-    """The lazy tensor that the uint8 tensor `data` spells, in whole bytes to an element."""
+    """Return the lazy tensor whose bytes are `data`. An element takes whole bytes."""
     if not fortran or 0 in shape:
         return _Elements(data, dtype, shape, big_endian)
     backwards = range(len(shape))[::-1]

@@ -57,58 +57,63 @@ def write_files(files: Mapping[Path, Iterable[Piece]], threads: int = DISK_THREA
 def read_ahead(
     contents: Mapping[K, Iterable[Piece]], threads: int
 ) -> Iterator[Iterator[tuple[K, Iterator[Block]]]]:
-    """Give each key with the `stream` of its pieces, while threads read what comes next.
+    """Yield each key with the `stream` of its pieces, while threads read what comes next.
 
     They read on into the following keys, so many small files cost no more waits than a large one.
     """
     pool = ThreadPoolExecutor(threads)
     try:
-        blocks = _collect(contents, pool, min((threads + 2) * BLOCK_BYTES, MOST_BYTES_AHEAD))
+        room = min((threads + 2) * BLOCK_BYTES, MOST_BYTES_AHEAD)
+        blocks = _blocks_in_order(contents, pool, room)
         yield ((key, map(itemgetter(1), group)) for key, group in groupby(blocks, itemgetter(0)))
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _collect(
+def _blocks_in_order(
     contents: Mapping[K, Iterable[Piece]], pool: Executor, room: int
 ) -> Iterator[tuple[K, Block]]:
     """Yield each block with its key, keeping up to `room` bytes on their way."""
-    ahead: deque[tuple[K, _Order]] = deque()
+    ahead: deque[tuple[K, _Pending]] = deque()
     for key, pieces in contents.items():
-        for order in _orders(pieces, pool):
-            ahead.append((key, order))
-            room -= order.size
+        for pending in _request_blocks(pieces, pool):
+            ahead.append((key, pending))
+            room -= pending.size
             while room < 0:
                 first_key, first = ahead.popleft()
                 room += first.size
-                yield first_key, first.collect()
+                yield first_key, first.wait()
     while ahead:
         first_key, first = ahead.popleft()
-        yield first_key, first.collect()
+        yield first_key, first.wait()
 
 
-class _Order(NamedTuple):
+class _Pending(NamedTuple):
+    """Holds a block, or the read that will give it."""
+
     content: Block | Future[Array]
     size: int
 
-    def collect(self) -> Block:
-        content = self.content
-        return content.result().view("u1").data if isinstance(content, Future) else content
+    def wait(self) -> Block:
+        if isinstance(self.content, Future):
+            return self.content.result().view("u1").data
+        return self.content
 
 
-def _orders(pieces: Iterable[Piece], pool: Executor) -> Iterator[_Order]:
-    yield _Order(b"", 0)  # so that an empty file has a block too
+def _request_blocks(pieces: Iterable[Piece], pool: Executor) -> Iterator[_Pending]:
+    """Yield the blocks of the pieces in order, and start to read each as it is yielded."""
+    yield _Pending(b"", 0)  # so that an empty file has a block too
     for piece in pieces:
         if not isinstance(piece, Tensor):
-            yield _Order(piece, len(piece))
+            yield _Pending(piece, len(piece))
             continue
         for start, stop in piece.spans():
             size = (stop - start) * piece.carrier.itemsize
-            yield _Order(pool.submit(piece.read, start, stop), size)
+            yield _Pending(pool.submit(piece.read, start, stop), size)
 
 
-def stream(pieces: Iterable[Piece]) -> Iterator[bytes | memoryview]:
-    """The bytes of the pieces in order, a few megabytes at a time."""
+def stream(pieces: Iterable[Piece]) -> Iterator[Block]:
+    """Yield the bytes of the pieces in order, a few megabytes at a time."""
     for piece in pieces:
         if isinstance(piece, Tensor):
             yield from (block.view("u1").data for block in piece.blocks())
@@ -117,6 +122,7 @@ def stream(pieces: Iterable[Piece]) -> Iterator[bytes | memoryview]:
 
 
 def sha256(pieces: Iterable[Piece]) -> str:
+    """Return the digest of the file that the pieces make up."""
     hasher = hashlib.sha256()
     for data in stream(pieces):
         hasher.update(data)

@@ -6,6 +6,7 @@ All of those reads are of one state of the file if `Source.check_unchanged` pass
 
 from __future__ import annotations
 
+import math
 import os
 import posixpath
 import threading
@@ -36,7 +37,7 @@ class SourceChangedError(ZooportError):
 
 
 class SourceFile:
-    """A file of a model. Reads are ranged, since mapped pages count as memory used."""
+    """Reads one file of a model by ranges, since mapped pages would count as memory used."""
 
     def __init__(self, name: str, path: Path, size: int) -> None:
         self.name = name
@@ -49,12 +50,12 @@ class SourceFile:
 
     @property
     def path(self) -> Path:
-        """The file on the local disk. This downloads a remote one, so decoders use `read`."""
+        """Return the file's local path. This downloads a remote one, so decoders use `read`."""
         return self._path
 
     @property
     def is_local(self) -> bool:
-        """Whether reads come from the local disk."""
+        """Return whether reads come from the local disk."""
         return True
 
     def read(self, offset: int, size: int) -> bytes:
@@ -70,6 +71,7 @@ class SourceFile:
         return self.read(0, min(size, self.size))
 
     def read_all(self, limit: int) -> bytes:
+        """Return the whole file, or raise if it has more than `limit` bytes."""
         if self.size > limit:
             raise ModelError(
                 f"{self.name} has {self.size:,} bytes; the limit is {limit:,}",
@@ -84,9 +86,8 @@ class SourceFile:
 
     def tensor(self, dtype: str, shape: Iterable[int], offset: int) -> Tensor:
         """Return the lazy tensor that lies at `offset`, little-endian and without gaps."""
-        shape, count = tuple(shape), 1
-        for dim in shape:
-            count *= max(int(dim), 0)
+        shape = tuple(shape)
+        count = math.prod(max(int(dim), 0) for dim in shape)  # the tensor refuses a negative size
         return packing.unpacked(self.span(offset, dtypes.packed_size(dtype, count)), dtype, shape)
 
     def digest(self) -> str:
@@ -102,6 +103,7 @@ class SourceFile:
                 use(buffer[:size])
 
     def refuse_pointer(self) -> None:
+        """Raise if the file is a Git LFS pointer in place of its content."""
         if self.size < 1024 and self.head(len(LFS_POINTER)) == LFS_POINTER.encode():
             raise ModelError(
                 f"{self.name} is a Git LFS pointer; run `git lfs pull` to get the file",
@@ -118,7 +120,7 @@ class SourceFile:
 
 
 class RemoteFile(SourceFile):
-    """A file that is read by ranges until it has a local copy, and from that copy afterwards."""
+    """Reads a file by ranges until it has a local copy, and from that copy afterwards."""
 
     def __init__(
         self,
@@ -212,6 +214,8 @@ def _check_unchanged(name: str, before: Entry | None, now: Entry | None) -> None
 
 
 class FileSpan(Tensor):
+    """Reads a range of a file as a uint8 tensor."""
+
     __slots__ = ("file", "offset")
 
     def __init__(self, file: SourceFile, offset: int, size: int) -> None:
@@ -228,7 +232,7 @@ class FileSpan(Tensor):
 
 
 class Source:
-    """A main file and the files around it. It notes all that it is asked about.
+    """Gives a decoder the main file and the files around it, and records which it asks about.
 
     Names are relative to the main file's folder and cannot leave it.
     """
@@ -278,7 +282,7 @@ class Source:
         return self.files[name]
 
     def discard(self, name: str) -> None:
-        """Say that a file that was opened turned out not to belong to this model."""
+        """Record that a file that was opened does not belong to this model after all."""
         self.files.pop(contained(name), None)
         main = self.files.get(self.name)
         if isinstance(main, RemoteFile):
@@ -291,8 +295,12 @@ class Source:
 
     def inputs(self) -> dict[str, Any]:
         """Return all that the decoder has looked at, by key. The net depends on nothing else."""
+        fingerprints = {
+            self.key_of(name): entry.fingerprint if entry else None
+            for name, entry in self._looked_up.items()
+        }
         return {
-            "files": {self.key_of(k): e and e.fingerprint for k, e in self._looked_up.items()},
+            "files": fingerprints,
             "searches": [[self._base, glob, found] for glob, found in self._searches.items()],
             "parts": [self.key_of(name) for name in self.files if name != self.name],
         }
@@ -311,11 +319,11 @@ class Source:
         return self._looked_up[name]
 
     def _check_link(self, name: str, path: Path) -> None:
+        """Raise if a side file is a link that leads out of the model's folder."""
         # A Hugging Face cache links all of a model's files into one other folder, which is fine.
         main, target = self.main.path, path.resolve()
-        if not target.is_relative_to(main.parent.resolve()) and (
-            target.parent != main.resolve().parent
-        ):
+        is_inside = target.is_relative_to(main.parent.resolve())
+        if not is_inside and target.parent != main.resolve().parent:
             raise ModelError(
                 f"{name} is a link to a file outside the model's folder",
                 kind=ErrorKind.OUTSIDE_FOLDER,
@@ -330,6 +338,7 @@ class Source:
 
 
 def matching(names: Iterable[str], pattern: str) -> list[str]:
+    """Return the names that match a glob in any case, sorted and without the hidden ones."""
     visible = (name for name in names if not name.startswith("."))
     return sorted(name for name in visible if fnmatchcase(name.lower(), pattern.lower()))
 
@@ -338,7 +347,8 @@ def contained(name: str) -> str:
     """Return `name` in normal form, provided that it stays inside its folder on every system."""
     path = posixpath.normpath(name)
     parts = path.replace("\\", "/").split("/")
-    if path == "." or not parts[0] or ".." in parts or parts[0][1:] == ":" or "\0" in path:
+    is_absolute = not parts[0] or parts[0][1:] == ":"  # as in /etc or C:/Windows
+    if is_absolute or path == "." or ".." in parts or "\0" in path:
         raise ModelError(
             f"the path {name!r} is not inside the model's folder", kind=ErrorKind.OUTSIDE_FOLDER
         )

@@ -90,7 +90,7 @@ class Exporter:
                 check_name(self._serving_name(version, header))
             except ModelError as error:
                 result = ModelResult(version.model, header.format, "failed", version=version.id)
-                cause = f"{version.model}: it cannot be served, since with `_` for `/` {error}"
+                cause = f"it cannot be served: with each `/` made `_`, {error}"
                 result.fail(cause, ErrorKind.BAD_NAME)
                 self.results.append(result)
                 del headers[version]

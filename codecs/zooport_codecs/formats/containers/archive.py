@@ -26,9 +26,18 @@ from zooport_codecs.graph.tensor import BLOCK_BYTES
 INFLATION_ALLOWANCE = 256 << 20
 MAX_INFLATION = 100
 
+_DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, ValueError, NotImplementedError)
+_ENCRYPTED_FLAG = 1
+# A member's own header ends with the lengths of its name and its extra field, which follow it.
+_LOCAL_HEADER_BYTES = 30
+_LENGTHS = struct.Struct("<HH")
+
 
 class Archive:
-    """`disk_size` is that of the outermost file, so that nesting cannot multiply the limit."""
+    """Reads a zip, within a limit on what it inflates to.
+
+    `disk_size` is that of the outermost file, so that nesting cannot multiply the limit.
+    """
 
     def __init__(self, name: str, data: Tensor, disk_size: int) -> None:
         self.name = name
@@ -48,13 +57,13 @@ class Archive:
                 kind=ErrorKind.OVER_LIMIT,
             )
         for entry in entries:
-            if entry.flag_bits & 1:
+            if entry.flag_bits & _ENCRYPTED_FLAG:
                 raise ModelError(f"{name} is encrypted")
             if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise ModelError(f"{entry.filename!r} in {name} is neither stored nor deflated")
 
     def is_stored(self, member: str) -> bool:
-        """Say whether a member lies in the archive as it is, not compressed."""
+        """Return whether a member lies in the archive as it is, not compressed."""
         return self.members[member].compress_type == zipfile.ZIP_STORED
 
     def head(self, member: str, size: int) -> bytes:
@@ -62,19 +71,19 @@ class Archive:
             return file.read(size)
 
     def content(self, member: str) -> Tensor:
-        """A member, whose checksum is checked when it is first read."""
+        """Return a member as a lazy tensor, whose checksum is checked when it is first read."""
         return _Member(self, member)
 
     def nested(self, member: str, disk_size: int) -> Archive:
-        """An archive in this one. If it is stored, the checksums of its own members suffice."""
+        """Return an archive in this one. If it is stored, its members' checksums suffice."""
         data = self._in_place(member) if self.is_stored(member) else self.content(member)
         return Archive(repr(member), data, disk_size)
 
     def unpack(self, member: str) -> Tensor:
-        """Check a member, and give its bytes: in place if stored, or else in a temporary file."""
+        """Check a member, and return its bytes: in place, or inflated to a temporary file."""
         entry = self.members[member]
         if self.is_stored(member):
-            for _ in self._blocks(member):
+            for _ in self._blocks(member):  # `zipfile` checks the CRC at the end
                 pass
             return self._in_place(member)
         with self._lock:
@@ -101,8 +110,9 @@ class Archive:
         """Return where the bytes of a stored member start. Its checksum is not checked."""
         entry = self.members[member]
         with self._reading(), self._zip.open(member):  # which checks the member's own header
-            lengths = self._data.read(entry.header_offset + 26, entry.header_offset + 30)
-            offset = entry.header_offset + 30 + sum(struct.unpack("<HH", lengths.tobytes()))
+            header_end = entry.header_offset + _LOCAL_HEADER_BYTES
+            lengths = self._data.read(header_end - _LENGTHS.size, header_end)
+            offset = header_end + sum(_LENGTHS.unpack(lengths.tobytes()))
             if offset + entry.file_size > self._data.size:
                 raise EOFError(f"{member!r} ends early")
         return int(offset)
@@ -115,10 +125,9 @@ class Archive:
             raise ModelError(f"{self.name} is a truncated or damaged zip ({error})") from None
 
 
-_DAMAGE = (zipfile.BadZipFile, zlib.error, struct.error, EOFError, ValueError, NotImplementedError)
-
-
 class _Member(Tensor):
+    """Reads a member of an archive, and unpacks it on the first read."""
+
     __slots__ = ("_archive", "_bytes", "_lock", "_name")
 
     def __init__(self, archive: Archive, name: str) -> None:
@@ -130,11 +139,14 @@ class _Member(Tensor):
 
     def read(self, start: int, stop: int) -> Array:
         with self._lock:
-            self._bytes = self._bytes or self._archive.unpack(self._name)
+            if self._bytes is None:
+                self._bytes = self._archive.unpack(self._name)
         return self._bytes.read(start, stop)
 
 
 class _Spooled(Tensor):
+    """Reads an inflated member from the temporary file that an archive's members share."""
+
     __slots__ = ("_file", "_lock", "_offset")
 
     def __init__(self, file: IO[bytes], lock: threading.RLock, offset: int, size: int) -> None:
@@ -150,6 +162,8 @@ class _Spooled(Tensor):
 
 
 class _Sink(io.RawIOBase):
+    """Collects what `zipfile` writes, until it is drained."""
+
     def __init__(self) -> None:
         self.written: list[bytes] = []
 
@@ -163,7 +177,7 @@ class _Sink(io.RawIOBase):
 
 
 class Zipped:
-    """The pieces of an archive of `members`, stored and undated, made as they are asked for."""
+    """Yields the pieces of a zip of `members`, uncompressed and undated, as they are asked for."""
 
     def __init__(self, members: Mapping[str, Iterable[Piece]]) -> None:
         self._members = members

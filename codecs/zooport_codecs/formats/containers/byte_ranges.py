@@ -1,4 +1,4 @@
-"""A uint8 tensor as a container's readers need it: a range of it, and as a file."""
+"""Three ways to read a uint8 tensor: as a range, as a file, and with a cursor."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ MAX_READ_BYTES = 16 << 20
 
 
 class Window(Tensor):
-    """A range of a uint8 tensor."""
+    """Reads a range of a uint8 tensor."""
 
     __slots__ = ("_data", "_offset")
 
@@ -30,7 +30,7 @@ class Window(Tensor):
 
 
 class TensorFile(io.RawIOBase):
-    """A uint8 tensor as a binary file, for libraries that want one."""
+    """Reads a uint8 tensor as a binary file, for libraries that want one."""
 
     def __init__(self, data: Tensor) -> None:
         self._data = data
@@ -43,7 +43,8 @@ class TensorFile(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = max(0, offset + (0, self._position, self._data.size)[whence])
+        origins = {io.SEEK_SET: 0, io.SEEK_CUR: self._position, io.SEEK_END: self._data.size}
+        self._position = max(0, origins[whence] + offset)
         return self._position
 
     def read(self, size: int = -1) -> bytes:
@@ -86,6 +87,7 @@ class Cursor:
         return data
 
     def number(self, width: int, signed: bool = False) -> int:
+        """Return the next little-endian integer of `width` bytes."""
         return int.from_bytes(self.read(width), "little", signed=signed)
 
     def line(self, limit: int) -> bytes:

@@ -34,7 +34,7 @@ def join(pieces: Sequence[Tensor]) -> Tensor:
 
 
 class _Joined(Tensor):
-    """Its spans are its pieces', so that threads can fetch many pieces at a time, each once."""
+    """Reads pieces as one tensor. Its spans are theirs, so threads fetch each piece only once."""
 
     __slots__ = ("_pieces", "_starts")
 

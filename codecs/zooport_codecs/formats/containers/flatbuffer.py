@@ -28,7 +28,7 @@ class RangeError(MisfitError):
 
 
 class Flatbuffer:
-    """A file that is read at checked offsets, and within a budget.
+    """Reads a file at checked offsets, and within a budget.
 
     Offsets can point at one thing many times, so a small file can stand for a vast model. A format
     calls `spend` for all that it builds, and each byte of a new vtable costs `vtable_cost`.
@@ -49,6 +49,7 @@ class Flatbuffer:
         self._vtables: dict[int, list[tuple[int, int]]] = {}
 
     def spend(self, cost: int) -> None:
+        """Add `cost` to what has been built from the file, and raise beyond the budget."""
         self.spent += cost
         if self.spent > self._budget:
             raise ModelError(
@@ -104,6 +105,7 @@ class Flatbuffer:
         return self._pages[page][start : start + size]
 
     def _reach(self, at: int, size: int) -> None:
+        """Raise unless the range lies in the file, and move `end` past it."""
         if at < 0 or at + size > self._file.size:
             raise RangeError(
                 f"the file is truncated or damaged: it has {self._file.size:,} bytes, "

@@ -22,7 +22,7 @@ MAX_TENSORS = 200_000
 
 
 class Region(NamedTuple):
-    """A run of a file that holds each element of a value once, and nothing else."""
+    """Describes a range of a file that holds each element of a value once, and nothing else."""
 
     value: Value
     offset: int

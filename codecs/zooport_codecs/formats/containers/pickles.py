@@ -42,7 +42,7 @@ class DamagedPickleError(ModelError):
 
 @dataclass(eq=False, repr=False, slots=True)
 class Global:
-    """A class or function that the pickle names."""
+    """Stands for a class or function that the pickle names."""
 
     module: str
     name: str
@@ -50,12 +50,14 @@ class Global:
 
 @dataclass(eq=False, repr=False, slots=True)
 class Dict:
+    """Stands for a dict, as a list of pairs so that no key is hashed."""
+
     items: list[tuple[Any, Any]] = field(default_factory=list)
 
 
 @dataclass(eq=False, repr=False, slots=True)
 class Call:
-    """The object that a call would make, with the state and items that it would then be given."""
+    """Stands for the object that a call would make, with the state and items that it would get."""
 
     function: Any
     arguments: Any
@@ -65,7 +67,7 @@ class Call:
 
 @dataclass(eq=False, repr=False, slots=True)
 class Persistent:
-    """A reference to something outside the pickle."""
+    """Stands for a reference to something outside the pickle."""
 
     id: Any
 
@@ -88,6 +90,8 @@ def read_pickle(data: Tensor, is_allowed: Callable[[str], bool] = lambda name: T
 
 
 class _Machine:
+    """Follows a pickle's opcodes on a stack of inert records."""
+
     def __init__(self, cursor: Cursor, is_allowed: Callable[[str], bool]) -> None:
         self.protocol = 0
         self.globals: set[str] = set()

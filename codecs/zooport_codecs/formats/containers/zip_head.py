@@ -1,4 +1,4 @@
-"""What the first bytes of a zip say. Every run imports this, so it leaves `zipfile` alone."""
+"""Reading a zip's first header. Every run imports this, so it does not import `zipfile`."""
 
 from __future__ import annotations
 
@@ -9,4 +9,5 @@ def first_member(head: bytes) -> str:
     """Return the name of the first member of the zip that starts with `head`, or else ""."""
     if not head.startswith(ZIP_MAGIC):
         return ""
-    return head[30 : 30 + int.from_bytes(head[26:28], "little")].decode(errors="replace")
+    name_length = int.from_bytes(head[26:28], "little")  # in the header of 30 bytes before the name
+    return head[30 : 30 + name_length].decode(errors="replace")

@@ -58,42 +58,45 @@ def read_header(file: SourceFile) -> Header:
         raise ModelError(message, kind=ErrorKind.UNKNOWN_VERSION)
     tensor_count, key_count = cursor.number(8), cursor.number(8)
     check_tensor_count(tensor_count)
-    _check(key_count, MAX_KEYS, "metadata keys")
+    _check_limit(key_count, MAX_KEYS, "metadata keys")
     reader = _Reader(cursor)
     metadata = dict(reader.entry() for _ in range(key_count))
     tensors = [reader.tensor_info() for _ in range(tensor_count)]
     return Header(version, metadata, tensors, cursor.position)
 
 
-def _check(count: int, limit: int, what: str) -> None:
+def _check_limit(count: int, limit: int, what: str) -> None:
     if count > limit:
         raise ModelError(f"it has more than {limit:,} {what}", kind=ErrorKind.OVER_LIMIT)
 
 
 class _Reader:
+    """Reads the entries of a header, within the limits above."""
+
     def __init__(self, cursor: Cursor) -> None:
         self._cursor = cursor
         self._items = 0
         self._shown = 0
 
     def entry(self) -> tuple[str, Any]:
+        """Return the next key of the metadata, and its value."""
         return self._name(), self._value(self._cursor.number(4), depth=0)
 
     def tensor_info(self) -> TensorInfo:
         cursor = self._cursor
         name, rank = self._name(), cursor.number(4)
-        _check(rank, MAX_RANK, "axes in a tensor")
+        _check_limit(rank, MAX_RANK, "axes in a tensor")
         shape = [cursor.number(8) for _ in range(rank)][::-1]
         return TensorInfo(name, shape, cursor.number(4), cursor.number(8))
 
     def _name(self) -> str:
         size = self._cursor.number(8)
-        _check(size, MAX_NAME_BYTES, "bytes in a name")
+        _check_limit(size, MAX_NAME_BYTES, "bytes in a name")
         return self._cursor.read(size).decode(errors="backslashreplace")
 
     def _value(self, kind: int, depth: int) -> Any:
         cursor = self._cursor
-        self._show(8)
+        self._count_shown(8)
         if kind == _ARRAY:
             return self._array(depth + 1)
         if kind == _STRING:
@@ -101,24 +104,25 @@ class _Reader:
             if size > LONGEST_TEXT:
                 cursor.skip(size)
                 return {"bytes": size}
-            self._show(size)
+            self._count_shown(size)
             return cursor.read(size).decode(errors="backslashreplace")
         carrier = _carrier(kind)
         number = np.frombuffer(cursor.read(carrier.itemsize), carrier)[0]
         return dtypes.shortest(number) if carrier.kind == "f" else number.item()
 
     def _array(self, depth: int) -> Any:
-        _check(depth, MAX_DEPTH, "levels of arrays")
+        """Return the items of a short array. Skip a long one, and return only its length."""
+        _check_limit(depth, MAX_DEPTH, "levels of arrays")
         cursor = self._cursor
         kind, count = cursor.number(4), cursor.number(8)
         if kind in (_STRING, _ARRAY):
             self._items += count
-            _check(self._items, MAX_ITEMS, "strings and arrays in its metadata")
+            _check_limit(self._items, MAX_ITEMS, "strings and arrays in its metadata")
         if count <= LONGEST_LIST:
             return [self._value(kind, depth) for _ in range(count)]
         if kind == _STRING:
             for _ in range(count):
-                self._pass_string()
+                self._skip_string()
         elif kind == _ARRAY:
             for _ in range(count):
                 self._array(depth + 1)
@@ -126,16 +130,16 @@ class _Reader:
             cursor.skip(count * _carrier(kind).itemsize)
         return {"items": count}
 
-    def _pass_string(self) -> None:
+    def _skip_string(self) -> None:
         size = self._cursor.number(8)
         if size <= LONGEST_TEXT:
             self._cursor.read(size)  # cheaper than the tensor that `skip` makes
         else:
             self._cursor.skip(size)
 
-    def _show(self, size: int) -> None:
+    def _count_shown(self, size: int) -> None:
         self._shown += size
-        _check(self._shown, MAX_SHOWN_BYTES, "bytes of short values in its metadata")
+        _check_limit(self._shown, MAX_SHOWN_BYTES, "bytes of short values in its metadata")
 
 
 def _carrier(kind: int) -> np.dtype[Any]:

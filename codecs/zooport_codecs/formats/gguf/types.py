@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Block(NamedTuple):
-    """A quantised type, which packs so many elements of a row into so many bytes."""
+    """Describes a quantised type, which packs `elements` elements of a row into `size` bytes."""
 
     name: str
     elements: int

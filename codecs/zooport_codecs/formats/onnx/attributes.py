@@ -1,4 +1,4 @@
-"""Between AttributeProto and plain values.
+"""Converting between AttributeProto and plain values.
 
 A value's Python type gives the attribute's type. What it cannot say (the type of an empty list, a
 doc string, a tensor's name) is a *note*, in the node's `extras["attribute"]`. A reference to a
@@ -7,6 +7,7 @@ function's parameter, a type or a sparse tensor is the whole message as a dict.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -30,13 +31,13 @@ _FIELDS: dict[int, str] = {
     AttributeProto.TENSORS: "tensors",
     AttributeProto.GRAPHS: "graphs",
 }
-_LIST_STEP = AttributeProto.INTS - AttributeProto.INT
+_LIST_STEP = AttributeProto.INTS - AttributeProto.INT  # from any type to the list of that type
 
 
 def read(
     proto: AttributeProto, messages: MessageReader, read_graph: Callable[[GraphProto], Graph]
 ) -> tuple[Any, dict[str, Any]]:
-    """The value and its note."""
+    """Return the attribute's value and its note."""
     field = _FIELDS.get(proto.type)
     is_list = AttributeProto.FLOATS <= proto.type <= AttributeProto.GRAPHS
     if field is None or proto.ref_attr_name or (field in ("t", "g") and not proto.HasField(field)):
@@ -52,7 +53,7 @@ def read(
         if any(described):
             note["described"] = described
     values = [_read_item(item, messages, read_graph) for item in items]
-    return values if is_list else values[0], note
+    return (values if is_list else values[0]), note
 
 
 def _read_item(
@@ -61,7 +62,7 @@ def _read_item(
     if isinstance(item, int):
         return item
     if isinstance(item, float):
-        return item if item != item else shortest(np.float32(item))
+        return item if math.isnan(item) else shortest(np.float32(item))
     if isinstance(item, bytes):
         try:
             return item.decode()
@@ -77,13 +78,19 @@ def write(
     messages: MessageWriter,
     write_graph: Callable[[GraphProto, Graph], None],
 ) -> None:
+    """Fill `proto` from a value and the note that `read` returned with it."""
     if isinstance(value, dict):
         messages.fill(proto, value)
         return
     messages.fill(proto, note, skip=("omitted", "described", "type"))
     is_list = isinstance(value, list | tuple)
     items = value if is_list else [value]
-    kind = _kind(items) + _LIST_STEP * is_list if items else note.get("type", AttributeProto.INTS)
+    if not items:
+        kind = note.get("type", AttributeProto.INTS)
+    elif is_list:
+        kind = _element_type(items) + _LIST_STEP
+    else:
+        kind = _element_type(items)
     proto.type, field = kind, _FIELDS[kind]
     if items and isinstance(items[0], Tensor | Graph):
         described = dict(enumerate(note.get("described", ())))
@@ -102,13 +109,16 @@ def write(
         setattr(proto, field, items[0])
 
 
-def _kind(items: list[Any]) -> Any:
+def _element_type(items: list[Any]) -> Any:
+    """Return the attribute type of one of `items`. Integers among floats count as floats."""
     first = items[0]
     if isinstance(first, int | float):
         whole = all(isinstance(item, int) for item in items)
         return AttributeProto.INT if whole else AttributeProto.FLOAT
     if isinstance(first, str | bytes):
         return AttributeProto.STRING
-    if isinstance(first, Tensor | Graph):
-        return AttributeProto.GRAPH if isinstance(first, Graph) else AttributeProto.TENSOR
+    if isinstance(first, Tensor):
+        return AttributeProto.TENSOR
+    if isinstance(first, Graph):
+        return AttributeProto.GRAPH
     raise TypeError(f"an ONNX attribute cannot hold {first!r}")

@@ -1,4 +1,4 @@
-"""From ModelProto to Net.
+"""Decoding a ModelProto into a Net.
 
 Repeated fields are sliced before loops, since protobuf ends an iteration with a slow exception.
 """
@@ -32,15 +32,22 @@ _INITIALIZER_FIELDS = tensors.CONTENT_FIELDS | {"name"}
 
 
 def from_proto(model: ModelProto, external: External | Sequence[Tensor] = ()) -> Net:
-    """`external` finds external data, or is the list of tensors that `to_proto` set aside."""
+    """Return the net of `model`.
+
+    `external` finds external data, or is the list of tensors that `to_proto` set aside.
+    """
     if callable(external):
         return _Decoder(external).model(model)
-    aside = external
-    return _Decoder(lambda keys, *_: aside[int(keys["location"][1:])]).model(model)
+    set_aside = external
+
+    def find(keys: dict[str, str], dtype: str, shape: Sequence[int]) -> Tensor:
+        return set_aside[int(keys["location"].removeprefix("#"))]
+
+    return _Decoder(find).model(model)
 
 
 class _Scope:
-    """The names of one graph. Nodes may be unsorted, so all of their results are known up front."""
+    """Holds the names of one graph. Nodes may be unsorted, so their results are known up front."""
 
     def __init__(self, outer: _Scope | None, nodes: Iterable[NodeProto]) -> None:
         self.outer = outer
@@ -48,9 +55,7 @@ class _Scope:
         self.ahead = {name: Value(name) for node in nodes for name in node.output[:] if name}
 
     def define(self, name: str) -> Value:
-        if not isinstance(name, str):
-            raise ModelError(f"the name {name!r} is not valid UTF-8")
-        if name in self.defined:
+        if _text(name) in self.defined:
             raise ModelError(f"the value {name!r} is defined twice")
         self.defined[name] = self.ahead.pop(name) if name in self.ahead else Value(name)
         return self.defined[name]
@@ -83,8 +88,11 @@ class _Decoder:
         functions = [self._function(function) for function in proto.functions]
         net = Net("onnx", graph, functions, self._messages.rest(proto, ("graph", "functions")))
         _pin(graph, net.extras.get("training_info"))
+        initializers_are_inputs = 0 < proto.ir_version < 4
         for inner in net.walk():  # this also sorts each graph, which finds any cycle
-            for value in inner.declared if 0 < proto.ir_version < 4 else ():
+            if not initializers_are_inputs:
+                continue
+            for value in inner.declared:
                 if not value.is_input:  # against the rules of these versions, but it happens
                     value.extras["unlisted"] = True
         return net
@@ -112,7 +120,7 @@ class _Decoder:
 
         typed: set[Value] = set()
         for value, info in zip(graph.inputs, proto.input, strict=True):
-            types.absorb(value, self._info(info))
+            types.apply_info(value, self._info(info))
             typed.add(value)
         for index, (value, info) in enumerate(zip(graph.outputs, proto.output, strict=True)):
             if isinstance(entry := self._describe(graph, value, info, typed), dict):
@@ -163,7 +171,7 @@ class _Decoder:
         return Node(op, inputs, outputs, attrs, name=name, domain=domain, extras=extras)
 
     def _attribute(self, proto: AttributeProto, scope: _Scope) -> tuple[Any, dict[str, Any]]:
-        """Most attributes, the small tensors of Constants among them, come many times."""
+        """Return an attribute's value and note. Most come many times, so they are cached."""
         read = partial(attributes.read, proto, self._messages, partial(self._graph, outer=scope))
         if proto.type in _NESTING:
             return read()
@@ -183,20 +191,25 @@ class _Decoder:
         typed: set[Value],
         is_function: bool = False,
     ) -> None:
-        """Keep the list itself only where the encoder would not arrive at it."""
-        entries = [self._describe(graph, scope.defined.get(i.name), i, typed) for i in infos]
+        """Give values their types, and keep the list if the encoder would write another."""
+        entries = [
+            self._describe(graph, scope.defined.get(info.name), info, typed) for info in infos
+        ]
         if entries != [value.name for value in types.listed(graph, is_function)]:
             graph.extras["value_info"] = entries
 
     def _describe(
         self, graph: Graph, value: Value | None, proto: ValueInfoProto, typed: set[Value]
     ) -> str | dict[str, Any]:
-        """The name, if `value` now says all that `proto` does; otherwise the whole message."""
+        """Give `value` the type in `proto`, unless it has one.
+
+        Return its name if it now says all that `proto` does, and otherwise the whole message.
+        """
         info = self._info(proto)
         if value is None:
             return info
         if value.graph is graph and value not in typed and value.const is None:
-            types.absorb(value, info)
+            types.apply_info(value, info)
             typed.add(value)
             return value.name
         return value.name if types.describe(value) == info else info
@@ -212,6 +225,7 @@ class _Decoder:
 
 
 def _text(name: str | bytes) -> str:
+    """Return `name`, or raise if it is not UTF-8, in which case protobuf gives bytes."""
     if isinstance(name, bytes):
         raise ModelError(f"the name {name!r} is not valid UTF-8")
     return name
@@ -224,7 +238,12 @@ def _pin(graph: Graph, mentions: Any) -> None:
         item = pending.pop()
         if isinstance(item, str):
             names.add(item)
-        elif isinstance(item, list | dict):
-            pending += item.values() if isinstance(item, dict) else item
-    for value in graph.values() if names else ():
-        value.pinned = value.pinned or value.name in names
+        elif isinstance(item, dict):
+            pending += item.values()
+        elif isinstance(item, list):
+            pending += item
+    if not names:
+        return
+    for value in graph.values():
+        if value.name in names:
+            value.pinned = True

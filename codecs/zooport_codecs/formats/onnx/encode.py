@@ -1,4 +1,4 @@
-"""From Net to ModelProto."""
+"""Encoding a Net as a ModelProto."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ LARGE_BYTES = 1024
 
 
 class Skeleton(NamedTuple):
-    """A model without its large tensors. `slots[i]` points to `#i`, which is `tensors[i]`."""
+    """Holds a model without its large tensors. `slots[i]` points to `#i`, or `tensors[i]`."""
 
     model: ModelProto
     tensors: list[Tensor]
@@ -46,6 +46,8 @@ def to_proto(net: Net, large_bytes: float = LARGE_BYTES) -> Skeleton:
 
 
 class Encoder:
+    """Fills protobuf messages from graphs, and sets their large tensors aside."""
+
     def __init__(
         self, ir_version: int, large_bytes: float = LARGE_BYTES, inline: Collection[Tensor] = ()
     ) -> None:
@@ -136,7 +138,11 @@ class Encoder:
             infos = [types.describe(value) for value in usual]
         else:
             values = {value.name: value for value in graph.values()}
-            entries = [e for e in graph.extras["value_info"] if isinstance(e, dict) or e in values]
-            infos = [e if isinstance(e, dict) else types.describe(values[e]) for e in entries]
+            infos = []
+            for entry in graph.extras["value_info"]:
+                if isinstance(entry, dict):
+                    infos.append(entry)
+                elif entry in values:  # a pass may have removed the value
+                    infos.append(types.describe(values[entry]))
         for info in infos:
             self.messages.fill(proto.value_info.add(), info)

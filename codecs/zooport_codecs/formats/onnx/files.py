@@ -18,7 +18,7 @@ from zooport_codecs.formats.onnx.encode import LARGE_BYTES, to_proto
 from zooport_codecs.formats.onnx.functions import composites_to_functions
 from zooport_codecs.formats.onnx.protos import ModelProto, TensorProto
 from zooport_codecs.formats.source import Source
-from zooport_codecs.graph import Net, Tensor, derived, dtypes, inline_composites, packing
+from zooport_codecs.graph import Array, Net, Tensor, derived, dtypes, inline_composites, packing
 
 MAX_MESSAGE_BYTES = 2**31 - 1  # protobuf's limit
 _ALIGNMENT = 4096  # lets a runtime map external tensors
@@ -30,6 +30,7 @@ _M = TypeVar("_M", bound=Message)
 
 
 def read_model(source: Source) -> Net:
+    """Return the net in the main file. Its large tensors stay in their files."""
     reader = wire.Reader(source.main.read, source.main.size)
     pieces = wire.rewrite_tensors(reader, _is_large, partial(_leave_data_behind, reader))
     if size_of(pieces) > MAX_MESSAGE_BYTES:
@@ -53,13 +54,14 @@ def _parse(kind: type[_M], data: bytes) -> _M:
 
 def _is_large(field: wire.Field) -> bool:
     # Some exporters put a stack trace in every node, which is no reason to look inside it.
-    return field.stop - field.start > LARGE_BYTES * (16 if field.number == _NODE else 1)
+    threshold = 16 * LARGE_BYTES if field.number == _NODE else LARGE_BYTES
+    return field.stop - field.start > threshold
 
 
 def _leave_data_behind(reader: wire.Reader, tensor: wire.Field) -> list[Piece]:
     """Return the tensor's message, with a pointer in place of its elements if they are in one run.
 
-    Any other spelling is left whole, for the protobuf library to make sense of.
+    Any other encoding is left whole, for the protobuf library to make sense of.
     """
     fields = reader.fields(tensor.start, tensor.stop)
     data = list(islice((field for field in fields if field.number in _DATA_FIELDS), 2))
@@ -79,6 +81,7 @@ def _leave_data_behind(reader: wire.Reader, tensor: wire.Field) -> list[Piece]:
 
 
 def _external(source: Source, keys: dict[str, str], dtype: str, shape: Sequence[int]) -> Tensor:
+    """Return the lazy tensor that external data's `keys` point to."""
     location = keys.get("location", "")
     if not location or not isinstance(location, str) or dtype == dtypes.STRING:
         raise ModelError("its external data has no usable location")
@@ -96,18 +99,20 @@ def _external(source: Source, keys: dict[str, str], dtype: str, shape: Sequence[
             return packing.unpacked(file.span(offset, length), dtype, shape)
         return file.tensor(dtype, shape, offset)
 
-    def parse() -> Tensor:
+    def read_elements() -> Array:
         try:
             proto = TensorProto.FromString(wire.head(number, length) + file.read(offset, length))
         except DecodeError:
             raise ModelError(f"the {field} at byte {offset:,} is damaged") from None
-        return tensors.read_embedded(proto, dtype, shape)
+        whole = tensors.read_embedded(proto, dtype, shape)
+        return whole.read(0, whole.size)
 
     # Integers of varying width have no known places, so the tensor is decoded whole, but late.
-    return derived.deferred(dtype, shape, lambda: (whole := parse()).read(0, whole.size))
+    return derived.deferred(dtype, shape, read_elements)
 
 
 def write_model(net: Net, name: str, options: EncodeOptions) -> Files:
+    """Return the model's file, and a data file if it is asked for or needed."""
     if options.functions:
         composites_to_functions(net)
     inline_composites(net)
@@ -129,10 +134,12 @@ def write_model(net: Net, name: str, options: EncodeOptions) -> Files:
 
 
 def _lay_out(weights: Iterable[tuple[TensorProto, Tensor]], location: str) -> list[Piece]:
+    """Return the pieces of the data file `location`, and point each slot to its tensor there."""
     pieces: list[Piece] = []
     offset = 0
     for slot, tensor in weights:
-        padding = -offset % (_ALIGNMENT if tensor.nbytes >= 16 * _ALIGNMENT else 64)
+        is_worth_mapping = tensor.nbytes >= 16 * _ALIGNMENT
+        padding = -offset % (_ALIGNMENT if is_worth_mapping else 64)
         tensors.point_to(slot, location, offset=offset + padding, length=tensor.nbytes)
         pieces += [bytes(padding), tensor]
         offset += padding + tensor.nbytes
@@ -155,4 +162,7 @@ def _splice(model: ModelProto, weights: list[tuple[TensorProto, Tensor]]) -> lis
         before = data[tensor.start : raw.head] + wire.head(_RAW_DATA, weight.nbytes)
         return [before, weight, data[raw.stop : tensor.stop]]
 
-    return wire.rewrite_tensors(reader, lambda f: data.find(token, f.start, f.stop) >= 0, expand)
+    def has_token(field: wire.Field) -> bool:
+        return data.find(token, field.start, field.stop) >= 0
+
+    return wire.rewrite_tensors(reader, has_token, expand)

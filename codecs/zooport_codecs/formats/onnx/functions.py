@@ -24,7 +24,8 @@ def composites_to_functions(net: Net) -> None:
     if not composites:
         return
     imports = deepcopy(net.extras.get("opset_import", []))
-    namer, defined = Namer(), dict[tuple[str, bytes], str]()
+    namer = Namer()
+    defined: dict[tuple[str, bytes], str] = {}  # the name for each operator and body
     for function in net.others:
         namer.claim(function.name)
     for node in composites:
@@ -47,7 +48,7 @@ def composites_to_functions(net: Net) -> None:
 
 
 def _anonymous(body: Graph) -> Graph:
-    """A copy that keeps only what decides the result."""
+    """Return a copy without names and types, so that equal computations compare equal."""
     copy = clone_graph(body)
     inline_composites(Net("onnx", copy))
     copy.name = ""

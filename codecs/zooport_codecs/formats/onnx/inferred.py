@@ -29,7 +29,7 @@ def read_by_inference(net: Net) -> set[Tensor]:
 
 
 def _may_hold_sizes(tensor: Tensor) -> bool:
-    """Say whether `tensor` is a vector of integers that is not too long to be a list of sizes.
+    """Return whether `tensor` is a vector of integers that could be a list of sizes.
 
     Any of these may be read: by data propagation, inside a function, or by a runtime's operator.
     """

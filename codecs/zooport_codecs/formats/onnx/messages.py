@@ -22,6 +22,8 @@ _SCALARS = frozenset({bool, int, float, str, bytes})
 
 
 class MessageReader:
+    """Turns messages into plain data."""
+
     def __init__(self, read_tensor: Callable[[TensorProto], Tensor]) -> None:
         self.tensor = read_tensor
 
@@ -31,7 +33,7 @@ class MessageReader:
         return self.rest(message, ())
 
     def rest(self, message: Message, handled: Collection[str]) -> dict[str, Any]:
-        """The fields not `handled`, and those that are but are present with an empty string."""
+        """Return the fields that are not `handled`, and those that hold an empty string."""
         data: dict[str, Any] = {}
         for field, value in message.ListFields():
             if (name := field.name) in handled:
@@ -41,14 +43,17 @@ class MessageReader:
                 data[name] = value
             elif isinstance(value, Message):
                 data[name] = self.data(value)
+            elif field.message_type:
+                data[name] = list(map(self.data, value[:]))
             else:
-                data[name] = list(map(self.data, value[:])) if field.message_type else value[:]
+                data[name] = value[:]
         if len(UnknownFieldSet(message)):
             data[UNKNOWN] = _unknown_bytes(message)
         return data
 
 
 def _unknown_bytes(message: Message) -> bytes:
+    """Return the encoded fields of `message` that the installed `onnx` does not know."""
     data, known = message.SerializeToString(), message.DESCRIPTOR.fields_by_number
     fields = wire.Reader.of(data).fields(0, len(data))
     # An enum value that is newer than the library is unknown too, under a known number.
@@ -57,6 +62,8 @@ def _unknown_bytes(message: Message) -> bytes:
 
 
 class MessageWriter:
+    """Fills messages from the plain data that `MessageReader` made."""
+
     def __init__(self, write_tensor: Callable[[TensorProto, Tensor], None]) -> None:
         self.tensor = write_tensor
 
@@ -90,6 +97,6 @@ class MessageWriter:
 
 
 def _merge_bytes(message: Message, name: str, value: bytes) -> None:
-    """Unlike assignment, this also restores a string field that was not valid UTF-8."""
+    """Set a field to bytes. Unlike assignment, this also takes text that is not UTF-8."""
     number = message.DESCRIPTOR.fields_by_name[name].number
     message.MergeFromString(wire.head(number, len(value)) + value)

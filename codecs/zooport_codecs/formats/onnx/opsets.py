@@ -6,11 +6,12 @@ from typing import Any
 
 
 def standard(domain: str) -> str:
-    """The standard domain has two names."""
+    """Return "" for either name of the standard domain, and any other domain as it is."""
     return "" if domain == "ai.onnx" else domain
 
 
 def opsets(extras: dict[str, Any]) -> dict[str, int]:
+    """Return the imported version of each domain."""
     imports = extras.get("opset_import", ())
     return {standard(entry.get("domain", "")): entry.get("version", 0) for entry in imports}
 

@@ -1,4 +1,4 @@
-"""Between TensorProto and Tensor."""
+"""Converting between TensorProto and Tensor."""
 
 from __future__ import annotations
 
@@ -48,12 +48,12 @@ def dtype_of(proto: TensorProto) -> str:
 
 
 def typed_field(dtype: str) -> str:
-    """The field that holds elements of `dtype` when `raw_data` does not."""
+    """Return the field that holds elements of `dtype` when `raw_data` does not."""
     return _TYPED_FIELDS.get(dtype, "int32_data")
 
 
 def read_embedded(proto: TensorProto, dtype: str, shape: Sequence[int]) -> Tensor:
-    """The tensor whose elements are in `proto` itself."""
+    """Return the tensor whose elements are in `proto` itself."""
     if dtype == dtypes.STRING:
         return StringTensor(list(proto.string_data), shape)
     field = typed_field(dtype)
@@ -74,7 +74,7 @@ def read_embedded(proto: TensorProto, dtype: str, shape: Sequence[int]) -> Tenso
 
 
 def _payload(proto: TensorProto, field: str) -> bytes:
-    """A packed field's bytes. Reading its numbers in Python would change signalling NaNs."""
+    """Return a packed field's bytes. Reading its numbers would change signalling NaNs."""
     data, number = proto.SerializeToString(), TensorProto.DESCRIPTOR.fields_by_name[field].number
     found = wire.Reader.of(data).fields(0, len(data))
     return b"".join(data[item.start : item.stop] for item in found if item.number == number)

@@ -1,4 +1,4 @@
-"""Between ValueInfoProto, as plain data, and what a Value says of itself.
+"""Converting between ValueInfoProto, as plain data, and a Value's type.
 
 A plain tensor type becomes `dtype` and `shape`. Any other type stays whole in `extras["type"]`.
 """
@@ -14,7 +14,8 @@ from zooport_codecs.graph import Dim, Graph, Value
 _OTHER_EXTRAS = ("initializer", "sparse", "unlisted")
 
 
-def absorb(value: Value, info: dict[str, Any]) -> None:
+def apply_info(value: Value, info: dict[str, Any]) -> None:
+    """Set the type and the extras of `value` from its ValueInfoProto."""
     tensor = info.get("type", {}).get("tensor_type", {})
     value.dtype, value.shape = DTYPES.get(tensor.get("elem_type", 0)), None
     if "shape" in tensor:
@@ -27,6 +28,7 @@ def absorb(value: Value, info: dict[str, Any]) -> None:
 
 
 def describe(value: Value) -> dict[str, Any]:
+    """Return the ValueInfoProto of `value`."""
     info = {"name": value.name, "type": _plain_type(value), **value.extras}
     return {
         key: item for key, item in info.items() if item is not None and key not in _OTHER_EXTRAS
@@ -34,7 +36,7 @@ def describe(value: Value) -> dict[str, Any]:
 
 
 def listed(graph: Graph, is_function: bool = False) -> list[Value]:
-    """The values for value_info. A graph types its interface elsewhere, but a function cannot."""
+    """Return the values for `value_info`. Only a function lists its interface there."""
     typed_elsewhere = set() if is_function else {*graph.inputs, *graph.outputs}
     return [v for v in graph.values() if v not in typed_elsewhere and _is_described(v)]
 
@@ -54,4 +56,6 @@ def _plain_type(value: Value) -> dict[str, Any] | None:
 
 
 def _dim(dim: Dim) -> dict[str, Any]:
-    return {} if dim is None else {"dim_value" if isinstance(dim, int) else "dim_param": dim}
+    if dim is None:
+        return {}
+    return {"dim_value": dim} if isinstance(dim, int) else {"dim_param": dim}

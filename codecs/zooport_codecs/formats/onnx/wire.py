@@ -17,6 +17,7 @@ _WINDOW_BYTES = 1 << 14
 _LONGEST_HEAD = 20  # a tag and a length
 _VARINT, _DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
+_MODEL_VERSION, _GRAPH = 5, 7  # fields of a model
 
 # For each message, the fields that can lead to a tensor.
 _PATHS = {
@@ -34,6 +35,8 @@ _SINGULAR = {"attribute": (5, 22), "sparse": (1, 2)}
 
 @dataclass(slots=True)
 class Field:
+    """Says where one field of a message lies."""
+
     number: int
     delimited: bool
     head: int  # where the tag starts
@@ -50,11 +53,12 @@ def varint(value: int) -> bytes:
 
 
 def head(number: int, size: int) -> bytes:
-    """What precedes a payload of `size` bytes."""
+    """Return the tag and the length that precede a payload of `size` bytes."""
     return varint(number << 3 | _DELIMITED) + varint(size)
 
 
 def _read_varint(data: bytes, at: int) -> tuple[int, int]:
+    """Return the number at `at`, and the offset after it."""
     if (value := data[at]) < 128:
         return value, at + 1
     value = 0
@@ -119,7 +123,7 @@ class Reader:
 def rewrite_tensors(
     reader: Reader, wanted: Callable[[Field], bool], rewrite: Callable[[Field], list[Piece]]
 ) -> list[Piece]:
-    """The model with tensor messages rewritten; only `wanted` fields are looked into."""
+    """Return the model with its tensor messages rewritten, entering only `wanted` fields."""
 
     def visit(kind: str, start: int, stop: int, depth: int) -> list[Piece]:
         if depth > MAX_DEPTH:
@@ -149,18 +153,21 @@ def rewrite_tensors(
 
 
 def starts_like_a_model(data: bytes) -> bool:
-    """An IR version, then the producer's few fields in order, then a graph."""
+    """Return whether `data` has an IR version, the producer's fields in order, and a graph."""
+    # 8 is the tag of `ir_version`.
     if len(data) < 4 or data[0] != 8 or not 3 <= data[1] < 64:
         return False
     reader, at, last = Reader.of(data), 2, 1
     try:
         while at < len(data):
             field = reader.field(at)
-            if not last < field.number <= 7 or field.delimited == (field.number == 5):
+            is_in_order = last < field.number <= _GRAPH
+            must_be_delimited = field.number != _MODEL_VERSION
+            if not is_in_order or field.delimited != must_be_delimited:
                 return False
-            if field.number == 7:
+            if field.number == _GRAPH:
                 first = reader.field(field.start)
-                return first.delimited and first.number in (1, 2)
+                return first.delimited and first.number in (1, 2)  # a node, or the name
             at, last = field.stop, field.number
     except ModelError:
         return False

@@ -18,10 +18,12 @@ _UNFINISHED = re.compile(r"(?:<(?:\?[^>]*|n|ne|net(?:\s[^>]*)?)?)?")
 
 
 def weights_name(name: str) -> str:
+    """Return the name of the .bin that goes with the XML file `name`."""
     return posixpath.splitext(name)[0] + ".bin"
 
 
 def _after_prolog(head: bytes) -> str:
+    """Return the text that follows the XML declaration and any comments."""
     text = decode_text(head, errors="ignore")
     prolog = _PROLOG.match(text)
     return text[prolog.end() if prolog else 0 :]
@@ -39,7 +41,7 @@ class OpenVino(Format):
         return bool(_ROOT.match(text))
 
     def expects(self, name: str, head: bytes) -> bool:
-        """Other XML is passed over; a file that ends before it shows what it is, is not."""
+        """Return whether the file ends before its root tag. Other XML is passed over."""
         if not self.has_suffix(name):
             return False
         cut_short = len(head) < HEAD_BYTES and _UNFINISHED.fullmatch(_after_prolog(head))

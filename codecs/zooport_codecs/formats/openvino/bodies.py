@@ -27,13 +27,14 @@ _REFERENCES = {
 
 
 class Ids(NamedTuple):
-    """The layer ids of a body's inputs and outputs."""
+    """Holds the layer ids of a body's inputs and outputs."""
 
     parameter: Sequence[int]
     result: Sequence[int]
 
 
 def read_map(element: Element, ids: Ids) -> list[dict[str, Any]]:
+    """Return the entries of a port map or of back edges, with positions in place of layer ids."""
     places = {
         kind: {layer: place for place, layer in enumerate(layers)}
         for kind, layers in ids._asdict().items()
@@ -45,7 +46,7 @@ def read_map(element: Element, ids: Ids) -> list[dict[str, Any]]:
         references = _REFERENCES[child.tag]
         entry: dict[str, Any] = {references.get(key, key): v for key, v in child.attrs.items()}
         for key, kind in references.items():
-            layer = types.integer(child.need(key), key)
+            layer = types.integer(child.require(key), key)
             if layer not in places[kind]:
                 raise ModelError(f"<{element.tag}> names layer {layer}, no {kind} of the body")
             entry[kind] = places[kind][layer]
@@ -54,14 +55,17 @@ def read_map(element: Element, ids: Ids) -> list[dict[str, Any]]:
 
 
 def write_map(tag: str, entries: list[dict[str, Any]], ids: Ids) -> Element:
+    """Return the element that `read_map` made `entries` of."""
     element = Element(tag)
     for entry in entries:
         kinds = entry.keys() & set(Ids._fields)
         child = next(tag for tag, keys in _REFERENCES.items() if set(keys.values()) == kinds)
         keys = {kind: key for key, kind in _REFERENCES[child].items()}
-        attrs = {
-            keys.get(key, key): str(getattr(ids, key)[value] if key in kinds else value)
-            for key, value in entry.items()
-        }
+        attrs = {}
+        for key, value in entry.items():
+            if key in kinds:
+                attrs[keys[key]] = str(getattr(ids, key)[value])
+            else:
+                attrs[key] = str(value)
         element.content.append(Element(child, attrs))
     return element

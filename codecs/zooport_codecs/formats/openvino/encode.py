@@ -1,4 +1,4 @@
-"""From the graph to an IR's two files."""
+"""Encoding the graph as an IR's two files."""
 
 from __future__ import annotations
 
@@ -35,6 +35,8 @@ def write_model(net: Net, name: str, weights_name: str) -> Files:
 
 @dataclass(slots=True)
 class _Layer:
+    """Describes an input, a constant, a node or an output as the <layer> that it becomes."""
+
     type: str
     name: str
     version: object
@@ -50,6 +52,7 @@ class _Layer:
 
     @classmethod
     def of(cls, item: Value | Node | int, graph: Graph) -> _Layer:
+        """Return the layer of an input or a constant, of a node, or of the output with an index."""
         if isinstance(item, Node):
             return cls(
                 item.op, item.name, item.version, item.extras, item.attrs, item.inputs, item.outputs
@@ -71,11 +74,12 @@ class _Layer:
 
 
 class _Encoder:
-    def __init__(self, habits: dict[str, Any]) -> None:
-        self.habits = habits
+    def __init__(self, conventions: dict[str, Any]) -> None:
+        self.conventions = conventions
         self.constants: list[tuple[Tensor, Element]] = []  # with the <data> that is to place each
 
     def graph(self, tag: str, graph: Graph) -> tuple[Element, bodies.Ids]:
+        """Return the element of a net or a body, and the layer ids of its interface."""
         layout = graph.extras.get("layout", {})
         items = _in_file_order(graph, layout)
         ids = dict(zip(items, xml_layout.numbers(layout.get("ids"), len(items)), strict=True))
@@ -85,12 +89,15 @@ class _Encoder:
         edge_attrs: dict[tuple[int, int], dict[str, str]] = {}
         for item, id in ids.items():
             layer = _Layer.of(item, graph)
-            habits = self.habits | layer.extras.get("spelling", {})
-            ins, outs = _port_numbers(layer, habits)
-            listed.content.append(self._layer(layer, id, ins, outs, habits))
-            sources.update((v, (id, port)) for v, port in zip(layer.outputs, outs, strict=True))
-            targets += [(v, id, port) for v, port in zip(layer.inputs, ins, strict=True) if v]
-            for port, details in zip(ins, layer.input_details, strict=True):
+            conventions = self.conventions | layer.extras.get("spelling", {})
+            input_ports, output_ports = _port_numbers(layer, conventions)
+            listed.content.append(self._layer(layer, id, input_ports, output_ports, conventions))
+            for value, port in zip(layer.outputs, output_ports, strict=True):
+                sources[value] = id, port
+            for value, port in zip(layer.inputs, input_ports, strict=True):
+                if value is not None:
+                    targets.append((value, id, port))
+            for port, details in zip(input_ports, layer.input_details, strict=True):
                 edge_attrs[id, port] = details.get("edge", {})
         for value, _, _ in targets:
             if value not in sources:
@@ -99,42 +106,49 @@ class _Encoder:
         attrs = ({"name": graph.name} if graph.name else {}) | graph.extras.get("attrs", {})
         others = map(Element.of_plain, graph.extras.get("xml", ()))
         ends = bodies.Ids(
-            [ids[v] for v in graph.inputs], [ids[i] for i in range(len(graph.outputs))]
+            parameter=[ids[value] for value in graph.inputs],
+            result=[ids[index] for index in range(len(graph.outputs))],
         )
         return Element(tag, attrs, [listed, _edges(edges, edge_attrs, layout), *others]), ends
 
     def _layer(
-        self, layer: _Layer, id: int, ins: list[int], outs: list[int], habits: dict[str, Any]
+        self,
+        layer: _Layer,
+        id: int,
+        input_ports: list[int],
+        output_ports: list[int],
+        conventions: dict[str, Any],
     ) -> Element:
         attrs = {"id": str(id), "name": layer.name, "type": layer.type}
         if layer.version is not None:
             attrs["version"] = str(layer.version)
-        attrs = xml_layout.arranged(attrs | layer.extras.get("attrs", {}), habits["layer"])
+        attrs = xml_layout.arranged(attrs | layer.extras.get("attrs", {}), conventions["layer"])
         children = [
-            self._data(layer, habits),
+            self._data(layer, conventions),
             *map(Element.of_plain, layer.extras.get("xml", ())),
-            *_ports(layer, ins, outs, habits),
+            *_ports(layer, input_ports, output_ports, conventions),
             *self._bodies(layer),
         ]
         present = [child for child in children if child is not None]
-        tags = xml_layout.in_order([c.tag for c in present], _with_usual(habits["children"]))
+        tags = xml_layout.in_order([c.tag for c in present], _with_data(conventions["children"]))
         present.sort(key=lambda child: tags.index(child.tag))
         return Element("layer", attrs, list(present))
 
-    def _data(self, layer: _Layer, habits: dict[str, Any]) -> Element | None:
+    def _data(self, layer: _Layer, conventions: dict[str, Any]) -> Element | None:
+        """Return the layer's <data>, if it has any. A constant's offset is filled in later."""
         attrs = {key: _text(attr) for key, attr in layer.attrs.items() if not _is_nested(key, attr)}
         inner: list[Element | str] = [*map(Element.of_plain, layer.extras.get("in_data", ()))]
         value = layer.outputs[0] if layer.type in ("Const", "Parameter") else None
         if value is None:
             return Element("data", attrs, inner) if attrs else None
-        habit = layer.type.lower()
-        # The source's own spelling of the type and the shape stands while it means the same.
+        convention = layer.type.lower()
+        # The source's own text for the type and the shape is kept while it means the same.
         if "element_type" not in attrs or types.dtype_of(attrs["element_type"]) != value.dtype:
             attrs["element_type"] = types.element_type(value.dtype)
         if "shape" not in attrs or types.parse_shape(attrs["shape"]) != value.shape:
-            attrs["shape"] = types.shape_text(value.shape, habits[f"{habit}_comma"])
+            attrs["shape"] = types.shape_text(value.shape, conventions[f"{convention}_comma"])
         places = {} if value.is_input else {"offset": "", "size": ""}
-        data = Element("data", xml_layout.arranged(attrs | places, habits[habit]), inner)
+        data = Element("data", xml_layout.arranged(attrs | places, conventions[convention]), inner)
         if not value.is_input:
             if value.const is None:
                 raise ModelError(f"the value {value.name!r} is used, but nothing defines it")
@@ -151,8 +165,8 @@ class _Encoder:
         return [*maps, *(element for element, _ in graphs.values())]
 
 
-def _with_usual(order: str) -> str:
-    """An order of children that has a place for <data>, which an edit may have added."""
+def _with_data(order: str) -> str:
+    """Return an order of children that has a place for <data>, which an edit may have added."""
     return order if "data" in order.split() else f"data {order}"
 
 
@@ -161,13 +175,14 @@ def _is_nested(key: str, attr: object) -> bool:
 
 
 def _text(attr: object) -> str:
-    """An attribute, which is text unless a plug-in's rule has set it."""
+    """Return an attribute as text, which it already is unless a plug-in's rule has set it."""
     if isinstance(attr, list | tuple):
         return ", ".join(map(_text, attr))
     return str(attr).lower() if isinstance(attr, bool) else str(attr)
 
 
 def _in_file_order(graph: Graph, layout: dict[str, Any]) -> list[Value | Node | int]:
+    """Return the layers in the source's order if that still fits, or else in the usual one."""
     usual = xml_layout.usual_order(graph)
     usual = [item for item in usual if not isinstance(item, Value) or item.graph is graph]
     items = [usual[place] for place in xml_layout.numbers(layout.get("order"), len(usual))]
@@ -177,20 +192,26 @@ def _in_file_order(graph: Graph, layout: dict[str, Any]) -> list[Value | Node | 
     return items if inputs == graph.inputs and results == sorted(results) else usual
 
 
-def _port_numbers(layer: _Layer, habits: dict[str, Any]) -> tuple[list[int], list[int]]:
+def _port_numbers(layer: _Layer, conventions: dict[str, Any]) -> tuple[list[int], list[int]]:
+    """Return the ids of the layer's input ports, and those of its output ports."""
     count = len(layer.inputs) + len(layer.outputs)
-    numbers = [habits["const_port"]] if layer.type == "Const" else layer.extras.get("ports", [])
+    if layer.type == "Const":
+        numbers = [conventions["const_port"]]
+    else:
+        numbers = layer.extras.get("ports", [])
     if len(numbers) != count:
         numbers = list(range(count))
     return numbers[: len(layer.inputs)], numbers[len(layer.inputs) :]
 
 
-def _ports(layer: _Layer, ins: list[int], outs: list[int], habits: dict[str, Any]) -> list[Element]:
+def _ports(
+    layer: _Layer, input_ports: list[int], output_ports: list[int], conventions: dict[str, Any]
+) -> list[Element]:
     inputs, outputs = Element("input"), Element("output")
-    for number, value, detail in zip(ins, layer.inputs, layer.input_details, strict=True):
-        inputs.content.append(ports.write_input(number, value, detail, habits))
-    for number, value in zip(outs, layer.outputs, strict=True):
-        outputs.content.append(ports.write_output(number, value or Value(), habits))
+    for number, value, detail in zip(input_ports, layer.inputs, layer.input_details, strict=True):
+        inputs.content.append(ports.write_input(number, value, detail, conventions))
+    for number, value in zip(output_ports, layer.outputs, strict=True):
+        outputs.content.append(ports.write_output(number, value or Value(), conventions))
     return [side for side in (inputs, outputs) if side.content]
 
 

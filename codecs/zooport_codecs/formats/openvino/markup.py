@@ -41,13 +41,14 @@ class Element:
     def find(self, tag: str) -> Element | None:
         return next((child for child in self.children if child.tag == tag), None)
 
-    def need(self, key: str) -> str:
+    def require(self, key: str) -> str:
+        """Return an attribute, or raise if the element lacks it."""
         if key not in self.attrs:
             raise ModelError(f"<{self.tag}> has no attribute {key}")
         return self.attrs[key]
 
     def plain(self) -> list[Any]:
-        """As JsonML: the tag, the attributes if there are any, then the content."""
+        """Return the element as JsonML: the tag, the attributes if any, then the content."""
         content = [item if isinstance(item, str) else item.plain() for item in self.content]
         return [self.tag, self.attrs, *content] if self.attrs else [self.tag, *content]
 
@@ -55,10 +56,12 @@ class Element:
     def of_plain(cls, plain: list[Any]) -> Element:
         attrs = next((dict(item) for item in plain if isinstance(item, dict)), {})
         items = [item for item in plain[1:] if not isinstance(item, dict)]
-        return cls(plain[0], attrs, [x if isinstance(x, str) else cls.of_plain(x) for x in items])
+        content = [item if isinstance(item, str) else cls.of_plain(item) for item in items]
+        return cls(plain[0], attrs, content)
 
 
 def _decoded(data: bytes) -> str:
+    """Return the text, in the encoding that its first bytes or its declaration give."""
     encoding: str = json.detect_encoding(data)
     if encoding == "utf-8" and (declared := _ENCODING.match(data[:200])):
         encoding = declared[1].decode()
@@ -73,11 +76,13 @@ def _decoded(data: bytes) -> str:
 
 
 class _Parser:
+    """Builds the tree, and records the layout that the tree does not show."""
+
     def __init__(self, data: bytes) -> None:
         self.top = Element("")
         self.comments: list[str] = []
         self.spaced: list[bool] = []  # for each empty tag, whether it ends in " />"
-        self.blank_lines: list[int] = []  # the starts and ends, counted from 1, that follow one
+        self.blank_lines: list[int] = []  # the tags that follow a blank line, counted from 1
         self._data = data
         self._open = [self.top]
         self._count = 0
@@ -133,7 +138,7 @@ class _Parser:
 
 
 def parse(data: bytes) -> tuple[Element, dict[str, Any]]:
-    """The root, and what `write` must know to spell it as `data` does."""
+    """Return the root, and the style that `write` needs to lay it out as `data` does."""
     text = _decoded(data)
     if text.count("<") - text.count("</") > MAX_ELEMENTS:
         raise ModelError(
@@ -144,7 +149,7 @@ def parse(data: bytes) -> tuple[Element, dict[str, Any]]:
     if declaration:  # blanked, so that messages count lines as the file does
         text = "\n" * declaration[0].count("\n") + text[declaration.end() :]
     parser = _Parser(text.encode(errors="surrogatepass"))
-    spaced = 2 * sum(parser.spaced) >= len(parser.spaced)
+    spaced = 2 * sum(parser.spaced) >= len(parser.spaced)  # as most empty tags are
     style = {
         "spaced_declaration": bool(declaration and declaration[1]),
         "tight_tags": not spaced,
@@ -177,17 +182,20 @@ class _Writer:
             self._count_tag("")
             self.parts.append(f"{start}{'/>' if tight else ' />'}{newline}")
             return
-        flowing = not newline or any(isinstance(item, str) for item in element.content)
-        self.parts.append(f"{start}>" if flowing else f"{start}>\n")
+        # Beside text, a line break or an indent would change the content.
+        is_inline = not newline or any(isinstance(item, str) for item in element.content)
+        if is_inline:
+            inner_indent = inner_newline = closing_indent = ""
+        else:
+            inner_indent, inner_newline, closing_indent = indent + "\t", "\n", indent
+        self.parts.append(f"{start}>{inner_newline}")
         for item in element.content:
             if isinstance(item, str):
                 self.parts.append(item.translate(_IN_TEXT))
-            elif flowing:
-                self.element(item, "", "")
             else:
-                self.element(item, indent + "\t", "\n")
-        self._count_tag("" if flowing else "\n")
-        self.parts.append(f"{'' if flowing else indent}</{element.tag}>{newline}")
+                self.element(item, inner_indent, inner_newline)
+        self._count_tag(inner_newline)
+        self.parts.append(f"{closing_indent}</{element.tag}>{newline}")
 
 
 def _attributes(attrs: Iterable[tuple[str, str]]) -> str:
@@ -196,7 +204,8 @@ def _attributes(attrs: Iterable[tuple[str, str]]) -> str:
 
 def write(root: Element, style: dict[str, Any]) -> bytes:
     writer = _Writer(style)
-    writer.parts.append(f'<?xml version="1.0"{" " if style.get("spaced_declaration") else ""}?>\n')
+    space = " " if style.get("spaced_declaration") else ""
+    writer.parts.append(f'<?xml version="1.0"{space}?>\n')
     writer.parts += [f"<!--{comment}-->\n" for comment in style.get("comments", ())]
     writer.element(root, "", "\n")
     return "".join(writer.parts).encode()

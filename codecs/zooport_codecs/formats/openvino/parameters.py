@@ -1,4 +1,4 @@
-"""What a Parameter layer says of its axes besides their sizes: their ranges and their names."""
+"""Reading the ranges and the names that a Parameter layer gives its axes."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from zooport_codecs.graph import Value
 
 
 def shape_texts(value: Value) -> list[str]:
-    """Return each size as the file spells it, or nothing if the shape alone tells as much."""
+    """Return each size as the file writes it, or nothing if the shape alone tells as much."""
     text = value.extras.get("layer", {}).get("data", {}).get("shape", "").strip("[] ")
     texts = [size.strip() for size in text.split(",")]
     return texts if text and value.shape and len(texts) == len(value.shape) else []
@@ -28,10 +28,13 @@ def bounds_of(value: Value) -> tuple[tuple[int, int | None], ...]:
 def layout_of(value: Value) -> tuple[str, ...]:
     """Return the names in the layout, in which `...` stands for any number of axes."""
     elements = map(Element.of_plain, value.extras.get("port", {}).get("xml", ()))
-    for attribute in (child for e in elements if e.tag == "rt_info" for child in e.children):
-        if attribute.attrs.get("name") == "layout":
-            text = attribute.attrs.get("layout", "").strip("[] ").upper()
-            return tuple(name.strip() for name in text.split(",")) if text else ()
+    for element in elements:
+        if element.tag != "rt_info":
+            continue
+        for attribute in element.children:
+            if attribute.attrs.get("name") == "layout":
+                text = attribute.attrs.get("layout", "").strip("[] ").upper()
+                return tuple(name.strip() for name in text.split(",")) if text else ()
     return ()
 
 

@@ -15,6 +15,7 @@ def _dims(port: Element) -> list[str]:
 
 
 def read_output(port: Element, label: str) -> Value:
+    """Return the value of an output port. It is called `label` if the port has no name."""
     names = types.split_names(port.attrs["names"]) if "names" in port.attrs else []
     return Value(
         names[0] if names and names[0] else label,
@@ -25,7 +26,7 @@ def read_output(port: Element, label: str) -> Value:
 
 
 def details(port: Element, value: Value | None, *, is_output: bool) -> dict[str, Any]:
-    """What `port` says that `value` does not."""
+    """Return what `port` says that `value` does not."""
     attrs: dict[str, str | None] = {k: text for k, text in port.attrs.items() if k != "id"}
     if is_output:
         attrs.pop("names", None)
@@ -41,20 +42,20 @@ def details(port: Element, value: Value | None, *, is_output: bool) -> dict[str,
 
 
 def write_input(
-    number: int, value: Value | None, details: dict[str, Any], habits: dict[str, Any]
+    number: int, value: Value | None, details: dict[str, Any], conventions: dict[str, Any]
 ) -> Element:
     attrs = {"id": str(number)}
-    if habits["input_precision"]:
+    if conventions["input_precision"]:
         attrs["precision"] = types.precision(value.dtype if value else None)
     return _port(attrs, value, details)
 
 
-def write_output(number: int, value: Value, habits: dict[str, Any]) -> Element:
+def write_output(number: int, value: Value, conventions: dict[str, Any]) -> Element:
     attrs = {"id": str(number), "precision": types.precision(value.dtype)}
     if "names" in value.extras:
         attrs["names"] = types.join_names(value.extras["names"])
     port = _port(attrs, value, value.extras.get("port", {}))
-    port.attrs = arranged(port.attrs, habits["port"])
+    port.attrs = arranged(port.attrs, conventions["port"])
     return port
 
 

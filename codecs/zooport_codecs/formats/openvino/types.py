@@ -1,4 +1,4 @@
-"""How the IR spells element types, shapes, numbers and tensor names."""
+"""The IR's notation for element types, shapes, numbers and tensor names."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ _BOUNDS = re.compile(r"\s*(?:\?|-1|[0-9]{0,19}\.\.[0-9]{0,19})\s*")
 
 
 def dtype_of(name: str) -> str | None:
-    """The graph's name for an element type or a precision. One that we do not know is kept."""
+    """Return the graph's name for an element type or a precision. An unknown one is kept."""
     return _DTYPES.get(name, name)
 
 
@@ -65,7 +65,7 @@ def parse_dim(text: str) -> Dim:
 
 
 def parse_shape(text: str) -> Shape | None:
-    """A `shape` attribute. A bounded size is an unknown one."""
+    """Return the shape in a `shape` attribute. A bounded size counts as unknown."""
     text = text.strip().removeprefix("[").removesuffix("]")
     if text == "...":
         return None

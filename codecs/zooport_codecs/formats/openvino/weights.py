@@ -22,7 +22,7 @@ _SAMPLE_BYTES = 256
 
 
 def mean_images(net: Element) -> list[Element]:
-    """The elements of an old <pre-process> section that point into the .bin, as constants do."""
+    """Return the elements of an old <pre-process> section that point into the .bin."""
     section = net.find("pre-process")
     means = [channel.find("mean") for channel in section.children] if section else []
     return [mean for mean in means if mean and {"offset", "size"} <= mean.attrs.keys()]
@@ -44,9 +44,9 @@ class Reader:
         return Overlap(self._source.open(self._name))
 
     def constant(self, dtype: str, shape: tuple[int, ...], offset: int, size: int) -> Tensor:
-        """The tensor; for a type whose packing we do not know, its bytes."""
+        """Return the tensor at `offset`, or its bytes if we do not know how its type is packed."""
         file, index = self._source.open(self._name), len(self._ranges)
-        if not index:
+        if index == 0:
             file.refuse_pointer()
         key = (dtype, shape, offset, size)
         if key not in self._tensors:
@@ -67,12 +67,13 @@ class Reader:
         return tensor
 
     def layout(self) -> dict[str, Any]:
-        """What `place` needs to give the same file again."""
+        """Return what `place` needs to give the same file again."""
         if not self._source.exists(self._name):
             return {"size": None}
         file = self._source.open(self._name)
         gaps, end = {}, 0
-        for start, stop in [*sorted(r for r in self._ranges if r[0] < r[1]), (file.size, 0)]:
+        used = sorted((start, stop) for start, stop in self._ranges if start < stop)
+        for start, stop in [*used, (file.size, file.size)]:
             if start > end:
                 gaps[end] = file.span(end, start - end)
             end = max(end, stop)
@@ -81,15 +82,15 @@ class Reader:
 
 
 def _read(span: Tensor, dtype: str, shape: tuple[int, ...]) -> tuple[Tensor, int]:
-    """The tensor at the start of `span`, and the bytes that it takes."""
+    """Return the tensor at the start of `span`, and the number of bytes that it takes."""
     if dtype == dtypes.STRING:
         return _read_strings(span, shape)
     if dtype not in dtypes.DTYPES:
         return span, span.size
     used = dtypes.packed_size(dtype, math.prod(shape))
-    return packing.unpacked(
-        span if used >= span.size else _Bytes(span, 0, used), dtype, shape
-    ), used
+    if used < span.size:
+        span = _Bytes(span, 0, used)
+    return packing.unpacked(span, dtype, shape), used
 
 
 def _read_strings(span: Tensor, shape: tuple[int, ...]) -> tuple[Tensor, int]:
@@ -115,7 +116,7 @@ def _read_strings(span: Tensor, shape: tuple[int, ...]) -> tuple[Tensor, int]:
 
 
 class _Bytes(Tensor):
-    """A tensor's bytes in the file, or a range of them, optionally with another last byte."""
+    """Reads a range of the bytes that a tensor has in the file, perhaps with another last byte."""
 
     __slots__ = ("_last", "_source", "_start")
 
@@ -151,15 +152,25 @@ class Placement(NamedTuple):
     pieces: list[Tensor] | None  # the file, if there is to be one
 
 
+class _Part(NamedTuple):
+    """Says where in the file the bytes of a constant or of a gap are to go."""
+
+    offset: int
+    tensor: Tensor
+    data: _Bytes
+
+
 def place(tensors: list[Tensor], layout: dict[str, Any] | None) -> Placement:
     """Lay the constants out as they were, if they still fit, or else one after another."""
-    return (layout and _as_before(tensors, layout)) or _afresh(tensors)
+    placement = _place_as_before(tensors, layout) if layout else None
+    return placement or _place_afresh(tensors)
 
 
-def _as_before(tensors: list[Tensor], layout: dict[str, Any]) -> Placement | None:
+def _place_as_before(tensors: list[Tensor], layout: dict[str, Any]) -> Placement | None:
+    """Return the placement that `layout` records, or None if the tensors no longer fit it."""
     if layout["size"] is None:
         return None if tensors else Placement([], None)
-    parts = [(offset, gap, _Bytes(gap)) for offset, gap in layout.get("gaps", {}).items()]
+    parts = [_Part(offset, gap, _Bytes(gap)) for offset, gap in layout.get("gaps", {}).items()]
     ranges, end = [], 0
     for index, tensor in enumerate(tensors):
         data = _Bytes(tensor)
@@ -170,7 +181,7 @@ def _as_before(tensors: list[Tensor], layout: dict[str, Any]) -> Placement | Non
         offset = layout.get("offsets", {}).get(index, end)
         ranges.append((offset, max(data.size, layout.get("sizes", {}).get(index, 0))))
         end = max(end, sum(ranges[-1]))
-        parts.append((offset, tensor, data))
+        parts.append(_Part(offset, tensor, data))
     pieces = _tiled(parts)
     if pieces is None or end > layout["size"] or sum(p.nbytes for p in pieces) != layout["size"]:
         return None
@@ -185,53 +196,65 @@ def _differ_only_in_spare_bits(tensor: Tensor, data: Tensor) -> bool:
     return again.read(*tail).tobytes() == tensor.read(*tail).tobytes()
 
 
-def _tiled(parts: list[tuple[int, Tensor, _Bytes]]) -> list[Tensor] | None:
-    """The pieces of a file with every part at its offset, unless they clash or leave holes."""
+def _tiled(parts: list[_Part]) -> list[Tensor] | None:
+    """Return a file with every part at its offset, or None if parts clash or leave a hole."""
     pieces: list[Tensor] = []
-    end, furthest = 0, None
-    for offset, tensor, data in sorted(parts, key=lambda part: part[0]):
-        if not data.size:
+    end = 0
+    furthest: _Part | None = None  # the part that reaches `end`
+    for part in sorted(parts, key=lambda part: part.offset):
+        if not part.data.size:
             continue
-        if offset > end:
+        if part.offset > end:
             return None
-        shared = min(end - offset, data.size)
-        if shared and furthest and not (furthest[0] == offset and furthest[1] is tensor):
-            skip = offset - furthest[0]
-            if sha256([_Bytes(furthest[2], skip, skip + shared)]) != sha256(
-                [_Bytes(data, 0, shared)]
-            ):
-                return None
-        if shared < data.size:
-            pieces.append(_Bytes(data, shared) if shared else data)
-            end, furthest = offset + data.size, (offset, tensor, data)
+        shared = min(end - part.offset, part.data.size)
+        if shared and furthest and not _agree(furthest, part, shared):
+            return None
+        if shared < part.data.size:
+            pieces.append(_Bytes(part.data, shared) if shared else part.data)
+            end, furthest = part.offset + part.data.size, part
     return pieces
 
 
-def _afresh(tensors: list[Tensor]) -> Placement:
-    """Equal bytes are written once. Only constants that start alike are read in full to tell."""
-    datas = [_Bytes(tensor) for tensor in tensors]
-    keys: list[tuple[object, ...]] = [(data.size,) for data in datas]
-    for refine in (_sample, _whole):
+def _agree(earlier: _Part, later: _Part, size: int) -> bool:
+    """Return whether `earlier` has the first `size` bytes of `later`, where these lie."""
+    if earlier.offset == later.offset and earlier.tensor is later.tensor:
+        return True
+    start = later.offset - earlier.offset
+    overlap = _Bytes(earlier.data, start, start + size)
+    return sha256([overlap]) == sha256([_Bytes(later.data, 0, size)])
+
+
+def _place_afresh(tensors: list[Tensor]) -> Placement:
+    """Place the tensors one after another, and those with equal bytes only once.
+
+    They are compared by size, then by their first bytes, and only then in full.
+    """
+    contents = [_Bytes(tensor) for tensor in tensors]
+    keys: list[tuple[object, ...]] = [(data.size,) for data in contents]
+    for refine in (_sample, _digest):
         alike: dict[tuple[object, ...], set[Tensor]] = {}
         for key, tensor in zip(keys, tensors, strict=True):
             alike.setdefault(key, set()).add(tensor)
         keys = [
             (*key, refine(data)) if len(alike[key]) > 1 else key
-            for key, data in zip(keys, datas, strict=True)
+            for key, data in zip(keys, contents, strict=True)
         ]
     offsets: dict[tuple[object, ...], int] = {}
     pieces: list[Tensor] = []
     end = 0
-    for key, data in zip(keys, datas, strict=True):
+    for key, data in zip(keys, contents, strict=True):
         if key not in offsets:
             offsets[key], end = end, end + data.size
             pieces.append(data)
-    return Placement([(offsets[k], d.size) for k, d in zip(keys, datas, strict=True)], pieces)
+    ranges = [(offsets[key], data.size) for key, data in zip(keys, contents, strict=True)]
+    return Placement(ranges, pieces)
 
 
 def _sample(data: Tensor) -> object:
     return data.read(0, min(data.size, _SAMPLE_BYTES)).tobytes()
 
 
-def _whole(data: Tensor) -> object:
-    return data.size > _SAMPLE_BYTES and sha256([data])
+def _digest(data: Tensor) -> object:
+    if data.size <= _SAMPLE_BYTES:  # its sample was all of it
+        return None
+    return sha256([data])

@@ -39,7 +39,7 @@ def decode(source: Source) -> Net:
 
 
 class _Checkpoint:
-    """The members of the zip. Their checksums are not checked, as PyTorch may leave them out."""
+    """Reads tensors from the zip. Checksums are not checked, as PyTorch may leave them out."""
 
     def __init__(self, file: SourceFile) -> None:
         self.regions: list[Region] = []
@@ -65,6 +65,7 @@ class _Checkpoint:
         return self._file.span(*self._place(name))
 
     def value(self, name: str, call: Call) -> Value | None:
+        """Return the constant that a call would make, or None if no tensor can hold it."""
         view = tree.view_of(call)
         if view is None:
             return None
@@ -92,7 +93,8 @@ class _Checkpoint:
         start, available = self._place(f"data/{view.storage}")
         if view.size == 0:
             return start, 0
-        skipped, size = (dtypes.packed_size(view.dtype, n) for n in (view.offset, view.extent))
+        skipped = dtypes.packed_size(view.dtype, view.offset)
+        size = dtypes.packed_size(view.dtype, view.extent)
         if skipped + size > available:
             raise ModelError(f"it needs {skipped + size:,} bytes; its storage has {available:,}")
         return start + skipped, size
@@ -118,6 +120,7 @@ class _Checkpoint:
         return Region(value, offset, size, None if axes == sorted(axes) else axes)
 
     def _quant(self, call: Call) -> dict[str, Any] | None:
+        """Return the scale and the zero point of a quantised tensor, whole or per channel."""
         match call.arguments[4:5]:
             case [(_, float(scale), int(zero_point))]:
                 return {"scale": scale, "zero_point": zero_point}

@@ -62,12 +62,15 @@ def find_tensors(content: Any) -> list[tuple[str, Call]]:
 
 
 def _children(thing: Dict | Call | list[Any] | tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
+    """Yield what a record holds, each with the part that it adds to a tensor's name."""
     if isinstance(thing, list | tuple):
         yield from ((str(index), item) for index, item in enumerate(thing))
         return
     for index, (key, item) in enumerate(thing.items):
         name = str(key if isinstance(key, str | int | float) else index)
-        yield "" if name in _MODULE_KEYS else name[:LONGEST_NAME], item
+        if name in _MODULE_KEYS:
+            name = ""
+        yield name[:LONGEST_NAME], item
     if isinstance(thing, Call):
         yield "", thing.arguments
         yield "", thing.state

@@ -14,7 +14,7 @@ _GATHER_SLAB_BYTES = 1 << 20  # the positions take several times as much
 
 
 class View(NamedTuple):
-    """The offset and the strides count elements."""
+    """Describes a view of a storage. The offset and the strides count elements."""
 
     storage: str
     dtype: str
@@ -28,7 +28,7 @@ class View(NamedTuple):
 
     @property
     def extent(self) -> int:
-        """The number of elements from its first to its last, with those that it steps over."""
+        """Return the number of elements from its first to its last, with those between."""
         if self.size == 0:
             return 0
         return 1 + sum((n - 1) * step for n, step in zip(self.shape, self.strides, strict=True))

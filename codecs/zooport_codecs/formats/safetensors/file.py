@@ -35,6 +35,7 @@ _PREFIX = 8  # bytes that hold the header's length, which is padded to a multipl
 
 
 def decode(file: SourceFile, name: str = "") -> Graph:
+    """Return the graph of one file, with a record of its header's layout if that is unusual."""
     length = int.from_bytes(file.read(0, _PREFIX), "little")
     if length > json_layout.MAX_JSON_BYTES:
         raise ModelError(
@@ -51,11 +52,12 @@ def decode(file: SourceFile, name: str = "") -> Graph:
         if entry["data_offsets"][0] != end:
             raise ModelError(f"the tensor {key!r} does not start where the one before it ends")
         value = graph.declare(_value(key, entry, file, start + end))
-        value.extras = {field: fact for field, fact in entry.items() if field not in _FIELDS}
+        value.extras = {field: item for field, item in entry.items() if field not in _FIELDS}
         end = entry["data_offsets"][1]
     if start + end != file.size:
         raise ModelError(f"{file.name} has {file.size - start - end:,} bytes after its last tensor")
-    if text != _padded(json_layout.dump(rebuilt := _header(graph))):
+    rebuilt = _header(graph)
+    if text != _padded(json_layout.dump(rebuilt)):
         graph.extras["spelling"] = json_layout.describe(text, rebuilt)
     return graph
 
@@ -70,6 +72,8 @@ def _value(name: str, entry: dict[str, Any], file: SourceFile, offset: int) -> V
 
 
 def _checked(name: str, entry: Any) -> dict[str, Any]:
+    """Return a tensor's entry in the header, or raise if it is not valid."""
+
     def fault(what: str, kind: ErrorKind | None = None) -> ModelError:
         return ModelError(f"the tensor {name!r} {what}", kind=kind)
 
@@ -93,6 +97,7 @@ def _are_sizes(items: Any) -> bool:
 
 
 def _header(graph: Graph) -> dict[str, Any]:
+    """Return the header of the graph's file, as data."""
     header = {_METADATA: graph.extras["metadata"]} if "metadata" in graph.extras else {}
     end = 0
     for value in graph.declared:
@@ -101,8 +106,12 @@ def _header(graph: Graph) -> dict[str, Any]:
             raise ModelError(f"a safetensors file cannot hold {value!r}")
         start, end = end, end + dtypes.packed_size(tensor.dtype, tensor.size)
         is_raw_bool = (value.dtype, tensor.dtype) == ("bool", "uint8")
-        facts = "BOOL" if is_raw_bool else _CODES[tensor.dtype], list(tensor.shape), [start, end]
-        header[value.name] = dict(zip(_FIELDS, facts, strict=True)) | value.extras
+        header[value.name] = {
+            "dtype": "BOOL" if is_raw_bool else _CODES[tensor.dtype],
+            "shape": list(tensor.shape),
+            "data_offsets": [start, end],
+            **value.extras,
+        }
     return header
 
 
@@ -112,7 +121,7 @@ def _padded(text: bytes) -> bytes:
 
 def encode(graph: Graph) -> list[Piece]:
     if "spelling" in graph.extras:
-        text = json_layout.respell(_header(graph), graph.extras["spelling"])
+        text = json_layout.restore(_header(graph), graph.extras["spelling"])
     else:
         text = _padded(json_layout.dump(_header(graph)))
     tensors = [packing.packed(value.const) for value in graph.declared if value.const is not None]

@@ -39,7 +39,7 @@ def dump(data: Any, layout: str = "compact") -> bytes:
 
 
 def describe(text: bytes, data: Any) -> dict[str, Any]:
-    """What `respell` needs to make `text` of `data`."""
+    """Return what `restore` needs to turn `data` into `text` again."""
     for layout in _LAYOUTS:
         start = dump(data, layout)
         if text.startswith(start) and _BLANKS.fullmatch(text, len(start)):
@@ -47,13 +47,14 @@ def describe(text: bytes, data: Any) -> dict[str, Any]:
     return {"text": ArrayTensor.of_bytes(text)}
 
 
-def respell(data: Any, spelling: dict[str, Any]) -> bytes:
+def restore(data: Any, spelling: dict[str, Any]) -> bytes:
+    """Return `data` as JSON, in the layout that `describe` recorded if that still fits."""
     text: Tensor | None = spelling.get("text")
     if text is None:
         return dump(data, spelling["layout"]) + str(spelling["ending"]).encode()
     original = text.tobytes()
-    still_true = _sorted(parse(original, "the stored text")) == _sorted(data)
-    return original if still_true else dump(data)
+    is_unchanged = _sorted(parse(original, "the stored text")) == _sorted(data)
+    return original if is_unchanged else dump(data)
 
 
 def _sorted(data: Any) -> str:

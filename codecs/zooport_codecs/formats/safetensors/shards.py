@@ -13,6 +13,7 @@ from zooport_codecs.graph import Graph, Net
 
 
 def read_index(main: SourceFile) -> tuple[dict[str, Any], bytes]:
+    """Return the index as data, and its text."""
     text = main.read_all(json_layout.MAX_JSON_BYTES)
     index = json_layout.parse(text, "the index")
     places = index.get("weight_map")
@@ -53,4 +54,4 @@ def encode(net: Net, name: str) -> Files:
     files: Files = {contained(shard.name): file.encode(shard) for shard in shards}
     if name in files:
         raise ModelError(f"a shard is also called {name}")
-    return {name: [json_layout.respell(index, net.extras["spelling"])], **files}
+    return {name: [json_layout.restore(index, net.extras["spelling"])], **files}

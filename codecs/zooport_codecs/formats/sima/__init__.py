@@ -16,11 +16,12 @@ _ENVELOPE = re.compile(r"""^[-\[ ]+["']?This YAML document contains a serialized
 
 
 def is_loose(name: str) -> bool:
+    """Return whether `name` is a YAML file with its arrays beside it, and not an archive."""
     return name.lower().endswith((".yaml", ".yml"))
 
 
 def arrays_name(name: str) -> str:
-    """The `.npz` file that goes with a YAML file."""
+    """Return the `.npz` file that goes with a YAML file."""
     return f"{name.rpartition('.')[0]}.npz"
 
 
@@ -36,12 +37,12 @@ class Sima(Format):
         return is_loose(name) and bool(_ENVELOPE.search(decode_text(head, "replace")))
 
     def expects(self, name: str, head: bytes) -> bool:
-        """Build scripts have this suffix too, so text in a `.sima` file is passed over."""
+        """Return whether the file is a broken net. Text in a `.sima` file is a build script."""
         if not self.has_suffix(name):
             return False
         text = decode_text(head, "replace")
-        is_wreck = ZIP_MAGIC.startswith(head) or text.startswith(LFS_POINTER)
-        return is_loose(name) or is_wreck or "\0" in text
+        is_broken = ZIP_MAGIC.startswith(head) or text.startswith(LFS_POINTER)
+        return is_loose(name) or is_broken or "\0" in text
 
     def decode(self, source: Source, version: str | None = None) -> Net:
         from zooport_codecs.formats.sima.files import read_model

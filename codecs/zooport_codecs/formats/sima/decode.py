@@ -35,7 +35,7 @@ def decode_net(record: Any, layout: Layout, kind: str = "net") -> Graph:
     graph.inputs = [values[name] for name in parameters]
     for item in nodes:
         node = _node(item, values, layout)
-        _describe(node)
+        _set_result_type(node)
         if not node.output.is_input:
             graph.add(node)
         elif node.op == "placeholder" and not node.inputs and "attrs" not in node.extras:
@@ -44,7 +44,7 @@ def decode_net(record: Any, layout: Layout, kind: str = "net") -> Graph:
             raise ModelError(f"the parameter {node.output.name!r} is not a placeholder")
     graph.outputs = [values[output]]
     for node in graph.nodes:
-        _describe_operand(node)
+        _set_operand_type(node)
     if list(values) != usual_order(graph):
         graph.extras[NODE_ORDER] = list(values)
     return graph
@@ -85,10 +85,12 @@ def _node(record: Record, values: _Values, layout: Layout) -> Node:
         attrs = ir.pop("attrs")
     if "quant" in ir:
         attrs["quant"] = ir.pop("quant")
-    return Node(op, inputs, [output], attrs, extras={**extras, "ir": ir} if ir else extras)
+    if ir:
+        extras["ir"] = ir
+    return Node(op, inputs, [output], attrs, extras=extras)
 
 
-def _describe(node: Node) -> None:
+def _set_result_type(node: Node) -> None:
     """Copy to the node's value what the file says of its type and quantisation."""
     value, quant = node.output, node.attrs.get("quant")
     if node.graphs:
@@ -96,34 +98,35 @@ def _describe(node: Node) -> None:
         value.dtype, value.shape, value.quant = inner.dtype, inner.shape, inner.quant
         return
     if node.op == "placeholder":
-        _set_type(value, _at(quant, "type") or node.attrs.get("type"))
-    data = _at(quant, "data") or node.attrs.get("data")
+        _set_type(value, _get(quant, "type") or node.attrs.get("type"))
+    data = _get(quant, "data") or node.attrs.get("data")
     if node.op == "constant" and isinstance(data, Tensor):
         value.dtype, value.shape = data.dtype, data.shape
-    calibrated = _at(node.extras, "ir", "calib", "quant", "value")
-    _set_type(value, _at(calibrated, "type"))
-    own = quant if _at(quant, "op") == "conv" else _at(quant, "quantization")
-    for record in _at(calibrated, "quant"), own:
-        scale, zero_point = _at(record, "scale"), _at(record, "zero_point")
+    calibrated = _get(node.extras, "ir", "calib", "quant", "value")
+    _set_type(value, _get(calibrated, "type"))
+    own = quant if _get(quant, "op") == "conv" else _get(quant, "quantization")
+    for record in _get(calibrated, "quant"), own:
+        scale, zero_point = _get(record, "scale"), _get(record, "zero_point")
         if not value.quant and type(scale) in (int, float) and type(zero_point) in (int, float):
             value.quant = {"scale": scale, "zero_point": zero_point}
 
 
-def _describe_operand(node: Node) -> None:
-    """Without calibration data, the only word on a value's type is in its readers' attributes."""
+def _set_operand_type(node: Node) -> None:
+    """Type an operand from its reader's attributes, for nets without calibration data."""
     if len(node.inputs) == 1 and node.inputs[0] and "quant" not in node.attrs:
         scalar = node.attrs.get("scalar_type") or node.attrs.get("input_type")
         _set_type(node.inputs[0], {"scalar": scalar, "shape": node.attrs.get("input_shape")})
 
 
 def _set_type(value: Value, record: Any) -> None:
-    scalar, shape = _at(record, "scalar"), _at(record, "shape")
+    scalar, shape = _get(record, "scalar"), _get(record, "shape")
     is_shape = type(shape) is list and all(type(size) is int for size in shape)
     if value.dtype is None and type(scalar) is str and is_shape:
         value.dtype, value.shape = scalar, tuple(shape)
 
 
-def _at(data: Any, *path: str) -> Any:
+def _get(data: Any, *path: str) -> Any:
+    """Return the item at `path` in nested mappings, or None if there is none."""
     for key in path:
         data = data.get(key) if type(data) is dict else None
     return data

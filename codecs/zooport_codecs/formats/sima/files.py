@@ -49,6 +49,7 @@ def _member(archive: Archive, suffix: str) -> str:
 
 
 def _envelope(text: bytes) -> list[Any]:
+    """Return the document's title, version, build and net, or raise if it has another form."""
     document = yamltext.load(text)
     match document:
         case [str(title), str(version), *rest] if title.startswith(_TITLE):

@@ -1,4 +1,4 @@
-"""Which keys the records of a net have, and in what order, so that `extras` can omit the nulls."""
+"""The keys that the records of a net have, and their order, so that `extras` can omit nulls."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _USUAL = {
 
 
 class Layout:
-    """The first record of each kind sets the keys of that kind, for the whole document."""
+    """Remembers the keys of each kind of record, which the first of that kind sets."""
 
     def __init__(self, keys: dict[str, list[str]] | None = None) -> None:
         self._keys = dict(keys or {})
@@ -32,7 +32,7 @@ class Layout:
         return {kind: keys for kind, keys in self._keys.items() if keys != _USUAL[kind]}
 
     def split(self, kind: str, record: Record) -> Record:
-        """The fields that are not null."""
+        """Return the fields that are not null, with the record's keys if they are unusual."""
         for key in record:
             if type(key) is not str or key in (OWN_KEYS, NODE_ORDER):
                 raise ModelError(f"a {kind} cannot have the key {key!r}")
@@ -42,13 +42,14 @@ class Layout:
         return fields
 
     def join(self, kind: str, fields: Record) -> Record:
+        """Return the record that `split` made `fields` of."""
         keys = fields.get(OWN_KEYS, self._keys.get(kind, _USUAL[kind]))
         given = {key: item for key, item in fields.items() if item is not None and key != OWN_KEYS}
         return dict.fromkeys(keys) | given
 
 
 def usual_order(graph: Graph) -> list[str]:
-    """The names of the placeholders and nodes: in the order of execution, if that lists all."""
+    """Return the names of placeholders and nodes, in the order of execution if that has all."""
     names = [value.name for value in (*graph.inputs, *(node.output for node in graph.nodes))]
     order: list[str] = graph.extras.get("execution_order", [])
     return order if sorted(order) == sorted(names) else names

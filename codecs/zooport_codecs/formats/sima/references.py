@@ -1,4 +1,4 @@
-"""Between the strings that refer to arrays and the tensors that they stand for."""
+"""Converting between the strings that refer to arrays and the tensors that they stand for."""
 
 from __future__ import annotations
 
@@ -20,16 +20,17 @@ def _keys(spec: str) -> dict[str, str]:
 
 
 def known_keys(kind: str, record: dict[str, Any]) -> dict[str, str]:
-    """The kind of each key that the record or union `kind` is known to have."""
+    """Return the kind of each key that the record or union `kind` is known to have."""
     if kind not in UNIONS:
         return _keys(RECORDS.get(kind, ""))
     tag_key, variants = UNIONS[kind]
     tag = record.get(tag_key)
-    return _keys(f"{tag_key} {variants.get(tag, '') if type(tag) is str else ''}")
+    variant = variants.get(tag, "") if type(tag) is str else ""
+    return _keys(f"{tag_key} {variant}")
 
 
 def resolve(net: Any, arrays: dict[str, Tensor]) -> tuple[Any, dict[str, Any]]:
-    """A copy of the net's record that holds tensors, and the extras that `name_arrays` needs."""
+    """Return a copy of the record that holds tensors, and the extras for `name_arrays`."""
     names: list[str] = []
 
     def visit(data: Any, kind: str) -> Any:
@@ -57,7 +58,7 @@ def resolve(net: Any, arrays: dict[str, Tensor]) -> tuple[Any, dict[str, Any]]:
 
 
 def name_arrays(net: Any, extras: dict[str, Any]) -> tuple[Any, dict[str, Tensor]]:
-    """The inverse of `resolve`. Arrays are numbered anew if their old names no longer fit."""
+    """Undo `resolve`. Arrays are numbered anew if their old names no longer fit."""
     tensors: list[Tensor] = []
     _replace_tensors(net, tensors.append)
     unused, names = extras.get("unused_arrays", {}), extras.get("array_names", [])
@@ -69,11 +70,15 @@ def name_arrays(net: Any, extras: dict[str, Any]) -> tuple[Any, dict[str, Tensor
 
 
 def _fit(names: list[str], tensors: list[Tensor]) -> bool:
-    first: dict[str, Tensor] = {}
-    return len(names) == len(tensors) and all(
-        first.setdefault(name, tensor) is tensor or first[name].digest() == tensor.digest()
-        for name, tensor in zip(names, tensors, strict=True)
-    )
+    """Return whether there is a name for each tensor, and equal names have equal tensors."""
+    if len(names) != len(tensors):
+        return False
+    by_name: dict[str, Tensor] = {}
+    for name, tensor in zip(names, tensors, strict=True):
+        first = by_name.setdefault(name, tensor)
+        if first is not tensor and first.digest() != tensor.digest():
+            return False
+    return True
 
 
 def _fresh_names(taken: dict[str, Tensor]) -> Iterator[str]:

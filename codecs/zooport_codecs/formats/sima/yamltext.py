@@ -32,7 +32,7 @@ def dump(data: Any) -> bytes:
 
 
 def load(text: bytes) -> Any:
-    """The one document in `text`. What aliases name is shared, not copied."""
+    """Return the one document in `text`. What aliases name is shared, not copied."""
     # Every item comes with one of these characters, and counting them is far quicker than parsing.
     if sum(map(text.count, b"-:?,[{")) > MAX_ITEMS:
         raise ModelError(
@@ -46,8 +46,8 @@ def load(text: bytes) -> Any:
 
 
 @dataclass(slots=True)
-class _Open:
-    """A sequence or mapping that has yet to end."""
+class _OpenCollection:
+    """Holds a sequence or mapping that has yet to end."""
 
     anchor: str | None
     start: int  # the number of values before it
@@ -58,7 +58,7 @@ class _Open:
 class _Builder:
     def __init__(self, loader: Any) -> None:
         self.loader = loader
-        self.open = [_Open(None, 0)]
+        self.open = [_OpenCollection(None, 0)]
         self.anchors: dict[str, tuple[Any, int, int]] = {}  # the data, its count and its height
         self.plain: dict[str, Any] = {}  # most unquoted scalars come many times
         self.count = 0
@@ -86,7 +86,8 @@ class _Builder:
         elif (value := self.plain.get(event.value)) is None:
             value = self.plain[event.value] = self._construct(event)
         # A long string counts for more, since an alias of it is as much again to write.
-        self.count += (count := 1 + len(event.value) // 64)
+        count = 1 + len(event.value) // 64
+        self.count += count
         self._add(value, event.anchor, count, 0)
 
     def _construct(self, event: Any) -> Any:
@@ -129,7 +130,7 @@ class _Builder:
         if event.tag not in (None, "!", f"{_CORE}seq", f"{_CORE}map"):
             raise _refusal(event, f"has the tag {event.tag!r}")
         self._check_depth(event, 1)
-        self.open.append(_Open(event.anchor, self.count))
+        self.open.append(_OpenCollection(event.anchor, self.count))
         self.count += 1
 
     def _end(self, event: Any) -> None:

@@ -1,4 +1,4 @@
-"""What follows the model in its file: mostly a zip of labels or vocabularies.
+"""The bytes that follow the model in its file, which are mostly a zip of labels or vocabularies.
 
 The zip is never unpacked. Its directory counts from the start of the whole file, so that is
 written anew for wherever the entries land.
@@ -23,7 +23,7 @@ _ZIP_FAULTS = (zipfile.BadZipFile, NotImplementedError, ValueError, OverflowErro
 
 
 def read_appendix(file: SourceFile, start: int, warnings: list[str]) -> Fields:
-    """The net's extras for the bytes from `start` on."""
+    """Return the net's extras for the bytes from `start` on."""
     extras: Fields = {}
     stop = file.size
     if stop > start and (found := _read_zip(file, start)):
@@ -40,6 +40,7 @@ def read_appendix(file: SourceFile, start: int, warnings: list[str]) -> Fields:
 
 
 def _read_zip(file: SourceFile, start: int) -> tuple[int, Fields] | None:
+    """Return the offset and the parts of the zip that follows `start`, if there is one."""
     try:
         with zipfile.ZipFile(TensorFile(file.span(0, file.size))) as archive:
             first = min([archive.start_dir, *(info.header_offset for info in archive.filelist)])
@@ -53,6 +54,7 @@ def _read_zip(file: SourceFile, start: int) -> tuple[int, Fields] | None:
 
 
 def write_appendix(extras: Fields, start: int) -> list[Piece]:
+    """Return the bytes that follow a model of `start` bytes."""
     pieces = [extras["trailer"]] if "trailer" in extras else []
     if "zip" in extras:
         pieces.append(extras["zip"]["entries"])
@@ -62,7 +64,7 @@ def write_appendix(extras: Fields, start: int) -> list[Piece]:
 
 
 class _Tail(io.BytesIO):
-    """The end of a file, from `start` on."""
+    """Acts as the end of a file, from `start` on."""
 
     def __init__(self, start: int) -> None:
         super().__init__()
@@ -72,11 +74,13 @@ class _Tail(io.BytesIO):
         return self._start + super().tell()
 
     def seek(self, offset: int, whence: int = 0, /) -> int:
-        return self._start + super().seek(offset - self._start * (whence == 0), whence)
+        if whence == io.SEEK_SET:
+            offset -= self._start
+        return self._start + super().seek(offset, whence)
 
 
 def _directory(archive: zipfile.ZipFile, position: int) -> bytes:
-    """The directory of `archive`, were it to start at `position`, right after its entries."""
+    """Return the directory of `archive`, for entries that are moved to end at `position`."""
     tail = _Tail(position)
     with zipfile.ZipFile(tail, "w") as moved:
         moved.comment = archive.comment

@@ -25,14 +25,15 @@ MAX_STRING_BYTES = 64 << 20  # a larger buffer of strings is kept as bytes
 LOCATION = "buffer_location"  # the metadata entry of files that have outside buffers
 
 
-def item(items: Sequence[T], index: int, what: str) -> T:
+def checked_item(items: Sequence[T], index: int, what: str) -> T:
+    """Return `items[index]`, or raise if the file names an index that it does not have."""
     if not 0 <= index < len(items):
         raise ModelError(f"the file is damaged: it names {what} {index}, but has {len(items)}")
     return items[index]
 
 
 class Ranges:
-    """The parts of a file that are named by offset and size."""
+    """Finds the parts of a file that tables name by offset and size."""
 
     def __init__(self, file: SourceFile) -> None:
         self.end = 0
@@ -58,7 +59,7 @@ class Ranges:
 
 
 def point_outside(fields: Fields, data: str, offset: str, size: str) -> Fields:
-    """The inverse of `Ranges.resolve`."""
+    """Return `fields` as they were before `Ranges.resolve`."""
     fields = dict(fields)
     if fields.pop("outside", False):
         content = fields.pop(data)
@@ -67,12 +68,13 @@ def point_outside(fields: Fields, data: str, offset: str, size: str) -> Fields:
 
 
 def content(buffer: Fields) -> Tensor | None:
+    """Return the buffer's data, or None if it is empty."""
     data: Tensor | None = buffer.get("data")
     return data if data is not None and data.size else None
 
 
 class Constants:
-    """The buffers as tensors. Those that read one buffer alike are one, and so are hashed once."""
+    """Turns buffers into tensors. Equal views of a buffer are one tensor, hashed only once."""
 
     def __init__(self, file: SourceFile, buffers: Sequence[Fields]) -> None:
         self.buffers = buffers
@@ -80,7 +82,7 @@ class Constants:
         self._tensors: dict[tuple[object, ...], Tensor | None] = {}
 
     def typed(self, data: Tensor, dtype: str, shape: Sequence[int], sparse: bool) -> Tensor | None:
-        """The content of a buffer in a tensor's type and shape, if it fits these."""
+        """Return the content of a buffer in a tensor's type and shape, if it fits these."""
         key = (data, dtype, sparse, *shape)
         if key not in self._tensors:
             self._overlap.count(data.size)
@@ -102,7 +104,10 @@ def _typed(data: Tensor, dtype: str, shape: Sequence[int], sparse: bool) -> Tens
 
 
 def _read_strings(data: Tensor, shape: Sequence[int], count: int) -> StringTensor | None:
-    """A count, the offsets, then the text; None unless writing would give the same bytes."""
+    """Return the strings in a buffer, or None unless writing them gives the same bytes.
+
+    The buffer holds a count, the offsets, and then the text.
+    """
     if not 4 * (count + 2) <= data.size <= MAX_STRING_BYTES:
         return None
     raw = data.tobytes()
@@ -142,6 +147,7 @@ class BufferTable:
         self._moved: dict[int, int] = {}  # so that tensors that shared a buffer still do
 
     def claim(self, wanted: int, data: Tensor | None, outside: bool = False) -> int:
+        """Return the number of a buffer for `data`: `wanted`, if that is free or equal."""
         if data is not None and not data.size:
             data = None
         buffer = {} if data is None else {"data": data, "outside": outside}

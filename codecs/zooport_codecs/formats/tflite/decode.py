@@ -8,7 +8,7 @@ from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.source import Source, contained
 from zooport_codecs.formats.tflite import IDENTIFIER
 from zooport_codecs.formats.tflite.appendix import read_appendix
-from zooport_codecs.formats.tflite.buffers import Constants, Ranges, content, item
+from zooport_codecs.formats.tflite.buffers import Constants, Ranges, checked_item, content
 from zooport_codecs.formats.tflite.operators import Codes, decode_code
 from zooport_codecs.formats.tflite.reader import Reader
 from zooport_codecs.formats.tflite.schema import Fields, take
@@ -40,7 +40,7 @@ def decode(source: Source) -> Net:
     constants = Constants(source.main, buffers)
     subgraphs = [_Subgraph(table, constants, source.warnings) for table in model.pop("subgraphs")]
     for signature in model.get("signature_defs", ()):
-        subgraph = item(subgraphs, signature.get("subgraph_index", 0), "subgraph")
+        subgraph = checked_item(subgraphs, signature.get("subgraph_index", 0), "subgraph")
         for entry in (*signature.get("inputs", ()), *signature.get("outputs", ())):
             subgraph.pin(entry.setdefault("tensor_index", 0))
     main, *others = (subgraph.graph(codes, ranges, readers) for subgraph in subgraphs)
@@ -52,19 +52,19 @@ def decode(source: Source) -> Net:
         "shared_ranges": ranges.are_shared,
         "external_files": _external_files(model, source),
     }
-    model |= {key: fact for key, fact in extras.items() if fact}
+    model |= {key: setting for key, setting in extras.items() if setting}
     model |= read_appendix(source.main, max(reader.end, ranges.end), source.warnings)
     return Net("tflite", main, others, model)
 
 
 def _buffers_to_keep(model: Fields, buffers: list[Fields], of_tensors: set[int]) -> list[Fields]:
-    """The buffers that constants alone would not bring back."""
+    """Return the buffers that constants alone would not bring back."""
     named = {entry.get("buffer", 0) for entry in model.get("metadata", ())}
     named.update(model.get("metadata_buffer", ()))
     for index in sorted(named):
-        item(buffers, index, "buffer")
+        checked_item(buffers, index, "buffer")
     for index in of_tensors - named:
-        buffer = item(buffers, index, "buffer")
+        buffer = checked_item(buffers, index, "buffer")
         if content(buffer) is None or buffer.keys() - {"data", "outside"}:
             named.add(index)
     return [
@@ -76,7 +76,10 @@ def _buffers_to_keep(model: Fields, buffers: list[Fields], of_tensors: set[int])
 
 def _external_files(model: Fields, source: Source) -> dict[str, Tensor]:
     files = {}
-    for name in filter(None, (g.get("name") for g in model.get("external_buffer_groups", ()))):
+    for group in model.get("external_buffer_groups", ()):
+        name = group.get("name")
+        if not name:
+            continue
         if not source.exists(name):  # an application may supply the group from memory
             source.warnings.append(f"the external weights {name!r} are not beside the model")
         elif (file := source.open(name)) is not source.main:
@@ -92,7 +95,7 @@ class _Subgraph:
         self._touched: set[int] = set()
 
     def pin(self, index: int) -> None:
-        item(self._tensors, index, "tensor").pinned = True
+        checked_item(self._tensors, index, "tensor").pinned = True
 
     def graph(self, codes: Codes, ranges: Ranges, readers: Counter[int]) -> Graph:
         fields = self._fields
@@ -121,14 +124,18 @@ class _Subgraph:
 
     def _read(self, index: int) -> Value:
         self._touched.add(index)
-        return item(self._current, index, "tensor")
+        return checked_item(self._current, index, "tensor")
 
     def _write(self, index: int) -> Value:
-        """A value has one producer, so writing to a tensor that is in use makes another value."""
-        value = item(self._tensors, index, "tensor")
+        """Return the value that an operator writes to the tensor `index`.
+
+        A value has one producer, so writing to a tensor that is in use makes another value.
+        """
+        value = checked_item(self._tensors, index, "tensor")
         if index in self._touched or value.const is not None:
             self.pin(index)
             value = Value(value.name, value.dtype, value.shape, extras={"overwrites": index})
-            value.pinned, self._current[index] = True, value
+            value.pinned = True
+            self._current[index] = value
         self._touched.add(index)
         return value

@@ -30,6 +30,7 @@ def encode(net: Net, name: str) -> Files:
 
 
 def _model(graphs: list[Graph], extras: Fields) -> Layout:
+    """Return the flatbuffer. If it would be too large, its weights follow it."""
     codes = Codes(extras.pop("codes", ()))
     buffers = BufferTable(extras.pop("buffer_count", 0), extras.pop("kept_buffers", []))
     share_ranges = extras.pop("shared_ranges", False)
@@ -40,12 +41,12 @@ def _model(graphs: list[Graph], extras: Fields) -> Layout:
     extras.setdefault("version", SCHEMA_VERSION)
 
     def attempt() -> Layout:
-        held = {
+        from_graph = {
             "operator_codes": codes.tables(),
             "subgraphs": subgraphs,
             "buffers": buffers.tables(share_ranges),
         }
-        return lay_out("Model", merge(held, extras), IDENTIFIER, MAX_FLATBUFFER_BYTES)
+        return lay_out("Model", merge(from_graph, extras), IDENTIFIER, MAX_FLATBUFFER_BYTES)
 
     try:
         return attempt()
@@ -59,17 +60,20 @@ def _model(graphs: list[Graph], extras: Fields) -> Layout:
 
 
 def _subgraph(graph: Graph, numbering: Numbering, codes: Codes, buffers: BufferTable) -> Fields:
-    held = {
+    from_graph = {
         "name": graph.name,
         "tensors": numbering.tables(buffers),
         "inputs": numbering.of(graph.inputs),
         "outputs": numbering.of(graph.outputs),
         "operators": [codes.encode(node, numbering) for node in graph.nodes],
     }
-    return merge(held, {key: fact for key, fact in graph.extras.items() if key != "usual"})
+    return merge(
+        from_graph, {key: setting for key, setting in graph.extras.items() if key != "usual"}
+    )
 
 
 def _signature(signature: Fields, numberings: list[Numbering]) -> Fields:
+    """Return a signature with the new numbers of its tensors."""
     renumber = numberings[signature.get("subgraph_index", 0)].renumber
     return signature | {
         side: [entry | {"tensor_index": renumber(entry["tensor_index"])} for entry in entries]

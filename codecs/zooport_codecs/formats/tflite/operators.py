@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from zooport_codecs.errors import ModelError
 from zooport_codecs.formats.tflite import CUSTOM, schema
-from zooport_codecs.formats.tflite.buffers import Ranges, item, point_outside
+from zooport_codecs.formats.tflite.buffers import Ranges, checked_item, point_outside
 from zooport_codecs.formats.tflite.schema import Fields, merge
 from zooport_codecs.formats.tflite.tensors import Numbering
 from zooport_codecs.graph import Node
@@ -25,6 +25,7 @@ _LARGEST_OLD_CODE = 127
 
 
 def decode_code(fields: Fields) -> Fields:
+    """Return an OperatorCode table as its op, domain and version, with any unusual fields."""
     stated = {key: fields.pop(key, 0) for key in ("deprecated_builtin_code", "builtin_code")}
     number = max(stated.values())
     code: Fields = {"op": schema.names("BuiltinOperator").get(number, f"{UNKNOWN}{number}")}
@@ -39,7 +40,9 @@ def _numbers(number: int) -> Fields:
 
 
 def _encode_code(code: Fields) -> Fields:
-    table = {key: fact for key, fact in code.items() if key not in ("op", "domain", "options")}
+    table = {
+        key: setting for key, setting in code.items() if key not in ("op", "domain", "options")
+    }
     op = code["op"]
     if code.get("domain") == CUSTOM:
         op, table["custom_code"] = "CUSTOM", op
@@ -49,6 +52,8 @@ def _encode_code(code: Fields) -> Fields:
 
 
 class Codes:
+    """Converts between operators and nodes, with the model's table of operator codes."""
+
     def __init__(self, codes: Sequence[Fields]) -> None:
         self.codes = list(codes)
         self._first: dict[_Key, int] = {}
@@ -56,9 +61,9 @@ class Codes:
             self._first.setdefault(_key(code), index)
 
     def decode(self, fields: Fields, ranges: Ranges) -> Node:
-        """The node, as yet without its values. What is left of `fields` is its extras."""
+        """Return the node, as yet without its values. What is left of `fields` is its extras."""
         index = fields.pop("opcode_index", 0)
-        code = item(self.codes, index, "operator code")
+        code = checked_item(self.codes, index, "operator code")
         op, domain, version = _key(code)
         if (op, domain) == ("DISPATCH_OP", CUSTOM):
             raise ModelError(
@@ -67,9 +72,11 @@ class Codes:
             )
         if self._first[op, domain, version] != index:
             fields["code"] = index
-        union = next((union for union in _UNIONS if union in fields), None)
-        table = fields.pop(f"{union}_type") if union else None
-        attrs = fields.pop(union) if union else {}
+        table, attrs = None, {}
+        for union in _UNIONS:
+            if union in fields:
+                table, attrs = fields.pop(f"{union}_type"), fields.pop(union)
+                break
         if code.setdefault("options", table) != table:
             fields["options"] = table
         if table and any(field.enum == "Padding" for field in schema.fields_of(table).values()):
@@ -84,7 +91,7 @@ class Codes:
     def encode(self, node: Node, numbering: Numbering) -> Fields:
         attrs, extras = dict(node.attrs), dict(node.extras)
         index = self._index(node, extras.pop("code", None))
-        held: Fields = {
+        from_graph: Fields = {
             "opcode_index": index or None,
             "inputs": numbering.of(node.inputs),
             "outputs": numbering.of(node.outputs),
@@ -93,14 +100,15 @@ class Codes:
         if table := extras.pop("options", self.codes[index].get("options")):
             is_first = table in schema.numbers(_UNIONS["builtin_options"])
             union = "builtin_options" if is_first else "builtin_options_2"
-            held |= {f"{union}_type": table, union: attrs}
+            from_graph |= {f"{union}_type": table, union: attrs}
         elif attrs:
             raise ModelError(f"{node.label} has attributes, but names no table of options")
         if "intermediates" in extras:
             extras["intermediates"] = list(map(numbering.renumber, extras["intermediates"]))
-        return point_outside(merge(held, extras), *_CUSTOM_OPTIONS)
+        return point_outside(merge(from_graph, extras), *_CUSTOM_OPTIONS)
 
     def _index(self, node: Node, stated: int | None) -> int:
+        """Return the number of the node's code, and add the code if it is new."""
         version = 1 if node.version is None else node.version
         key = node.op, node.domain, version
         if stated is not None and _key(self.codes[stated]) == key:

@@ -35,7 +35,7 @@ class Reader:
 
     @property
     def end(self) -> int:
-        """The end of the last byte that anything points to."""
+        """Return the end of the last byte that anything points to."""
         return self._buffer.end
 
     def root(self, table: str) -> Fields:
@@ -78,7 +78,9 @@ class Reader:
             member = earlier.get(f"{field.name}_type")
             if isinstance(member, int):
                 raise newer_than_schema(f"kind {member} of {table}.{field.name}")
-            return member and self._table(member, at)  # runtimes ignore a table of no kind
+            if not member:  # runtimes ignore a table of no kind
+                return None
+            return self._table(member, at)
         if field.kind == "string":
             start, size = buffer.vector(at, 1)
             return self._bytes(start, size + 1)[:-1].decode(errors="surrogateescape")

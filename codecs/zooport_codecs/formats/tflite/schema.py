@@ -71,13 +71,16 @@ def _field(slot: int, word: str) -> Field:
 
 
 def take(fields: Fields, name: str, empty: Any) -> Any:
-    """Remove a field that the graph holds. An absent one leaves None, to be told from `empty`."""
+    """Remove and return a field that the graph is to hold.
+
+    If it is absent, return `empty` and leave None in its place, so that it stays absent on export.
+    """
     if name in fields:
         return fields.pop(name)
     fields[name] = None
     return empty
 
 
-def merge(held: Fields, extras: Fields) -> Fields:
-    """The inverse of `take`: what the graph holds, and the fields that were left over."""
-    return {**held, **extras, **{name: value for name, value in held.items() if value}}
+def merge(from_graph: Fields, extras: Fields) -> Fields:
+    """Return a table from what the graph holds and from the fields that `take` left over."""
+    return {**from_graph, **extras, **{name: value for name, value in from_graph.items() if value}}

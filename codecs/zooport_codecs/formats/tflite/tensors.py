@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from zooport_codecs.errors import ErrorKind, ModelError
-from zooport_codecs.formats.tflite.buffers import BufferTable, Constants, content, item
+from zooport_codecs.formats.tflite.buffers import BufferTable, Constants, checked_item, content
 from zooport_codecs.formats.tflite.reader import newer_than_schema
 from zooport_codecs.formats.tflite.schema import Fields, merge, take
 from zooport_codecs.graph import Graph, Tensor, Value
@@ -35,13 +35,13 @@ def decode_tensor(fields: Fields, constants: Constants, warnings: list[str]) -> 
     value = Value(name, dtype, _decode_shape(sizes, fields))
     fields.setdefault("has_rank", False)
     if quant := fields.pop("quantization", None):
-        value.quant = {_RENAMED.get(key, key): fact for key, fact in quant.items()}
+        value.quant = {_RENAMED.get(key, key): setting for key, setting in quant.items()}
         if _length(quant.get("scale", ())) > 1:
             value.quant.setdefault("axis", 0)
     else:
         fields["empty_quantization"] = quant is not None
     number = fields.setdefault("buffer", 0)
-    buffer = item(constants.buffers, number, "buffer") if number else {}
+    buffer = checked_item(constants.buffers, number, "buffer") if number else {}
     if (data := content(buffer)) is None:
         fields["buffer_zero"] = number == 0
     else:
@@ -69,11 +69,13 @@ def _decode_shape(sizes: list[int] | None, fields: Fields) -> Sequence[int | Non
 
 
 def quantisation_tensors(value: Value) -> dict[str, int]:
-    """The numbers of the tensors that hold the scales and zero points of `value`."""
+    """Return the numbers of the tensors that hold the scales and zero points of `value`."""
     if value.quant is None or value.quant.get("details_type") not in _BY_TENSOR:
         return {}
     details = value.quant.get("details")
-    found = {} if details is None else {k: details.get(k, 0) for k in ("scales", "zero_points")}
+    if details is None:
+        return {}
+    found = {key: details.get(key, 0) for key in ("scales", "zero_points")}
     return {key: number for key, number in found.items() if number >= 0}
 
 
@@ -84,7 +86,9 @@ def abbreviate(graph: Graph, tensors: list[Value], readers: Counter[int]) -> Non
     """
     places = {value: index for index, value in enumerate(tensors)}
     expected = 0
-    for value in filter(places.__contains__, graph.values()):
+    for value in graph.values():
+        if value not in places:  # it overwrites a tensor
+            continue
         if places[value] != expected or value.pinned:
             value.extras["index"] = places[value]
         expected = places[value] + 1
@@ -93,12 +97,14 @@ def abbreviate(graph: Graph, tensors: list[Value], readers: Counter[int]) -> Non
         number = value.extras["buffer"]
         if number == 0 or (number == expected and readers[number] == 1):
             del value.extras["buffer"]
-        expected = number + 1 if number else expected
+        if number:
+            expected = number + 1
     usual = []
     for flag in FLAGS:
         having = [value.extras for value in tensors if flag in value.extras]
         is_usual = 2 * sum(extras[flag] for extras in having) > len(having)
-        usual += [flag] * is_usual
+        if is_usual:
+            usual.append(flag)
         for extras in having:
             if extras[flag] == is_usual:
                 del extras[flag]
@@ -107,7 +113,7 @@ def abbreviate(graph: Graph, tensors: list[Value], readers: Counter[int]) -> Non
 
 
 class Numbering:
-    """The places that a graph's values take in the file."""
+    """Gives each of a graph's values its index in the file."""
 
     def __init__(self, graph: Graph) -> None:
         self._usual = graph.extras.get("usual", ())
@@ -116,7 +122,7 @@ class Numbering:
         for value in graph.values():
             if "overwrites" not in value.extras:
                 keys[value] = key = value.extras.get("index", key + 1)
-        self._values = sorted(keys, key=keys.__getitem__)
+        self._values = sorted(keys, key=lambda value: keys[value])
         self._places = {value: place for place, value in enumerate(self._values)}
         self._pinned = {keys[value]: self._places[value] for value in keys if value.pinned}
 
@@ -124,7 +130,7 @@ class Numbering:
         return [-1 if value is None else self._place(value) for value in values]
 
     def renumber(self, index: int) -> int:
-        """Where the pinned tensor is that had the number `index`."""
+        """Return the new index of the pinned tensor that had the number `index`."""
         return index if index == -1 else self._pinned[index]
 
     def _place(self, value: Value) -> int:
@@ -136,20 +142,21 @@ class Numbering:
         tables = []
         expected = 1
         for value in self._values:
-            extras = {key: fact for key, fact in value.extras.items() if key != "index"}
+            extras = {key: setting for key, setting in value.extras.items() if key != "index"}
             flags = {flag: extras.pop(flag, flag in self._usual) for flag in FLAGS}
             wanted = extras.pop("buffer", expected)
             if value.const is None and flags["buffer_zero"]:
                 wanted = 0
-            expected = wanted + 1 if wanted else expected
-            held = {
+            if wanted:
+                expected = wanted + 1
+            from_graph = {
                 "name": value.name,
                 "type": None if value.dtype == "float32" else str(value.dtype).upper(),
                 "buffer": buffers.claim(wanted, value.const, flags["outside"]) or None,
                 "has_rank": flags["has_rank"] or None,
                 "quantization": self._quantisation(value, flags["empty_quantization"]),
             }
-            tables.append(_encode_shape(value) | merge(held, extras))
+            tables.append(_encode_shape(value) | merge(from_graph, extras))
         return tables
 
     def _quantisation(self, value: Value, empty: bool) -> Fields | None:

@@ -23,7 +23,7 @@ ALIGNMENT = 16
 
 @dataclass(frozen=True)
 class Outside:
-    """For an offset field: wherever `data` ends up after the flatbuffer."""
+    """Stands in an offset field for the place that `data` gets after the flatbuffer."""
 
     data: Tensor
 
@@ -39,7 +39,7 @@ class TooLargeError(ModelError):
 
 
 def lay_out(table: str, fields: Fields, identifier: bytes, limit: int) -> Layout:
-    """Raises TooLargeError if the flatbuffer itself would have more than `limit` bytes."""
+    """Return the file. Raise TooLargeError if the flatbuffer itself exceeds `limit` bytes."""
     writer = _Writer(bytes(4) + identifier)
     writer.link(0, writer.table(table, fields))
     return writer.finish(limit)
@@ -78,7 +78,8 @@ class _Writer:
         known = schema.fields_of(table).values()
         if unknown := fields.keys() - {field.name for field in known}:
             raise schema.unknown(f"{table}.{min(unknown)}")
-        cells = [(f, _cell(f, fields[f.name])) for f in known if fields.get(f.name) is not None]
+        present = [field for field in known if fields.get(field.name) is not None]
+        cells = [(field, _cell(field, fields[field.name])) for field in present]
         cells.sort(key=lambda pair: -len(pair[1]))  # widest first, so that all are aligned
         offsets = [0] * max((field.slot + 1 for field, _ in cells), default=0)
         size = 4
@@ -86,7 +87,8 @@ class _Writer:
             offsets[field.slot] = size
             size += len(cell)
         vtable = self._vtable(offsets, size)
-        at = self._align(8 if cells and len(cells[0][1]) == 8 else 4, after=4)
+        widest = max((len(cell) for _, cell in cells), default=0)
+        at = self._align(max(4, widest), after=4)
         self._head += struct.pack("<i", at - vtable) + b"".join(cell for _, cell in cells)
         for field, _ in cells:
             self._attach(at + offsets[field.slot], field, fields)
@@ -132,6 +134,7 @@ class _Writer:
 
 
 def _cell(field: Field, value: Any) -> bytes:
+    """Return the bytes that a field takes in its table. Those of an offset are filled in later."""
     if field.kind != "scalar":
         return bytes(4)
     if isinstance(value, Outside):

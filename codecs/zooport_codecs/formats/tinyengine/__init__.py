@@ -26,7 +26,7 @@ class TinyEngine(Format):
         return bool(_LIST_OF_OBJECTS.match(text) and _TENSOR.search(text) and '"inputs"' in text)
 
     def expects(self, name: str, head: bytes) -> bool:
-        """Other tools name their files like this too, so only what looks like a wreck counts."""
+        """Return whether the file looks like a broken graph. Other tools use the suffix too."""
         if not self.has_suffix(name):
             return False
         text = decode_text(head, "replace").strip()

@@ -28,6 +28,7 @@ def read_model(source: Source) -> Net:
 
 
 def _disagreements(graph: Graph, file: str) -> list[str]:
+    """Return a warning for each way in which the params in `file` contradict the graph."""
     found = [
         f"{value.name!r} is {value.dtype}{list(value.shape or ())} in the graph, "
         f"but {array.dtype}{list(array.shape)} in {file}; both are kept"
@@ -37,7 +38,7 @@ def _disagreements(graph: Graph, file: str) -> list[str]:
     if len(found) > MAX_WARNINGS:
         found[MAX_WARNINGS:] = [f"{len(found) - MAX_WARNINGS} more params disagree with the graph"]
     if missing := [value.name for value in graph.inputs if value.name not in pairing.GRAPH_INPUTS]:
-        found.append(f"{file} lacks {pairing.some(missing)}, now among the graph's inputs")
+        found.append(f"{file} lacks {pairing.first_few(missing)}, now among the graph's inputs")
     return found
 
 

@@ -17,11 +17,13 @@ _INDENT = re.compile(r"\s*[\[{]\n([ \t]*)")
 
 
 def load(file: SourceFile) -> tuple[Any, dict[str, Any]]:
-    """The data, and how its layout departs from `json.dumps(data, indent=2)`."""
+    """Return the data, and how its layout departs from `json.dumps(data, indent=2)`."""
     content = file.read_all(MAX_JSON_BYTES)
     data, text = parse_json(content, file.name, MAX_JSON_DEPTH), decode_text(content)
     layout: dict[str, Any] = {}
-    if (indent := (found := _INDENT.match(text)) and found[1][:8]) != "  ":
+    found = _INDENT.match(text)
+    indent = found[1][:8] if found else None
+    if indent != "  ":
         layout["indent"] = indent
     if text.endswith("\n"):
         layout["final_newline"] = True
@@ -34,5 +36,8 @@ def dump(data: Any, layout: dict[str, Any]) -> bytes:
 
 
 def same(first: Any, second: Any) -> bool:
-    """Unlike `==`, this tells 127 from 127.0 and one key order from another, and NaN is NaN."""
+    """Return whether two values give the same JSON.
+
+    Unlike `==`, this tells 127 from 127.0 and one key order from another, and NaN equals NaN.
+    """
     return repr(first) == repr(second)

@@ -1,4 +1,4 @@
-"""Between the list of ops and the graph.
+"""Converting between the list of ops and the graph.
 
 The file describes a tensor again at each use. The encoder derives all that from the graph; where a
 file says something else, the node's `extras` hold the difference, under "op", "in0", ... and "out".
@@ -19,9 +19,11 @@ Record = dict[str, Any]
 
 _OP: Record = {"name": str, "type": str, "attrs": dict, "inputs": list, "outputs": list}
 _TENSOR: Record = {"name": str, "var_type": str, "shape": list, "dtype": str}
+_REAL_TYPES = [name for name in dtypes.NATIVE if not name.startswith("complex")]
 
 
 def var_type(value: Value) -> str:
+    """Return what the file calls `value`: an activation, a constant or a parameter."""
     if "var_type" in value.extras:
         return str(value.extras["var_type"])
     if value.producer is not None:
@@ -51,7 +53,7 @@ def _check_fields(record: Any, kinds: dict[str, type], subject: str) -> None:
 
 
 def parameters(ops: list[Record]) -> dict[str, Record]:
-    """The first description of each parameter, the graph's inputs among them."""
+    """Return the first description of each parameter, the graph's inputs among them."""
     found: dict[str, Record] = {}
     for op in ops:
         for tensor in op["inputs"]:
@@ -61,7 +63,7 @@ def parameters(ops: list[Record]) -> dict[str, Record]:
 
 
 def graph_name(key: str, names: Container[str]) -> str:
-    """TinyEngine puts a "v" before a params key or an `output_info` that lacks one."""
+    """Return the graph's name for a params key or an `output_info`, which may lack its "v"."""
     return f"v{key}" if key not in names and f"v{key}" in names else key
 
 
@@ -82,14 +84,19 @@ def decode_ops(ops: list[Record], arrays: dict[str, Tensor]) -> Graph:
     for index, (node, op) in enumerate(zip(nodes, ops, strict=True)):
         if _index(node) != index:
             node.extras["index"] = index
-        usual = _usual_op(node)
-        actual = {**op, "inputs": usual["inputs"], "outputs": usual["outputs"]}
-        pairs = [("op", usual, actual)] + [
-            (place, expected, found)
-            for (place, expected), (_, found) in zip(_places(usual), _places(op), strict=True)
-        ]
-        node.extras |= {place: _difference(a, b) for place, a, b in pairs if not same(a, b)}
+        _record_differences(node, op)
     return graph
+
+
+def _record_differences(node: Node, op: Record) -> None:
+    """Keep in the node's extras what `op` says that the encoder would not derive."""
+    usual = _usual_op(node)
+    without_tensors = {**op, "inputs": usual["inputs"], "outputs": usual["outputs"]}
+    expected = {"op": usual, **dict(_places(usual))}
+    actual = {"op": without_tensors, **dict(_places(op))}
+    for place, record in expected.items():
+        if not same(record, actual[place]):
+            node.extras[place] = _difference(record, actual[place])
 
 
 def _node(op: Record, graph: Graph, values: dict[str, Value]) -> Node:
@@ -118,7 +125,7 @@ def _constant(tensor: Record) -> Value:
     value = _value(tensor)
     try:
         data = np.array(tensor["meta"]["data"])
-        if data.dtype.kind not in "biuf" or value.dtype not in dtypes.NATIVE[:-2]:
+        if data.dtype.kind not in "biuf" or value.dtype not in _REAL_TYPES:
             raise TypeError
         with np.errstate(all="ignore"):
             array = data.astype(value.dtype)
@@ -133,11 +140,13 @@ def _constant(tensor: Record) -> Value:
 
 
 def _mark(value: Value, kind: str) -> None:
+    """Record the value's `var_type`, unless it can be derived."""
     if var_type(value) != kind:
         value.extras["var_type"] = kind
 
 
 def _difference(usual: Record, actual: Record) -> Record:
+    """Return the fields to set in `usual`, and any order of keys, that turn it into `actual`."""
     changed = {k: v for k, v in actual.items() if k not in usual or not same(usual[k], v)}
     difference: Record = {"set": changed} if changed else {}
     if list(usual | changed) != list(actual):
@@ -146,7 +155,7 @@ def _difference(usual: Record, actual: Record) -> Record:
 
 
 def encode_ops(graph: Graph) -> list[Record]:
-    """The ops of a graph without composites."""
+    """Return the ops of a graph without composites."""
     ops = []
     for node in _file_order(graph):
         op = _usual_op(node)
@@ -160,25 +169,31 @@ def encode_ops(graph: Graph) -> list[Record]:
 
 
 def _file_order(graph: Graph) -> list[Node]:
-    """Fusing moves nodes, so go by their numbers, unless an edit has made that order wrong."""
+    """Return the nodes by their numbers, since fusing moves them, if that order still works."""
     nodes = sorted(graph.nodes, key=_index)
     place = {node: index for index, node in enumerate(nodes)}
-    edges = ((v.producer, node) for node in nodes for v in node.inputs if v and v.producer)
-    return nodes if all(place[a] < place[b] for a, b in edges) else list(graph.nodes)
+    for node in nodes:
+        for value in node.inputs:
+            if value and value.producer and place[value.producer] >= place[node]:
+                return list(graph.nodes)
+    return nodes
 
 
 def _index(node: Node) -> int:
+    """Return the node's position in the source, which its name usually ends with, as in `add@7`."""
     number = node.name.rpartition("@")[2]
     named = int(number) if number.isdecimal() and len(number) < 10 else -1
     return int(node.extras.get("index", named))
 
 
 def _places(op: Record) -> Iterator[tuple[str, Record]]:
+    """Yield the op's tensors, each with its key in a node's extras."""
     yield from ((f"in{index}", tensor) for index, tensor in enumerate(op["inputs"]))
     yield "out", op["outputs"][0]
 
 
 def _usual_op(node: Node) -> Record:
+    """Return the op that the exporter would write for `node`."""
     output = node.output
     meta: Record = {"children": int(not output.is_output)}  # never the number of consumers
     if "output_info" in output.extras:

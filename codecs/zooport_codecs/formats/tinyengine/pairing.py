@@ -13,6 +13,7 @@ from zooport_codecs.formats.tinyengine.unpickle import Params, read_params
 from zooport_codecs.graph import Tensor
 
 GRAPH_INPUTS = ("input", "label")  # marked as parameters, but not among the params
+_LEAST_AGREEMENT = 0.9  # different nets share most names, so most shapes must agree too
 
 
 def _stem(source: Source) -> str:
@@ -24,7 +25,7 @@ def agrees(array: Tensor, declared: Record) -> bool:
 
 
 def find_params(source: Source, declared: dict[str, Record]) -> tuple[str, Params]:
-    """The pickle named like the graph, if it has any of its parameters; or else the best other."""
+    """Return the pickle named like the graph if it has any of its params, or the best other."""
     own = f"{_stem(source)}-params.pkl"
     if source.exists(own):
         params = read_params(source.open(own))
@@ -50,7 +51,8 @@ def find_params(source: Source, declared: dict[str, Record]) -> tuple[str, Param
         if _digests(fits[rival][1]) != _digests(fits[name][1]):
             raise ModelError(f"{name} and {rival} both fit the graph; name the right one {own}")
     source.open(name)
-    if name.endswith("-params.pkl") and source.exists(f"{name[:-11]}-graph.json"):
+    stem = name.removesuffix("-params.pkl")
+    if stem != name and source.exists(f"{stem}-graph.json"):
         source.warnings.append(f"there is no {own}, so the params are another graph's: {name}")
     return name, fits[name][1]
 
@@ -61,12 +63,12 @@ def _by_graph_name(params: Params, declared: dict[str, Record]) -> dict[str, Ten
 
 
 def _agreement(name: str, params: Params, declared: dict[str, Record]) -> int:
-    """How many arrays are as declared. Different nets share most names, so the bar is high."""
+    """Return how many arrays are as declared. Raise if one is missing, or too few agree."""
     arrays = _by_graph_name(params, declared)
     if missing := [key for key in declared if key not in arrays and key not in GRAPH_INPUTS]:
         raise ModelError(f"{name} lacks {missing[0]!r}")
     count = sum(agrees(array, declared[key]) for key, array in arrays.items())
-    if count < 0.9 * len(arrays):
+    if count < _LEAST_AGREEMENT * len(arrays):
         raise ModelError(f"{name} has other shapes or types for {len(arrays) - count} tensors")
     return count
 
@@ -76,7 +78,7 @@ def _digests(params: Params) -> dict[str, str]:
 
 
 def find_scales(source: Source, declared: dict[str, Record]) -> Record | None:
-    """The scales that name most of the graph's convolutions, as the net's `extras` hold them."""
+    """Return the scales that name most of the convolutions, as the net's `extras` hold them."""
     convs = [name.removesuffix("_weight") for name in declared if name.endswith("_weight")]
     wanted = {f"{conv}_{side}_scale" for conv in convs for side in "xy"}
     expected = [f"{_stem(source)}-scale.json", "scale.json"]
@@ -111,17 +113,19 @@ def find_scales(source: Source, declared: dict[str, Record]) -> Record | None:
             raise ModelError(f"{both}; name the right one {expected[0]}")
     source.open(scales["file"])
     if lacking := sorted(wanted - scales["values"].keys()):
-        source.warnings.append(f"{scales['file']} lacks {some(lacking)}")
+        source.warnings.append(f"{scales['file']} lacks {first_few(lacking)}")
     return scales
 
 
 def _is_table(data: Any) -> bool:
+    """Return whether `data` maps names to numbers."""
     return type(data) is dict and all(
         type(number) is float or (type(number) is int and abs(number) < 1 << 63)
         for number in data.values()
     )
 
 
-def some(names: list[str]) -> str:
+def first_few(names: list[str]) -> str:
+    """Return the first three names for a message, with the number of the others."""
     more = f" and {len(names) - 3} more" if len(names) > 3 else ""
     return ", ".join(map(repr, names[:3])) + more

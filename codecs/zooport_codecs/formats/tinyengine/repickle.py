@@ -22,12 +22,13 @@ _BATCH = 1000
 
 
 def write_params(params: Params) -> list[Piece]:
-    return _Writer(min(max(params.protocol, 3), 5), params.core).dump(params.arrays)
+    protocol = min(max(params.protocol, 3), 5)
+    return _Writer(protocol, params.core).dump(params.arrays)
 
 
 class _Writer:
     def __init__(self, protocol: int, core: str) -> None:
-        self.modern = protocol >= 4
+        self.modern = protocol >= 4  # with frames, and shorter opcodes
         self.core = core
         self.pieces: list[Piece] = [pickle.PROTO + bytes([protocol])]
         self.frame: list[bytes | Tensor] = []
@@ -37,16 +38,24 @@ class _Writer:
     def dump(self, arrays: dict[str, Tensor]) -> list[Piece]:
         self._put(pickle.EMPTY_DICT)
         self._remember()
-        items, many = list(arrays.items()), len(arrays) > 1
-        for start in range(0, len(items) + many, _BATCH):
-            self._put(pickle.MARK * many)
-            for name, tensor in items[start : start + _BATCH]:
-                self._save(name)
-                self._save(partial(self._array, name, tensor))
-            self._put(pickle.SETITEMS if many else pickle.SETITEM)
+        items = list(arrays.items())
+        if len(items) == 1:
+            self._item(*items[0])
+            self._put(pickle.SETITEM)
+        elif items:
+            # After a last batch that is full, CPython writes an empty one.
+            for start in range(0, len(items) + 1, _BATCH):
+                self._put(pickle.MARK)
+                for name, tensor in items[start : start + _BATCH]:
+                    self._item(name, tensor)
+                self._put(pickle.SETITEMS)
         self._put(pickle.STOP)
         self._end_frame()
         return self.pieces
+
+    def _item(self, name: str, tensor: Tensor) -> None:
+        self._save(name)
+        self._save(partial(self._array, name, tensor))
 
     def _save(self, item: Any, key: Hashable = None) -> None:
         """Write plain data, or call what writes an object. Whatever has a `key` is written once."""
@@ -85,10 +94,11 @@ class _Writer:
 
     def _dtype(self, code: str) -> None:
         if ("dtype", code) in self.memo:
-            return self._save(None, ("dtype", code))
+            self._save(None, ("dtype", code))
+            return
         self._call("numpy", "dtype", (code[1:], False, True), ("dtype", code))
         self._save((3, code[0], None, None, None, -1, -1, 0))
-        return self._put(pickle.BUILD)
+        self._put(pickle.BUILD)
 
     def _call(self, module: str, name: str, arguments: Any, key: Hashable = None) -> None:
         self._save(partial(self._global, module, name))
@@ -98,16 +108,20 @@ class _Writer:
 
     def _global(self, module: str, name: str) -> None:
         if (module, name) in self.memo:
-            return self._save(None, (module, name))
+            self._save(None, (module, name))
+            return
         if self.modern:
             self._save(module)
             self._save(name)
-        self._put(pickle.STACK_GLOBAL if self.modern else f"c{module}\n{name}\n".encode())
-        return self._remember((module, name))
+            self._put(pickle.STACK_GLOBAL)
+        else:
+            self._put(pickle.GLOBAL + f"{module}\n{name}\n".encode())
+        self._remember((module, name))
 
     def _tuple(self, items: tuple[Any, ...]) -> None:
         ends = (pickle.EMPTY_TUPLE, pickle.TUPLE1, pickle.TUPLE2, pickle.TUPLE3, pickle.TUPLE)
-        self._put(pickle.MARK * (len(items) > 3))
+        if len(items) > 3:
+            self._put(pickle.MARK)
         for item in items:
             self._save(item)
         self._put(ends[min(len(items), 4)])
@@ -116,7 +130,7 @@ class _Writer:
 
     def _bytes(self, data: bytes | Tensor) -> None:
         size = _size(data)
-        if size >> 32:
+        if size >= 1 << 32:
             header = pickle.BINBYTES8 + struct.pack("<Q", size)
         else:
             header = _sized(size, pickle.SHORT_BINBYTES, pickle.BINBYTES)
@@ -128,6 +142,7 @@ class _Writer:
             self.pieces += [header, data]
 
     def _remember(self, key: Hashable = None) -> None:
+        """Give the last object the next number in the memo, as CPython does."""
         index = len(self.memo)
         self.memo[index if key is None else key] = index
         put = _sized(index, pickle.BINPUT, pickle.LONG_BINPUT)
@@ -152,8 +167,10 @@ def _size(piece: bytes | Tensor) -> int:
 
 
 def _sized(number: int, short: bytes | None, long: bytes) -> bytes:
-    """An opcode and its number, in one byte if it can be or else in four."""
-    return short + bytes([number]) if short and number < 256 else long + struct.pack("<I", number)
+    """Return an opcode and its number, in one byte if that fits or else in four."""
+    if short and number < 256:
+        return short + bytes([number])
+    return long + struct.pack("<I", number)
 
 
 def _integer(number: int) -> bytes:

@@ -1,4 +1,4 @@
-"""What a graph's names say about training: its params, their gradients and their scales."""
+"""Finding a graph's params, their gradients and their scales, by their names."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ def parameter_values(net: Net) -> dict[str, Value]:
 
 
 def params_of(net: Net) -> dict[str, Tensor]:
-    """The content of the params file."""
+    """Return the content of the params file."""
     values = parameter_values(net).values()
     return {v.extras.get("key", v.name): v.const for v in values if v.const is not None}
 
@@ -25,9 +25,11 @@ def scales_of(net: Net) -> dict[str, float]:
 
 
 def parameter_of(gradient: Value, parameters: dict[str, Value]) -> Value | None:
-    """The parameter whose gradient this output is, if it is one."""
+    """Return the parameter whose gradient this output is, if it is one."""
     info = gradient.extras.get("output_info")
-    return None if info is None else parameters.get(graph_name(info, parameters))
+    if info is None:
+        return None
+    return parameters.get(graph_name(info, parameters))
 
 
 def add_quantisation(net: Net) -> None:
@@ -44,7 +46,7 @@ def add_quantisation(net: Net) -> None:
 
 
 def trainable_tensors(net: Net) -> list[dict[str, Any]]:
-    """A row for each parameter that has a gradient, in the order of the backward pass."""
+    """Return a row for each parameter with a gradient, in the order of the backward pass."""
     parameters = parameter_values(net)
     return [
         {
@@ -66,7 +68,7 @@ def _trained_elements(gradient: Value) -> int:
 
 
 def _uses(value: Value) -> int:
-    """How many operands of the source's ops `value` is, however these were fused."""
+    """Return how many operands of the source's ops `value` is, however these were fused."""
     return sum(
         _uses(node.attrs["body"].inputs[index]) if node.domain == COMPOSITE else 1
         for node, index in value.uses

@@ -51,7 +51,7 @@ def read_params(file: SourceFile) -> Params:
 def _read(file: SourceFile) -> Params:
     if file.head(2) == b"PK":
         raise ModelError("it is a zip archive, such as `torch.save` writes")
-    pickle = read_pickle(file.span(0, file.size), _GLOBALS.__contains__)
+    pickle = read_pickle(file.span(0, file.size), is_allowed=lambda name: name in _GLOBALS)
     if not isinstance(pickle.content, Dict):
         raise ModelError("it does not hold a dict")
     if not all(isinstance(name, str) for name, _ in pickle.content.items):

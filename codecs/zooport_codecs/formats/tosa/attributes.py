@@ -1,4 +1,4 @@
-"""Between the attribute tables of an operator and a node's `attrs`.
+"""Converting between the attribute tables of an operator and a node's `attrs`.
 
 Fields at their default are left out, so that a node is the same in every layout that has it.
 Numbers that the file holds as bytes are numbers in the graph.
@@ -38,12 +38,15 @@ def padded(blob: Blob) -> Blob:
 
 
 def _number_type(key: str, node: Node) -> str | None:
+    """Return the type of the number that the bytes of the field `key` hold, if they do."""
+    if key in _FLOAT32:
+        return "float32"
     result = node.outputs[0] if node.outputs else None
-    return "float32" if key in _FLOAT32 else result.dtype if result and key in _TYPED else None
+    return result.dtype if result and key in _TYPED else None
 
 
 def read_operator(operator: Record, node: Node, layout: Layout) -> bool:
-    """Fill in the node's attributes and extras. Returns whether any bytes had padding."""
+    """Fill in the node's attributes and extras, and return whether any bytes had padding."""
     table, has_padding = operator.get("attribute_type", NONE), False
     if table != layout.attribute_of(node.op):
         node.extras["attribute"] = table
@@ -68,7 +71,7 @@ def read_operator(operator: Record, node: Node, layout: Layout) -> bool:
 
 
 def write_operator(node: Node, layout: Layout, with_padding: bool) -> Record:
-    """The operator's record, but for its inputs and outputs."""
+    """Return the operator's record, without its inputs and outputs."""
     operator: Record = {"op": node.op}
     fields = {key: item for key, item in node.attrs.items() if key != "axis" or item}
     if "quant_info" in fields:
@@ -91,8 +94,10 @@ def write_operator(node: Node, layout: Layout, with_padding: bool) -> Record:
 
 
 def _blob(content: Any, dtype: str | None, with_padding: bool) -> Blob:
-    if content is None or isinstance(content, Tensor):
-        return [content] if content else []
+    if content is None:
+        return []
+    if isinstance(content, Tensor):
+        return [content]
     assert dtype is not None
     blob: Blob = [np.array(content, dtypes.to_numpy(dtype)).tobytes()]
     return padded(blob) if with_padding else blob

@@ -175,7 +175,7 @@ CHANGES: dict[str, dict[str, str]] = {
 }
 
 # Fields that real files of a version have beyond its schema.
-STRAY = {
+EXTRA_FIELDS = {
     "0.60": {"Conv TransposeConv MatMul FullyConnected": "+accum_dtype:DType"},  # left from 0.50
     "1.0": CHANGES["1.1"],  # current writers have one schema for both
 }

@@ -1,4 +1,4 @@
-"""From a file to a net."""
+"""Decoding a TOSA file into a net."""
 
 from __future__ import annotations
 
@@ -100,7 +100,7 @@ class _Decoder:
     def _operator(
         self, operator: Record, inputs: list[Value], scope: dict[str, Value], graph: Graph
     ) -> Node | Value:
-        """The new node, or the value that stands for a constant or a placeholder."""
+        """Return the new node, or the value that stands for a constant or a placeholder."""
         if operator["op"] == "PLACEHOLDER":
             return scope[operator["outputs"][0]]
         _check_unique(operator.get("outputs", []), f"outputs of {label(operator)}")
@@ -117,6 +117,7 @@ class _Decoder:
         return graph.add(node)
 
     def _take_data(self, value: Value) -> Tensor | None:
+        """Return a constant's tensor, from its .npy file or out of its extras."""
         if "npy" in value.extras and value.dtype:
             file = self._source.open(value.extras["npy"])
             self._overlap(file).count(file.size)
@@ -161,6 +162,7 @@ class _Decoder:
         return value
 
     def _typed(self, data: Any, value: Value) -> Tensor:
+        """Return a byte vector as a tensor with the type and the shape of `value`."""
         if value.dtype is None:
             raise ModelError(f"the tensor {value.name!r} has data but no type")
         needed = types.bytes_needed(value, self._version)
@@ -174,10 +176,12 @@ class _Decoder:
 
 
 def constant_op(value: Value, version: str) -> str:
+    """Return the operator that yields the constant `value` in this version."""
     return "CONST_SHAPE" if types.is_shape(value) and versions.since(version, "0.90") else "CONST"
 
 
 def _result(operator: Record, name: str, scope: dict[str, Value]) -> Value:
+    """Return the value that `operator` yields under `name`."""
     value = scope.get(name)
     if value is None or "outer" in value.extras:
         raise ModelError(f"{label(operator)} yields {name!r}, which its block does not list")
@@ -192,16 +196,19 @@ def _link_blocks(graphs: list[Graph]) -> None:
     """Pin the values that one block reads from another by name alone."""
     defined: dict[str, list[Value]] = defaultdict(list)
     borrowed: dict[str, list[Value]] = defaultdict(list)
-    for value in (value for graph in graphs for value in graph.values()):
-        if value.producer or value.is_input or value.const or value.pinned:
-            defined[value.name].append(value)
-        elif value.is_used:
-            borrowed[value.name].append(value)
+    for graph in graphs:
+        for value in graph.values():
+            if value.producer or value.is_input or value.const or value.pinned:
+                defined[value.name].append(value)
+            elif value.is_used:
+                borrowed[value.name].append(value)
     for name, readers in borrowed.items():
         sources = defined.get(name, [])
         for value in (*readers, *sources):
             value.pinned = True
-        for value in (value for value in readers if "outer" in value.extras):
+        for value in readers:
+            if "outer" not in value.extras:
+                continue
             if not sources:
                 raise ModelError(f"the tensor {name!r} is read, but no block defines it")
             value.dtype, value.shape = sources[0].dtype, sources[0].shape

@@ -1,4 +1,4 @@
-"""From a net to its files."""
+"""Encoding a net as a TOSA file, with the .npy files of an early version."""
 
 from __future__ import annotations
 
@@ -53,7 +53,13 @@ class _Encoder:
         self._tensors: list[Record] = []
 
     def flatbuffer(self, root: Record) -> list[Piece]:
-        holders = [(t, p) for t in self._tensors for p in ("", "scale_") if f"{p}data" in t]
+        """Return the file. Weights that do not fit in the flatbuffer follow it."""
+        holders = [
+            (tensor, prefix)
+            for tensor in self._tensors
+            for prefix in ("", "scale_")
+            if f"{prefix}data" in tensor
+        ]
         total = sum(size_of(tensor[f"{prefix}data"]) for tensor, prefix in holders)
         if total <= MAX_INLINE_BYTES or not since(self.version, "1.0"):
             return wire.write(root, self._layout, self._identifier)
@@ -123,11 +129,12 @@ class _Encoder:
 
 
 def _unique_names(graph: Graph) -> dict[Value, str]:
-    """A name for each value of a block. The interface and what other blocks read keep theirs."""
+    """Return a name for each value. The interface and what other blocks read keep theirs."""
     values = list(graph.values())
     names = {value: value.name for value in values if "writes" in value.extras}
     namer = Namer(value.name for value in values)
-    for value in (*(v for v in values if v.pinned), *graph.inputs, *graph.outputs, *values):
+    pinned = [value for value in values if value.pinned]
+    for value in (*pinned, *graph.inputs, *graph.outputs, *values):
         if value not in names:
             names[value] = namer.claim(value.name)
     return names

@@ -1,4 +1,4 @@
-"""Which layout a file is in.
+"""Finding out which layout a file is in.
 
 Up to 0.60 files do not say, and the wrong layout often reads without complaint. So each one is
 tried, and those that the operators contradict are dropped. The rest must agree on the meaning.
@@ -14,7 +14,12 @@ from zooport_codecs.formats.containers.flatbuffer import MisfitError, RangeError
 from zooport_codecs.formats.source import Source
 from zooport_codecs.formats.tosa import versions
 from zooport_codecs.formats.tosa.layout import layout
-from zooport_codecs.formats.tosa.layout_checks import blocks, check_signs, check_structure, label
+from zooport_codecs.formats.tosa.layout_checks import (
+    blocks,
+    check_operators,
+    check_structure,
+    label,
+)
 from zooport_codecs.formats.tosa.versions import ORDER, PUBLISHED, RANK, describe, since
 from zooport_codecs.formats.tosa.wire import IDENTIFIER, Reader, Record
 
@@ -29,7 +34,10 @@ def has_identifier(source: Source) -> bool:
 
 
 def identify(source: Source, wanted: str | None) -> Identity:
-    """`wanted` is the user's word, which counts only for a file that stores no version."""
+    """Return the file's content and layouts.
+
+    `wanted` is the user's `--source-version`, which counts only for a file that stores no version.
+    """
     named = versions.named(wanted) if wanted else ()
     reader = Reader(source.main)
     try:
@@ -38,33 +46,39 @@ def identify(source: Source, wanted: str | None) -> Identity:
         if has_identifier(source):
             raise
         raise ModelError(f"not a TOSA flatbuffer, or {error}") from None
-    trials = _Trials(reader)
+    search = _LayoutSearch(reader)
     if versions.is_stored(version):
-        found = _as_stored(trials, version)
+        found = _as_stored(search, version)
         if named and found.layouts[0] not in named:
             source.warnings.append(
                 f"the file says that it is TOSA {found.layouts[0]}, so {wanted} is not assumed"
             )
         return found
-    return _as_named(trials, named) if named else _by_signs(trials, has_identifier(source))
+    return _as_named(search, named) if named else _by_elimination(search, has_identifier(source))
 
 
-class _Trials:
+class _LayoutSearch:
+    """Reads a file in several layouts, and remembers why each one failed."""
+
     def __init__(self, reader: Reader) -> None:
         self.faults: dict[str, MisfitError] = {}
         self._reader = reader
         self._reached: dict[str, tuple[int, int]] = {}
 
-    def fitting(self, names: Sequence[str], signs: bool = True) -> dict[str, Record]:
+    def fitting(self, names: Sequence[str], strict: bool = True) -> dict[str, Record]:
+        """Return the file's content in each layout of `names` that it fits.
+
+        With `strict`, its operators must also be valid for that version.
+        """
         fits = {}
         for name in names:
-            stage = 0
+            stage = 0  # how many of the checks it has passed
             try:
                 root = self._reader.read(layout(name))
                 check_structure(root, layout(name))
                 stage = 1
-                if signs:
-                    check_signs(root, layout(name))
+                if strict:
+                    check_operators(root, layout(name))
                 fits[name] = root
             except MisfitError as error:
                 self.faults[name], self._reached[name] = error, (stage, self._reader.progress)
@@ -73,8 +87,8 @@ class _Trials:
         return with_files or fits
 
     def nearest(self) -> str:
-        """The layout that came closest to fitting."""
-        return max(reversed(self._reached), key=self._reached.__getitem__)
+        """Return the layout that came closest to fitting."""
+        return max(reversed(self._reached), key=lambda name: self._reached[name])
 
 
 def _names_files(root: Record) -> bool:
@@ -82,7 +96,8 @@ def _names_files(root: Record) -> bool:
     return any(tensor.get("npy_filename", "").endswith(".npy") for tensor in tensors)
 
 
-def _as_stored(trials: _Trials, version: Record) -> Identity:
+def _as_stored(search: _LayoutSearch, version: Record) -> Identity:
+    """Identify a file that stores its version."""
     number = f"{version.get('major', 0)}.{version['minor']}.{version.get('patch', 0)}"
     names = versions.declared(version)
     if not names:
@@ -90,9 +105,9 @@ def _as_stored(trials: _Trials, version: Record) -> Identity:
             f"TOSA {number} is not supported; these are: {', '.join(PUBLISHED)}",
             kind=ErrorKind.UNKNOWN_VERSION,
         )
-    for name, root in trials.fitting(names, signs=False).items():
+    for name, root in search.fitting(names, strict=False).items():
         return Identity(root, [name])
-    fault = trials.faults[trials.nearest()]
+    fault = search.faults[search.nearest()]
     if since(names[0], "1.0") and version.get("draft", True) and not isinstance(fault, RangeError):
         raise ModelError(
             f"the file says TOSA {number} draft, but is not in the layout of {names[0]}; "
@@ -104,36 +119,39 @@ def _as_stored(trials: _Trials, version: Record) -> Identity:
     )
 
 
-def _as_named(trials: _Trials, names: Sequence[str]) -> Identity:
-    fits = trials.fitting(names)
+def _as_named(search: _LayoutSearch, names: Sequence[str]) -> Identity:
+    """Identify a file that stores no version, among the layouts that the user has named."""
+    fits = search.fitting(names)
     if not fits:
-        fault = f"the file is not TOSA {describe(names)}: {trials.faults[trials.nearest()]}"
-        if others := _unversioned_fits(trials):
+        fault = f"the file is not TOSA {describe(names)}: {search.faults[search.nearest()]}"
+        if others := _unversioned_fits(search):
             raise ModelError(f"{fault}; it fits {describe(list(others))}")
-        # The signs speak for no other version, so the user's word is enough.
-        if not (fits := trials.fitting(names, signs=False)):
+        # The file fits no other version either, so the user's word is enough.
+        if not (fits := search.fitting(names, strict=False)):
             raise ModelError(fault)
-    name = list(fits)[-1]
+    name = list(fits)[-1]  # the latest
     return Identity(fits[name], [name])
 
 
-def _unversioned_fits(trials: _Trials) -> dict[str, Record]:
+def _unversioned_fits(search: _LayoutSearch) -> dict[str, Record]:
     # Later layouts require a version, but some pre-releases of their writers left it out.
     first, last = RANK["0.70"], RANK["1.0"]
-    return trials.fitting(ORDER[:first]) or trials.fitting(ORDER[first:last])
+    return search.fitting(ORDER[:first]) or search.fitting(ORDER[first:last])
 
 
-def _by_signs(trials: _Trials, identifier: bool) -> Identity:
-    fits = _unversioned_fits(trials)
+def _by_elimination(search: _LayoutSearch, identifier: bool) -> Identity:
+    """Identify a file that stores no version, if all the layouts that fit agree on it."""
+    fits = _unversioned_fits(search)
     if not fits:
-        name = trials.nearest()
+        name = search.nearest()
         raise ModelError(
             f"the file stores no version and fits no TOSA layout; as {name}, the nearest, "
-            f"{trials.faults[name]}"
+            f"{search.faults[name]}"
         )
     if not identifier:  # writers left it out until 0.25
         fits = {name: root for name, root in fits.items() if not since(name, "0.25")} or fits
-    first, *others = names = list(fits)
+    names = list(fits)
+    first, *others = names
     for other in others:
         for (where, one), (_, two) in zip(
             _meanings(fits[first], first), _meanings(fits[other], other), strict=True
@@ -148,6 +166,7 @@ def _by_signs(trials: _Trials, identifier: bool) -> Identity:
 
 
 def _meanings(root: Record, name: str) -> Iterator[tuple[Record, Any]]:
+    """Yield each operator with a value that is equal in two layouts if its meaning is."""
     for block in blocks(root):
         for operator in block.get("operators", ()):
             attrs = {key: item for key, item in operator.get("attribute", {}).items() if item}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import NamedTuple
 
-from zooport_codecs.formats.tosa.changes import ATTRIBUTE_OF, CHANGES, ENUMS, STRAY, UNIONS
+from zooport_codecs.formats.tosa.changes import ATTRIBUTE_OF, CHANGES, ENUMS, EXTRA_FIELDS, UNIONS
 from zooport_codecs.formats.tosa.versions import ORDER, RANK, since
 
 NONE = "NONE"  # the first member of every union
@@ -18,11 +18,14 @@ class Field(NamedTuple):
 
 
 class Layout:
-    """`tables` has a field for each slot, so a union comes after its tag, `<name>_type`."""
+    """Holds the enums and the tables of one version.
 
-    def __init__(self, name: str, stray: dict[str, str] | None = None) -> None:
+    `tables` has a field for each slot, so a union comes after its tag, `<name>_type`.
+    """
+
+    def __init__(self, name: str, extra_fields: dict[str, str] | None = None) -> None:
         self.name = name
-        lists = _apply(_lists(name), stray or {})
+        lists = _apply(_lists(name), extra_fields or {})
         if since(name, "1.0"):
             lists["Attribute"] = [NONE, *lists["Op"][1:]]
             lists = {op: [] for op in lists["Op"][1:]} | lists
@@ -34,7 +37,7 @@ class Layout:
         self.tables = {key: _fields(words) for key, words in lists.items()}
 
     def attribute_of(self, op: str) -> str:
-        """The table that holds the attributes of `op`."""
+        """Return the table that holds the attributes of `op`."""
         if since(self.name, "1.0"):
             return op
         if self.name == "0.90" and op in ("RESHAPE", "SLICE", "TILE"):
@@ -45,13 +48,15 @@ class Layout:
 
 @cache
 def layout(name: str) -> Layout:
-    """The layout to read and write with."""
-    return Layout(name, STRAY.get(name))
+    """Return the layout to read and write with."""
+    return Layout(name, EXTRA_FIELDS.get(name))
 
 
 @cache
 def _lists(name: str) -> dict[str, list[str]]:
-    return _apply(_lists(ORDER[RANK[name] - 1]) if RANK[name] else {}, CHANGES[name])
+    """Return the words of each enum, union and table, after all changes up to `name`."""
+    before = _lists(ORDER[RANK[name] - 1]) if RANK[name] else {}
+    return _apply(before, CHANGES[name])
 
 
 def _apply(old: dict[str, list[str]], changes: dict[str, str]) -> dict[str, list[str]]:
@@ -63,6 +68,7 @@ def _apply(old: dict[str, list[str]], changes: dict[str, str]) -> dict[str, list
 
 
 def _changed(old: list[str], edits: list[str]) -> list[str]:
+    """Return a list after edits in the notation of `changes.py`."""
     if edits[0][0] not in "+-" and ">" not in edits[0]:
         return edits
     words = list(old)
@@ -89,5 +95,7 @@ def _field(word: str) -> Field:
 def _fields(words: list[str]) -> tuple[Field, ...]:
     fields: list[Field] = []
     for field in map(_field, words):
-        fields += [Field(f"{field.name}_type", "tag"), field] if field.type in UNIONS else [field]
+        if field.type in UNIONS:
+            fields.append(Field(f"{field.name}_type", "tag"))
+        fields.append(field)
     return tuple(fields)

@@ -1,4 +1,4 @@
-"""What rules a layout out for a file that can be read in it. Both checks raise MisfitError."""
+"""Checks that rule out a layout in which a file can be read. Both raise MisfitError."""
 
 from __future__ import annotations
 
@@ -21,12 +21,13 @@ def blocks(root: Record) -> Iterator[Record]:
 
 
 def label(operator: Record) -> str:
+    """Return how messages name an operator."""
     name = next(iter(operator.get("outputs", ())), "")
     return f"{operator['op']} node {name!r}" if name else f"{operator['op']} node"
 
 
 def check_structure(root: Record, layout: Layout) -> None:
-    """What must hold even for a file whose version is known."""
+    """Check what must hold even for a file whose version is known."""
     if not all(holder.get("blocks") for holder in root.get("regions") or [root]):
         raise MisfitError("the graph or one of its regions has no block")
     is_draft = root.get("version", {}).get("draft", True)
@@ -50,8 +51,8 @@ def check_structure(root: Record, layout: Layout) -> None:
             raise MisfitError("the inputs of a block are not those of its PLACEHOLDER operators")
 
 
-def check_signs(root: Record, layout: Layout) -> None:
-    """What holds for every valid model of the layout's version, and tells it from another."""
+def check_operators(root: Record, layout: Layout) -> None:
+    """Check what holds for every valid model of this version, and tells it from another."""
     for block in blocks(root):
         tensors = {tensor.get("name"): tensor for tensor in block.get("tensors", ())}
         for tensor in tensors.values():
@@ -66,6 +67,7 @@ def check_signs(root: Record, layout: Layout) -> None:
 
 
 def _fault(operator: Record, tensors: Record, layout: Layout) -> str | None:
+    """Return why the operator is not valid in this layout, or None if it is."""
     op, attrs, version = operator["op"], operator.get("attribute", {}), layout.name
     inputs = [tensors.get(name, {}) for name in operator.get("inputs", ())]
     table, expected = operator.get("attribute_type", NONE), layout.attribute_of(op)
@@ -76,8 +78,8 @@ def _fault(operator: Record, tensors: Record, layout: Layout) -> str | None:
     if (count := _input_count(op, version)) not in (None, len(inputs)):
         return f"has {len(inputs)} inputs, not {count}"
     if op == "MATMUL":
-        allowed = (3,) if since(version, "0.23") else (2, 3) if since(version, "0.22") else (2,)
-        if (rank := len(inputs[0].get("shape", ()))) not in allowed:
+        rank = len(inputs[0].get("shape", ()))
+        if rank not in _matmul_ranks(version):
             return f"has an input of rank {rank}"
     if op == "RESIZE":
         key, length = ("scale", 4) if since(version, "0.40") else ("output_size", 2)
@@ -98,12 +100,20 @@ def _fault(operator: Record, tensors: Record, layout: Layout) -> str | None:
     return None
 
 
+def _matmul_ranks(version: str) -> tuple[int, ...]:
+    if since(version, "0.23"):
+        return (3,)
+    return (2, 3) if since(version, "0.22") else (2,)
+
+
 def _input_count(op: str, version: str) -> int | None:
     if op in _SHAPE_OPERANDS and version == "0.90":
         return 1 + _SHAPE_OPERANDS[op]
     if op in ("PAD", "TABLE", "TRANSPOSE"):
         return 1 if since(version, "0.23") else 2
-    return 1 if op in _SHAPE_OPERANDS else {"CONST": 0, "MATMUL": 2, "TRANSPOSE_CONV2D": 3}.get(op)
+    if op in _SHAPE_OPERANDS:
+        return 1
+    return {"CONST": 0, "MATMUL": 2, "TRANSPOSE_CONV2D": 3}.get(op)
 
 
 def _transpose_conv_fault(attrs: Record, shapes: list[list[int]], version: str) -> str | None:

@@ -24,10 +24,11 @@ _SAVED_AS = {**dict.fromkeys(("int4", "int8", "uint8", "int16"), "int32"), "int4
 
 
 def load(file: SourceFile, value: Value) -> Tensor:
-    """The constant `value` from its file, narrowed to its type."""
+    """Return the constant `value` from its file, narrowed to its type."""
     if (header := read_npy_header(file.head(MAX_NPY_HEADER_BYTES))) is None:
         raise ModelError(f"{file.name} is not a .npy file, or its header is damaged")
-    (saved_shape, is_fortran, saved, start), shape = header, static_shape(value)
+    saved_shape, is_fortran, saved, start = header
+    shape = static_shape(value)
     assert value.dtype is not None
     usual = np.dtype(_SAVED_AS.get(value.dtype, value.dtype))
     is_integer = usual.kind == "i" and saved.kind in "iu" and saved.isnative and saved != np.uint64
@@ -51,7 +52,7 @@ def save(tensor: Tensor, name: str) -> list[Piece]:
 
 
 def file_names(net: Net, main: str) -> dict[Value, str]:
-    """The file of each constant; those that passes made are named after the main file."""
+    """Return the file of each constant. Those that passes made are named after the main file."""
     if since(net.extras["layouts"][0], "0.22-inline"):
         return {}
     constants = [value for graph in net.walk() for value in graph.declared if value.const]

@@ -17,7 +17,7 @@ _OPERATORS, _TENSORS = "operator_order", "tensor_order"
 
 
 def record(graph: Graph, operators: list[Node | Value], tensors: list[Value], layout: str) -> None:
-    """Note the order in the file. A value among `operators` stands for the one that yields it."""
+    """Record the order in the file. A value among `operators` stands for the one that yields it."""
     if operators != (usual := _usual_operators(graph, layout)):
         graph.extras[_OPERATORS] = _permutation(usual, operators)
     if tensors != (values := _usual_tensors(graph)):
@@ -26,16 +26,18 @@ def record(graph: Graph, operators: list[Node | Value], tensors: list[Value], la
 
 
 def forget(graph: Graph) -> None:
-    """For a graph that has gained or lost something."""
+    """Drop the recorded order, since the graph has gained or lost something."""
     graph.extras.pop(_OPERATORS, None)
     graph.extras.pop(_TENSORS, None)
 
 
 def operators(graph: Graph, layout: str) -> list[Node | Value]:
+    """Return the operators in the order to write them in."""
     return _permuted(_usual_operators(graph, layout), graph.extras.get(_OPERATORS, []))
 
 
 def tensors(graph: Graph) -> list[Value]:
+    """Return the tensors in the order to write them in."""
     values, order = _usual_tensors(graph), graph.extras.get(_TENSORS, [])
     return _by_name(values) if order == "sorted" else _permuted(values, order)
 

@@ -47,7 +47,7 @@ def is_shape(value: Value) -> bool:
 
 
 def stored_dtype(value: Value, layout: str) -> str:
-    """The type whose bytes stand for the elements of `value` in a flatbuffer."""
+    """Return the type whose bytes stand for the elements of `value` in a flatbuffer."""
     assert value.dtype is not None
     if value.dtype == "bfloat16" and not since(layout, "1.0"):
         return "float32"
@@ -69,7 +69,7 @@ class _Converted(Tensor):
 
 
 def converted(tensor: Tensor, dtype: str, name: str) -> Tensor:
-    """`tensor` in a wider or narrower type. Reading an element that would change is an error."""
+    """Return `tensor` in another type. Reading an element that would change is an error."""
 
     def convert(flat: Array) -> Array:
         result = _cast(flat, tensor.dtype, dtype)
@@ -81,7 +81,7 @@ def converted(tensor: Tensor, dtype: str, name: str) -> Tensor:
 
 
 def _cast(flat: Array, old: str, new: str) -> Array:
-    """From carriers to carriers, dropping the bits that do not fit."""
+    """Return carriers of the type `old` as those of `new`, dropping the bits that do not fit."""
     if old == "bfloat16":
         return (flat.astype(np.uint32) << 16).view(np.float32)
     if new == "bfloat16":
@@ -94,7 +94,7 @@ def _cast(flat: Array, old: str, new: str) -> Array:
 
 
 def reinterpreted(tensor: Tensor, dtype: str) -> Tensor:
-    """The same bits in another type of their width."""
+    """Return the same bits in another type of their width."""
     return _Converted(tensor, dtype, lambda flat: flat.view(dtypes.lookup(dtype).carrier))
 
 
@@ -120,5 +120,5 @@ def to_bytes(tensor: Tensor, value: Value, layout: str) -> Tensor:
 
 
 def plain(scalar: Any) -> Any:
-    """A NumPy scalar as the Python number that reads best and converts back exactly."""
+    """Return a NumPy scalar as the shortest Python number that converts back exactly."""
     return dtypes.shortest(scalar) if isinstance(scalar, np.floating) else scalar.item()

@@ -21,7 +21,7 @@ PRERELEASE = "0.80-pre"  # only ever without a version; given one, it is written
 PUBLISHED = tuple(name for name in ORDER if name != PRERELEASE)
 
 _DRAFTS = ("0.24", "0.25", "1.1")  # these have no release
-_SPELLINGS = {
+_LAYOUTS_OF = {
     **{f"{name}.0": (name,) for name in PUBLISHED if name.count(".") == 1 and "-" not in name},
     **{name: (name,) for name in PUBLISHED},
     **dict.fromkeys(("0.22", "0.22.0"), ("0.22", "0.22-inline")),
@@ -30,22 +30,23 @@ _SPELLINGS = {
 
 
 def since(layout: str, first: str) -> bool:
+    """Return whether `layout` is `first` or a later one."""
     return RANK[layout] >= RANK[first]
 
 
 def named(text: str) -> tuple[str, ...]:
-    """The layouts of the version that a user typed, oldest first."""
-    if text in _SPELLINGS:
-        return _SPELLINGS[text]
+    """Return the layouts of the version that a user typed, oldest first."""
+    if text in _LAYOUTS_OF:
+        return _LAYOUTS_OF[text]
     # YAML reads an unquoted 0.30 as 0.3.
-    meant = next((name for name in (f"{text}0", f"{text}.0") if name in _SPELLINGS), None)
+    meant = next((name for name in (f"{text}0", f"{text}.0") if name in _LAYOUTS_OF), None)
     hint = f'; if you mean {meant}, write it in full, and as "{meant}" in YAML' if meant else ""
     raise UsageError(f"{text!r} is not a TOSA version: choose from {', '.join(PUBLISHED)}{hint}")
 
 
 def declared(version: dict[str, Any]) -> tuple[str, ...]:
-    """The layouts of the version that a file stores; none if we do not know it."""
-    layouts = _SPELLINGS.get(f"{version.get('major', 0)}.{version['minor']}", ())
+    """Return the layouts of the version that a file stores, or none if it is unknown."""
+    layouts = _LAYOUTS_OF.get(f"{version.get('major', 0)}.{version['minor']}", ())
     if PRERELEASE in layouts:  # drafts of 0.80.1 still say 0.80.0
         return ("0.80.1",) if version.get("patch", 0) > 0 else ("0.80.0", "0.80.1")
     return layouts
@@ -64,6 +65,6 @@ def stamp(net: Net, layout: str) -> None:
 
 
 def describe(layouts: Sequence[str]) -> str:
-    """Like `0.25`, or `0.23..0.25` for a run of candidates."""
+    """Return the layouts as text: `0.25`, or `0.23..0.25` for consecutive ones."""
     is_run = len(layouts) > 1 and RANK[layouts[-1]] - RANK[layouts[0]] == len(layouts) - 1
     return f"{layouts[0]}..{layouts[-1]}" if is_run else "|".join(layouts)

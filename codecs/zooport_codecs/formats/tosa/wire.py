@@ -1,4 +1,4 @@
-"""Between a flatbuffer and records: dicts of the fields that are present, by name.
+"""Converting between a flatbuffer and records: dicts of the fields that are present, by name.
 
 Enums and the tags of unions are names, and byte vectors are lazy tensors. Writing uses the builder
 of the `flatbuffers` runtime.
@@ -38,7 +38,7 @@ _SCALARS = {kind: struct.Struct(f"<{code}") for kind, code in (_CODES | {"tag": 
 
 
 class Reader:
-    """Reads one file in any number of layouts, and its weights in none."""
+    """Reads one file in any number of layouts. Its weights stay in the file."""
 
     def __init__(self, file: SourceFile) -> None:
         budget = min(MAX_EXPANSION * file.size + (1 << 20), MAX_RECORD_BYTES)
@@ -47,7 +47,7 @@ class Reader:
 
     @property
     def progress(self) -> int:
-        """How far the last `read` came, even if it failed."""
+        """Return how far the last `read` came, even if it failed."""
         return self._buffer.spent
 
     def read(self, layout: Layout) -> Record:
@@ -142,7 +142,7 @@ def _member(layout: Layout, kind: str, number: int) -> str:
 
 
 def write(root: Record, layout: Layout, identifier: bytes | None) -> list[Piece]:
-    """A flatbuffer with exactly the fields of the records, whose byte vectors are Blobs."""
+    """Return a flatbuffer with exactly the fields of the records, whose byte vectors are Blobs."""
     writer = _Writer(layout)
     writer.builder.Prep(ALIGNMENT, 0)
     writer.builder.Finish(writer.table("Graph", root), identifier)
@@ -159,7 +159,7 @@ def _check_size(size: int) -> None:
 
 
 class _Writer:
-    """Byte vectors follow what the builder makes, so that weights can be streamed.
+    """Builds the tables, and lets byte vectors follow them so that weights can be streamed.
 
     The builder counts offsets back from its end, so theirs are negative.
     """
@@ -186,7 +186,7 @@ class _Writer:
         return int(self.builder.EndObject())
 
     def _prepare(self, fields: tuple[Field, ...], slot: int, record: Record) -> tuple[str, Any]:
-        """The builder's name for what goes into the slot, and that number."""
+        """Return the builder's name for the type of a slot, and the number that goes there."""
         name, kind, is_vector = fields[slot]
         content = record[name]
         if is_vector:

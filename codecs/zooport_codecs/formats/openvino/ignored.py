@@ -1,4 +1,4 @@
-"""What hand-edited XML may hold where an IR has nothing. The runtime ignores it, and so do we."""
+"""Finding what hand-edited XML holds where an IR has nothing. The runtime ignores it too."""
 
 from __future__ import annotations
 
@@ -8,15 +8,16 @@ from zooport_codecs.formats.openvino.bodies import BODY_OF
 from zooport_codecs.formats.openvino.markup import Element
 
 
-def strays(graph: Element) -> Iterator[str]:
-    """What an export will lack of a net or a body, but for what is in the bodies inside it."""
+def ignored_content(graph: Element) -> Iterator[str]:
+    """Yield a description of each thing that an export will lack. Bodies are not entered."""
     lists = [*filter(None, map(graph.find, ("layers", "edges")))]
     yield from _text([graph, *lists])
     for listed in lists:
         if listed.tag == "edges":
             yield from _content(listed.children)
         else:
-            yield from (stray for layer in listed.children for stray in _in_layer(layer))
+            for layer in listed.children:
+                yield from _in_layer(layer)
 
 
 def _in_layer(layer: Element) -> Iterator[str]:
@@ -40,5 +41,6 @@ def _text(elements: Iterable[Element]) -> Iterator[str]:
 
 
 def _content(elements: Iterable[Element]) -> Iterator[str]:
-    full = (e for e in elements if e.content and (e.children or e.text.strip()))
-    return (f"the content of <{element.tag}>" for element in full)
+    for element in elements:
+        if element.content and (element.children or element.text.strip()):
+            yield f"the content of <{element.tag}>"
