@@ -29,6 +29,7 @@ SUITES = (
     "nodes",
     "inference",
     "quantize",
+    "translate",
 )
 
 
@@ -51,6 +52,9 @@ def parse() -> argparse.Namespace:
     add("--run-peers", action="store_true", help="run the peers for node counts and inference")
     add("--inference-seconds", type=float, default=6.0, metavar="S", help="for each model")
     add("--samples", type=absolute, metavar="FOLDER", help="real inputs for the quantize suite")
+    add("--nets", type=absolute, action="append", metavar="FOLDER", help="nets to translate")
+    add("--net-sizes", type=absolute, metavar="CONFIG", help="fixes their sizes for TFLite")
+    add("--peer-translations", type=absolute, metavar="CSV", help="the peers' results on them")
     add("--s3-mb", type=float, default=110.0, metavar="MB", help="how much of the zoo goes to S3")
     add("--weed", default="weed", metavar="PROGRAM", help="SeaweedFS, if it is not on PATH")
     add("--scratch", type=absolute, metavar="FOLDER", help="a folder on the disk to measure")
@@ -62,8 +66,12 @@ def parse() -> argparse.Namespace:
         parser.error("--repeat and --scale must be positive")
     if not model_names(settings.zoo, settings.only):
         parser.error(f"no .onnx file is selected in {settings.zoo}")
-    if settings.peer_counts and not settings.peer_counts.is_file():
-        parser.error(f"there is no file {settings.peer_counts}")
+    for file in (settings.peer_counts, settings.peer_translations, settings.net_sizes):
+        if file and not file.is_file():
+            parser.error(f"there is no file {file}")
+    for folder in settings.nets or ():
+        if not folder.is_dir():
+            parser.error(f"there is no folder {folder}")
     return settings
 
 

@@ -48,14 +48,14 @@ def job(module: str, *arguments: object) -> Command:
     return [sys.executable, "-m", f"benchmarks.jobs.{module}", *arguments]
 
 
-def run(command: Command) -> str:
-    """The command's output."""
+def run(command: Command, also_fine: int = 0) -> str:
+    """Return the command's output. Its exit status must be 0 or `also_fine`."""
     words = list(map(str, command))
     ignored = ("DASK_SCHEDULER_ADDRESS", "PYTHONDONTWRITEBYTECODE")
     inherited = {name: value for name, value in os.environ.items() if name not in ignored}
     environment = inherited | NO_TELEMETRY | {"AWS_EC2_METADATA_DISABLED": "true"}
     done = subprocess.run(words, capture_output=True, text=True, cwd=_HERE.parent, env=environment)
-    if done.returncode:
+    if done.returncode not in (0, also_fine):
         said = (done.stdout + done.stderr)[-_ERROR_CHARACTERS:]
         raise JobError(f"{shlex.join(words)} exited with status {done.returncode}:\n{said}")
     return done.stdout

@@ -21,7 +21,7 @@ class Model:
     @classmethod
     def read(cls, root: Path, name: str) -> Model:
         path = root / name
-        graphs = list(_graphs(onnx.load(path, "protobuf", load_external_data=False).graph))
+        graphs = list(graphs_in(onnx.load(path, "protobuf", load_external_data=False).graph))
         operators = [node.op_type for graph in graphs for node in graph.node]
         data = {
             path.parent / entry.value
@@ -90,9 +90,9 @@ def model_names(root: Path, only: Sequence[str]) -> list[str]:
     return [name for name in names if not only or any(fnmatch(name, each) for each in only)]
 
 
-def _graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
+def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
     yield graph
     for node in graph.node:
         for attribute in node.attribute:
             for body in [attribute.g] if attribute.HasField("g") else attribute.graphs:
-                yield from _graphs(body)
+                yield from graphs_in(body)
