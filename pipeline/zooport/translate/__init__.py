@@ -13,7 +13,7 @@ from zooport_codecs.graph import Net
 
 
 class Translator(ABC):
-    """One for each pair of formats, found as `SOURCE.TARGET` in `zooport.translators`."""
+    """Translates one format to another. It is found as `SOURCE.TARGET` in `zooport.translators`."""
 
     table: Table[Any] | None = None  # if it has one, the manual lists its operators
 
@@ -22,7 +22,7 @@ class Translator(ABC):
         """Return a new net that computes what `net` does, with the same interface.
 
         Weights stay lazy. `context.journal.correspondence` is filled in for `verify`. A net that
-        cannot be translated raises ModelError, which lists all that is in the way.
+        cannot be translated raises ModelError, which lists every obstacle.
         """
 
     def verify(self, source: VerifyContext, net: Net, correspondence: Correspondence) -> Verdict:

@@ -21,12 +21,15 @@ from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.graph import Graph, Node, Value, derived
 
 FIX_SIZES = "fix them with --dim or input_shapes"  # the remedy for a reason that names free sizes
+REMEDY = "Export the model without these, or convert it without --to"
+# Subgraphs or functions that each call the next one twice would double at every level.
+MAX_INLINED_NODES = 1 << 20
 
 _MOST_REASONS = 3  # shown for one operator
 
 
 class Obstacles:
-    """Collects all that keeps a net from being translated, so that one error can list it."""
+    """Collects the reasons why a net cannot be translated, so that one error can list them."""
 
     def __init__(self) -> None:
         self._reasons: dict[str, dict[str, None]] = {}
@@ -40,10 +43,8 @@ class Obstacles:
             details = "; ".join(list(filter(None, reasons))[:_MOST_REASONS])
             items.append(f"{op} ({details})" if details else op)
         if items:
-            message = (
-                f"cannot be translated to {target}; unsupported: {', '.join(items)}. "
-                "Export the model without these, or convert it without --to"
-            )
+            listed = ", ".join(items)
+            message = f"cannot be translated to {target}; unsupported: {listed}. {REMEDY}"
             raise ModelError(message, kind=ErrorKind.TRANSLATION)
 
 
@@ -85,6 +86,17 @@ class Builder(Editor, ABC):
         """Return the name under which the table and the error messages list `node`."""
         return node.op
 
+    def inputs(self, node: Node, count: int | None = None) -> list[Value]:
+        """Return the first `count` inputs of `node`, or all. None of them may be left out."""
+        values = [value for value in node.inputs[:count] if value]
+        self.require(values and len(values) == (count or len(node.inputs)), "an input is missing")
+        return values
+
+    def optional(self, node: Node, index: int) -> Value | None:
+        """Return the counterpart of an input that may be left out."""
+        source = node.input(index)
+        return source and self.get(source)
+
     def translate(self, nodes: Iterable[Node]) -> None:
         """Translate each node. Those that cannot be are noted in `obstacles`."""
         for node in nodes:
@@ -105,8 +117,15 @@ class Builder(Editor, ABC):
         """Record that `result` holds what `source` does, in `layout`."""
         self._made[source] = {normal(layout): result}
 
+    def put_outputs(self, node: Node, *results: Value, layout: Layout = None) -> None:
+        """Record a result for each output of `node`. Further results are dropped."""
+        self.require(len(results) >= len(node.outputs), "it has too many outputs")
+        for output, result in zip(node.outputs, results, strict=False):
+            if output is not None:
+                self.put(output, result, layout)
+
     def layout(self, source: Value) -> Layout:
-        """Return the layout in which `source` can be had without a transpose."""
+        """Return the layout in which `source` is available without a transpose."""
         return next(iter(self._lookup(source)), None)
 
     def get(self, source: Value, layout: Layout = None) -> Value:
@@ -123,16 +142,31 @@ class Builder(Editor, ABC):
                 return self.const(tensor, source.name)
         return made[layout]
 
-    def counterparts(self, source: Graph) -> dict[int, Counterpart]:
-        """Return `Correspondence.values`. Call this once the new values have their final names."""
+    def counterpart(self, source: Value) -> tuple[Value | None, Layout]:
+        """Return the value that was made for `source`, if one was, and its layout."""
+        for layout, result in self._lookup(source).items():
+            return result, layout
+        return None, None
+
+    def counterparts(self, sources: Iterable[Value]) -> dict[int, Counterpart]:
+        """Return `Correspondence.values`, once unused nodes are gone and names are final."""
         found = {}
-        for index, value in enumerate(source.values()):
-            if value.const is None and self._made.get(value):
-                layout, result = next(iter(self._made[value].items()))
+        for index, source in enumerate(sources):
+            result, layout = self.compared_with(source)
+            if result is not None and result.producer is not None:
                 found[index] = Counterpart(result.name, layout)
         return found
+
+    def compared_with(self, source: Value) -> tuple[Value | None, Layout]:
+        """Return the value that verification should compare with `source`, and its layout."""
+        return self.counterpart(source)
 
     def _lookup(self, source: Value) -> dict[Layout, Value]:
         if source in self._made or self.parent is None:
             return self._made.get(source, {})
         return self.parent._lookup(source)
+
+
+def any_used(outputs: Iterable[Value | None]) -> bool:
+    """Return whether anything reads one of these optional outputs."""
+    return any(output and output.is_used for output in outputs)

@@ -1,4 +1,4 @@
-"""What the translations into ONNX share."""
+"""The base of the builders that translate into ONNX."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from zooport.rewrite.editor import Operand
 from zooport.translate import layouts
 from zooport.translate.builder import Builder
 from zooport.translate.layouts import Layout
+from zooport.translate.ports import next_state_name
 from zooport.translate.qdq import Constant, Quantisation
 from zooport_codecs.formats.onnx.tensors import CODES
 from zooport_codecs.graph import Array, Net, Shape, Tensor, Value
@@ -27,8 +28,13 @@ Indices: TypeAlias = Array | Value
 
 END = np.iinfo(np.int64).max  # Slice runs to the end of an axis with this, and backwards with -END
 
-_QDQ_TYPES = ("int8", "uint8")
+# NonMaxSuppression keeps a box whose overlap equals the threshold, and other runtimes suppress it.
+JUST_BELOW_ONE = np.nextafter(np.float32(1), np.float32(0))
+OTHER_GENERATOR = "random numbers keep their distribution, but come from another generator"
+
+_WITHOUT_WHERE = ("bool", "int8", "int16", "uint16")  # in ONNX Runtime
 _WIDE_QDQ_TYPES = ("int16", "uint16", "int4", "uint4")
+_QDQ_TYPES = ("int8", "uint8", *_WIDE_QDQ_TYPES)
 _ON_INDICES: dict[str, Callable[[Array, Array], Array]] = {
     "Add": np.add,
     "Sub": np.subtract,
@@ -51,6 +57,10 @@ def reshape_target(shape: Shape) -> list[int] | None:
 
 
 class OnnxBuilder(Builder):
+    """Builds ONNX nodes, arithmetic on sizes, QDQ pairs and the interface."""
+
+    opset = OPSET
+
     def op(self, op: str, *inputs: Operand, **attrs: Any) -> Value:
         """Add a node of the standard domain, and return its result."""
         return self.node(op, *inputs, attrs=attrs)
@@ -85,6 +95,26 @@ class OnnxBuilder(Builder):
         all_pads = self.take(self.join(pads, [0]), places)
         return self.op("Pad", value, all_pads, *filter(None, [filler]), **attrs)
 
+    def pad_symmetric(self, value: Value, axis: int, before: int, after: int) -> Value:
+        """Pad one axis with a mirror image that repeats the edge, which no mode of Pad does."""
+        parts = [value]
+        if before:
+            parts.insert(0, self.slice(value, axis, before - 1, -END, -1))
+        if after:
+            parts.append(self.slice(value, axis, -1, -1 - after, -1))
+        return self.op("Concat", *parts, axis=axis) if before or after else value
+
+    def where(self, condition: Value, yes: Value, no: Value, dtype: str) -> Value:
+        """Choose between two values of `dtype`, in int32 if the runtime needs that."""
+        if dtype not in _WITHOUT_WHERE:
+            return self.op("Where", condition, yes, no)
+        chosen = self.op("Where", condition, self.cast(yes, "int32"), self.cast(no, "int32"))
+        return self.cast(chosen, dtype)
+
+    def floor_divide(self, x: Value, y: Value) -> Value:
+        """Divide integers and round down, where Div rounds towards zero."""
+        return self.op("Div", self.op("Sub", x, self.op("Mod", x, y)), y)
+
     def transpose(self, value: Value, axes: Sequence[int]) -> Value:
         return self.op("Transpose", value, perm=list(axes))
 
@@ -102,6 +132,7 @@ class OnnxBuilder(Builder):
     # Arithmetic on indices, which adds nodes only for what is not known yet.
 
     def compute(self, op: str, left: Indices, right: Indices | int | Sequence[int]) -> Indices:
+        """Apply the ONNX operator `op`, at once if both operands are known."""
         right = right if isinstance(right, Value) else int64(right)
         if isinstance(left, Value) or isinstance(right, Value):
             return self.op(op, left, right)
@@ -121,13 +152,23 @@ class OnnxBuilder(Builder):
             return np.concatenate(known)
         return self.op("Concat", *(v for v in vectors if isinstance(v, Value) or v.size), axis=0)
 
+    def split_sizes(self, lengths: Indices, total: Indices) -> Indices:
+        """Return `lengths` with the rest of `total` in the place of -1."""
+        if isinstance(lengths, Value):
+            given: Indices = self.op("ReduceSum", lengths)
+        else:
+            given = int64(lengths.sum())
+        is_rest = self.compute("Mul", self.compute("Min", lengths, 0), -1)
+        missing = self.compute("Sub", total, given)
+        return self.compute("Add", lengths, self.compute("Mul", is_rest, missing))
+
     # QDQ
 
     def dequantize(self, value: Value, quantisation: Quantisation) -> Value:
         """Return the float32 numbers that the integers in `value` stand for."""
-        if self._has_qdq(quantisation) or (
-            quantisation.dtype == "int32" and quantisation.is_symmetric
-        ):
+        self._need_opset_for(quantisation)
+        is_bias = quantisation.dtype == "int32" and quantisation.is_symmetric
+        if is_bias or quantisation.dtype in _QDQ_TYPES:
             operands = self._operands(quantisation)
             return self.op("DequantizeLinear", value, *operands, **quantisation.attributes)
         scale, zero_point = self._numbers(quantisation)
@@ -135,7 +176,8 @@ class OnnxBuilder(Builder):
 
     def quantize(self, value: Value, quantisation: Quantisation) -> Value:
         """Return the integers that are nearest to the float32 numbers in `value`."""
-        if self._has_qdq(quantisation):
+        self._need_opset_for(quantisation)
+        if quantisation.dtype in _QDQ_TYPES:
             operands = self._operands(quantisation)
             return self.op("QuantizeLinear", value, *operands, **quantisation.attributes)
         scale, zero_point = self._numbers(quantisation)
@@ -157,10 +199,9 @@ class OnnxBuilder(Builder):
             return self.cast(value, constant.dtype)
         return value
 
-    def _has_qdq(self, quantisation: Quantisation) -> bool:
+    def _need_opset_for(self, quantisation: Quantisation) -> None:
         if quantisation.dtype in _WIDE_QDQ_TYPES or quantisation.block_size:
             self.need_opset(WIDE_QDQ_OPSET)
-        return quantisation.dtype in (*_QDQ_TYPES, *_WIDE_QDQ_TYPES)
 
     def _operands(self, quantisation: Quantisation) -> list[Value]:
         if quantisation not in self._qdq_operands:
@@ -180,8 +221,6 @@ class OnnxBuilder(Builder):
         return quantisation.scale, quantisation.zeros.astype(np.float32)
 
     # The interface
-
-    opset = OPSET
 
     def need_opset(self, version: int) -> None:
         self.opset = max(self.opset, version)
@@ -205,6 +244,16 @@ class OnnxBuilder(Builder):
         output.name, output.dtype, output.shape = like.name, like.dtype, like.shape
         self.graph.outputs = [*self.graph.outputs, output]
 
+    def add_state_output(self, state_input: Value, final: Value) -> None:
+        """Add the output that `state_input` takes in the next call."""
+        like = Value(next_state_name(state_input.name), state_input.dtype, state_input.shape)
+        self.add_output(final, like)
+        self._state_ports.append((state_input, self.graph.outputs[-1]))
+
+    @cached_property
+    def _state_ports(self) -> list[tuple[Value, Value]]:
+        return []
+
     def finish(self) -> Net:
         """Return the net, or raise the error that lists its obstacles."""
         for port in (*self.graph.inputs, *self.graph.outputs):
@@ -212,6 +261,8 @@ class OnnxBuilder(Builder):
                 self.obstacles.add("the interface", f"{port.name!r} is of type {port.dtype}")
         self.obstacles.raise_if_any("ONNX")
         make_names_unique(self.graph)
+        state = [(taken.name, given.name) for taken, given in self._state_ports]
+        self.context.journal.correspondence.state = state
         extras = {
             "ir_version": IR_VERSION,
             "producer_name": "zooport",

@@ -8,14 +8,14 @@ from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
-from zooport.dialects.onnx.constants import defaults_are_fixed
 from zooport.dialects.openvino.runtime import load_openvino
 from zooport.dialects.runtime import brief
 from zooport.isolation import CrashError, Sandbox
 from zooport.rewrite.journal import Correspondence
 from zooport.stages.stage import Resources, StageContext
 from zooport.translate import Translator
-from zooport.translate.builder import FIX_SIZES
+from zooport.translate.builder import FIX_SIZES, REMEDY
+from zooport.translate.ports import remove_defaults
 from zooport.verify import Verdict, VerifyContext
 from zooport.verify.reasons import Reason
 from zooport_codecs.errors import ErrorKind, ModelError, ZooportError, missing_extra
@@ -29,8 +29,8 @@ class OnnxToOpenVino(Translator):
     def translate(self, net: Net, context: StageContext) -> Net:
         if find_spec("openvino") is None:
             raise missing_extra("translating to OpenVINO IR", "openvino", "openvino")
-        context.journal.warnings += _settle_defaults(net)
-        remedy = "Export the model without these, or convert it without --to"
+        remove_defaults(net, "OpenVINO IR", context.journal)
+        remedy = REMEDY
         if _has_free_sizes(net):
             remedy += f". If free sizes are the cause, {FIX_SIZES}"
 
@@ -74,27 +74,11 @@ def _has_free_sizes(net: Net) -> bool:
     return any(shape is None or not all(isinstance(n, int) for n in shape) for shape in shapes)
 
 
-def _settle_defaults(net: Net) -> list[str]:
-    """Keep state as inputs, which the converter would freeze, and return the warnings."""
-    if defaults_are_fixed(net):
-        return []
-    outputs = {port.name for port in net.graph.outputs}
-    optional = [port for port in net.graph.inputs if port.const is not None]
-    state = [port for port in optional if f"{port.name}_next" in outputs]
-    frozen = [port for port in optional if port not in state]
-    for port in state:
-        port.const = None
-        net.graph.undeclare(port)
-    warnings = []
-    for ports, fate in ((state, "must be given in every call"), (frozen, "became constants")):
-        if ports:
-            names = brief(", ".join(repr(port.name) for port in ports))
-            warnings.append(f"inputs have no defaults in OpenVINO IR, so these {fate}: {names}")
-    return warnings
-
-
 def _convert_in_new_process(source: Path, result: Path, resources: Resources) -> str:
-    """OpenVINO numbers layers with a counter that only a new process starts at the same place."""
+    """Call `_convert` in a new process.
+
+    OpenVINO numbers layers with a global counter, so only then does equal input give an equal IR.
+    """
     with closing(Sandbox()) as sandbox:
         try:
             return sandbox.call(

@@ -88,7 +88,7 @@ class Constant:
     quantisation: Quantisation | None = None
 
     def in_layout(self, layout: Layout) -> Constant:
-        """Return it transposed, lazily. It first gets the leading axes that broadcasting adds."""
+        """Return the constant transposed, lazily, with the leading axes that broadcasting adds."""
         if layout is None:
             return self
         added = len(layout) - len(self.tensor.shape)
@@ -106,7 +106,7 @@ class Constant:
         return Constant(tensor, self.dtype, self.quantisation.unsigned)
 
     def numbers(self) -> Tensor:
-        """Return the numbers themselves, lazily. It must have one scale at most."""
+        """Return the widened numbers, lazily. The constant must have one scale at most."""
         if self.quantisation is None:
             return derived.elementwise(np.asarray, self.dtype, self.tensor)
         scale, zeros = self.quantisation.scale.numpy(), self.quantisation.zeros

@@ -65,6 +65,17 @@ def test_an_input_with_a_default_becomes_a_constant_with_a_warning():
     assert "'k'" in translate(model)[1].warnings[0]
 
 
+def test_state_stays_an_input_although_it_has_a_default(tmp_path, in_process):
+    graph = "g (float[2] x, float[2] sum) => (float[2] sum_next) { sum_next = Add(x, sum) }"
+    model = parse(graph, sum=w(2))
+    assert_agrees(model, {"x": w(2), "sum": np.float32([5, 7])})
+    onnx.save(model, tmp_path / "net.onnx")
+    args = "convert", tmp_path / "net.onnx", tmp_path / "store", "--to=tflite"
+    [result] = cli_json(*args)["models"]
+    assert result["verification"] == "passed"
+    assert result["warnings"][-1].endswith("must be given in every call: 'sum'")
+
+
 def test_weights_are_not_read(monkeypatch):
     class Unread(Tensor):
         def read(self, start, stop):

@@ -131,7 +131,7 @@ def test_a_planted_fault_in_a_quantised_net_is_caught(op, tmp_path, in_process, 
 
     def wrong(b, node):
         right(b, node)
-        b.give(node, b.op("Add", b.get(node.output), np.float32(0.3)))  # three steps
+        b.put_outputs(node, b.op("Add", b.get(node.output), np.float32(0.3)))  # three steps
 
     monkeypatch.setitem(TABLE.entries, op, wrong)
     assert "failed verification" in convert(path, tmp_path / "store", status=3)["error"]

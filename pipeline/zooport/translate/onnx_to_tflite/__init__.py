@@ -9,6 +9,7 @@ from zooport.rewrite import Declined
 from zooport.stages.stage import StageContext
 from zooport.translate import Translator
 from zooport.translate.builder import FIX_SIZES
+from zooport.translate.metadata import warn_of_lost_metadata
 from zooport.translate.onnx_to_tflite import (  # noqa: F401 - these fill the table
     attention,
     control,
@@ -30,7 +31,7 @@ from zooport.translate.onnx_to_tflite import (  # noqa: F401 - these fill the ta
     spectra,
     subgraphs,
 )
-from zooport.translate.onnx_to_tflite.builder import TABLE, FromOnnx, Model, held_type
+from zooport.translate.onnx_to_tflite.builder import TABLE, FromOnnx, SharedState, held_type
 from zooport.translate.onnx_to_tflite.preparation import prepare
 from zooport.translate.onnx_to_tflite.target import narrow_weight
 from zooport_codecs.errors import ErrorKind, ModelError
@@ -43,10 +44,11 @@ class OnnxToTflite(Translator):
     table = TABLE
 
     def translate(self, net: Net, context: StageContext) -> Net:
+        warn_of_lost_metadata(net, context.journal)
         sources = list(net.graph.values())
         prepare(net, context.journal)
         b = FromOnnx(TABLE, context, "main")
-        b.model = Model(OnnxDialect(net))
+        b.shared = SharedState(OnnxDialect(net))
         _require_fixed_sizes(b, net.graph)
         try:
             _add_inputs(b, net.graph)
@@ -58,11 +60,11 @@ class OnnxToTflite(Translator):
             b.obstacles.raise_if_any("TFLite")
         _warn_of_float_layers(b)
 
-        for graph in (b.graph, *b.model.subgraphs):
+        for graph in (b.graph, *b.shared.subgraphs):
             subgraphs.finish(graph)
-        context.journal.correspondence.values = b.counterparts_of(sources)
+        context.journal.correspondence.values = b.counterparts(sources)
         extras = {"buffer_count": 1, "signature_defs": [_signature(net.graph, b.graph)]}
-        return Net("tflite", b.graph, b.model.subgraphs, extras)
+        return Net("tflite", b.graph, b.shared.subgraphs, extras)
 
 
 def _require_fixed_sizes(b: FromOnnx, source: Graph) -> None:
@@ -105,11 +107,13 @@ def _add_outputs(b: FromOnnx, source: Graph) -> None:
 
 
 def _warn_of_float_layers(b: FromOnnx) -> None:
+    """Warn of the layers that compute in float although their operands are quantised."""
     count = 0
     for node in b.graph.nodes:
         if node.op in integers.LAYERS:
             x, weights = (node.inputs[place] for place in integers.LAYERS[node.op][:2])
-            count += bool(x and weights and integers.grid_of(x) and narrow_weight(weights))
+            if x and weights and integers.grid_of(x) and narrow_weight(weights):
+                count += 1
     if count:
         b.warn(
             f"{count} quantised layer(s) compute in float in TFLite, whose integer kernels need "

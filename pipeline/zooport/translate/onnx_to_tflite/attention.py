@@ -6,14 +6,14 @@ import math
 
 import numpy as np
 
+from zooport.translate.builder import any_used
 from zooport.translate.onnx_to_tflite.builder import TABLE, FromOnnx
 from zooport.translate.onnx_to_tflite.dense import matmul
 from zooport.translate.onnx_to_tflite.elementwise import where
-from zooport.translate.onnx_to_tflite.target import dims, int32
+from zooport.translate.onnx_to_tflite.target import LARGEST_FLOAT, dims, int32
 from zooport_codecs.graph import Node, Value
 
 _SWAP_HEADS = (0, 2, 1, 3)
-_LOWEST = float(np.finfo(np.float32).min)
 _KNOWN_ATTRIBUTES = frozenset(
     {"is_causal", "kv_num_heads", "q_num_heads", "scale", "softcap"}
     | {"qk_matmul_output_mode", "softmax_precision"}
@@ -56,7 +56,7 @@ def attention(b: FromOnnx, node: Node) -> None:
     b.require(not any(node.inputs[6:]), "it takes the lengths of its keys")
     for name in sorted(attrs.keys() - _KNOWN_ATTRIBUTES):
         b.require(attrs[name] == -1, f"the attribute {name}")
-    b.require(not any(x and x.is_used for x in node.outputs[3:]), "it also gives its scores")
+    b.require(not any_used(node.outputs[3:]), "it also gives its scores")
     q = _heads(b, query, attrs.get("q_num_heads"))
     k, v = (_heads(b, source, attrs.get("kv_num_heads")) for source in (key, value))
     new = dims(k)[2]
@@ -69,16 +69,16 @@ def attention(b: FromOnnx, node: Node) -> None:
     if cap := attrs.get("softcap"):
         scores = b.scaled(b.op("TANH", b.scaled(scores, 1 / cap)), cap)
     if bias := _bias(b, node, dims(q)[2], dims(k)[2], dims(k)[2] - new):
-        scores = b.op("ADD", scores, b.op("MAXIMUM", bias, _LOWEST))
+        scores = b.op("ADD", scores, b.op("MAXIMUM", bias, -LARGEST_FLOAT))
     result = _grouped_product(b, b.op("SOFTMAX", scores, beta=1.0), v)
     if bias and node.input(3):  # a query that sees no key gives zeros
         best = b.reduce("REDUCE_MAX", bias, [len(dims(bias)) - 1])
         result = b.op("MUL", result, b.cast(b.op("GREATER", best, -math.inf), "float32"))
     if b.rank(query) == 3:
         result = b.reshape(b.transpose(result, _SWAP_HEADS), [*b.shape(query)[:2], -1])
-    for output, each in zip(node.outputs, (result, k, v), strict=False):
+    for output, tensor in zip(node.outputs, (result, k, v), strict=False):  # without the scores
         if output is not None:
-            b.put(output, each)
+            b.put(output, tensor)
 
 
 @TABLE.on("RotaryEmbedding")

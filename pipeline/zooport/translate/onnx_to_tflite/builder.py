@@ -15,9 +15,9 @@ import numpy as np
 
 from zooport.dialects.onnx.dialect import OnnxDialect
 from zooport.dialects.onnx.shapes.facts import NOT_INFERRED, Call, Facts, Unknown
-from zooport.rewrite.journal import Counterpart
 from zooport.stages.stage import StageContext
 from zooport.translate import layouts
+from zooport.translate.builder import any_used
 from zooport.translate.layouts import Layout
 from zooport.translate.onnx_to_tflite.target import Dims, TfliteBuilder, dims
 from zooport.translate.table import Table
@@ -25,15 +25,15 @@ from zooport_codecs.formats.onnx.opsets import standard
 from zooport_codecs.graph import Array, ArrayTensor, Graph, Node, Tensor, Value, derived, dtypes
 
 FLOATS = ("float16", "float32", "float64", "bfloat16")
-_NIBBLES = {"int4": "int8", "uint4": "uint8", "int2": "int8", "uint2": "uint8"}
-_TYPES = {*FLOATS, *_NIBBLES, "bool", "int8", "int16", "int32", "int64"}
-_TYPES |= {"uint8", "uint16", "uint32"}
+_UNDER_A_BYTE = {"int4": "int8", "uint4": "uint8", "int2": "int8", "uint2": "uint8"}
+_INTEGERS = ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32")
+_TYPES = {*FLOATS, *_INTEGERS, *_UNDER_A_BYTE, "bool"}
 _MAX_SIZE = 2**31 - 1
 
 
 @dataclass
-class Model:
-    """What the builders of all the graphs of one net share."""
+class SharedState:
+    """Holds what the builders of all the graphs of one net share."""
 
     onnx: OnnxDialect
     subgraphs: list[Graph] = field(default_factory=list)  # all but the main graph
@@ -42,22 +42,20 @@ class Model:
 
 def held_type(dtype: str) -> str:
     """Return the type in which the translation holds values of an ONNX type."""
-    return "float32" if dtype in FLOATS else _NIBBLES.get(dtype, dtype)
-
-
-def channels_last(rank: int) -> Layout:
-    return layouts.normal([0, *range(2, rank), 1])
+    return "float32" if dtype in FLOATS else _UNDER_A_BYTE.get(dtype, dtype)
 
 
 class FromOnnx(TfliteBuilder):
-    model: Model
+    """Translates one ONNX graph into a TFLite subgraph."""
+
+    shared: SharedState
 
     def __init__(
         self, table: Table[Any], context: StageContext, name: str, parent: Self | None = None
     ) -> None:
         super().__init__(table, context, name, parent)
         if parent:
-            self.model, self.stem = parent.model, parent.stem
+            self.shared, self.stem = parent.shared, parent.stem
         # The integers that stand for a float value, by their scale and zero point.
         self.quantised: dict[tuple[Value, float, int], Value] = {}
         self.signed: dict[Value, Value] = {}  # the int8 form of each quantised uint8 value
@@ -70,11 +68,11 @@ class FromOnnx(TfliteBuilder):
         for node in nodes:
             outputs = [value for value in node.outputs if value]
             for value in outputs:  # more may be known by now, as of the results of a branch
-                self.model.onnx.inference.known.pop(value, None)
+                self.shared.onnx.inference.known.pop(value, None)
             if all(self.constant(value) is not None for value in outputs):
                 continue
             if self.key(node) in self.table.entries and any(map(self._is_unknown, node.reads())):
-                self.model.lost.update(outputs)  # the obstacle is further up
+                self.shared.lost.update(outputs)  # the obstacle is further up
                 continue
             try:
                 super().translate([node])
@@ -86,17 +84,17 @@ class FromOnnx(TfliteBuilder):
                 self._learn(value)
 
     def _is_unknown(self, source: Value) -> bool:
-        return source in self.model.lost and self.facts(source).static_shape is None
+        return source in self.shared.lost and self.facts(source).static_shape is None
 
     def _learn(self, source: Value) -> None:
         """Give `source` the sizes of its translation, where inference cannot tell them."""
-        layout, result = next(iter(self._lookup(source).items()), (None, None))
+        result, layout = self.counterpart(source)
         if result is None or result.graph is None:
             self._made.pop(source, None)
-            self.model.lost.add(source)
+            self.shared.lost.add(source)
         elif self.facts(source).static_shape is None or not self.facts(source).dtype:
-            rank = len(dims(result))
-            shape = tuple(dims(result)[layouts.position(layout, axis)] for axis in range(rank))
+            places = layouts.positions(layout, range(len(dims(result))))
+            shape = tuple(dims(result)[place] for place in places)
             self.assume(source, self.facts(source).dtype or result.dtype, shape)
 
     def check(self, node: Node) -> None:
@@ -111,26 +109,20 @@ class FromOnnx(TfliteBuilder):
 
     @property
     def opset(self) -> int:
-        return self.model.onnx.opset
+        return self.shared.onnx.opset
 
     def facts(self, source: Value) -> Facts:
-        return self.model.onnx.facts(source)
+        return self.shared.onnx.facts(source)
 
     def assume(self, source: Value, dtype: str | None, shape: Dims) -> None:
-        self.model.onnx.inference.known[source] = Facts(dtype, shape)
+        self.shared.onnx.inference.known[source] = Facts(dtype, shape)
 
     def call(self, node: Node) -> Call:
-        return self.model.onnx.call(node)
-
-    def inputs(self, node: Node, count: int | None = None) -> list[Value]:
-        """Return the first `count` inputs of `node`, or all. None of them may be left out."""
-        values = [value for value in node.inputs[:count] if value]
-        self.require(len(values) == (count or len(node.inputs)) > 0, "an input is missing")
-        return values
+        return self.shared.onnx.call(node)
 
     def only_first_output(self, node: Node, what: str) -> None:
-        is_used = any(value and value.is_used for value in node.outputs[1:])
-        self.require(not is_used, f"it also gives {what}")
+        """Decline if anything reads the further outputs of `node`, which are `what`."""
+        self.require(not any_used(node.outputs[1:]), f"it also gives {what}")
 
     def shape(self, source: Value) -> Dims:
         reason = "its sizes depend on the data, or do not fit together"
@@ -174,7 +166,7 @@ class FromOnnx(TfliteBuilder):
         if self._lookup(source):
             return super().get(source, layout)
         if (source, layout) not in self._constants:
-            if source in self.model.lost:  # any stand-in lets its readers show their obstacles
+            if source in self.shared.lost:  # any stand-in lets its readers show their obstacles
                 value = Value(source.name, held_type(self.dtype(source)), self.shape(source))
                 self.declare(value)
             else:
@@ -190,10 +182,6 @@ class FromOnnx(TfliteBuilder):
             tensor = derived.elementwise(np.asarray, held_type(tensor.dtype), tensor)
         return self.const(tensor, name)
 
-    def optional(self, node: Node, index: int) -> Value | None:
-        source = node.input(index)
-        return source and self.get(source)
-
     def as_made(self, node: Node) -> tuple[Value, Layout]:
         """Return the first input of `node` in the layout that needs no transpose."""
         [source] = self.inputs(node, 1)
@@ -208,7 +196,7 @@ class FromOnnx(TfliteBuilder):
         return [self.spread(source, rank, layout) for source in sources], layout
 
     def spread(self, source: Value, rank: int, layout: Layout) -> Value:
-        """Return `source` so that it broadcasts against `rank` axes in `layout`."""
+        """Return `source` in a shape that broadcasts against `rank` axes in `layout`."""
         shape = self.shape(source)
         if len(shape) == rank or layout is None:
             return self.get(source, layout)
@@ -218,18 +206,13 @@ class FromOnnx(TfliteBuilder):
         return self.transpose(x, layout)
 
     def along(self, vector: Value, axis: int, rank: int) -> Value:
-        """Return `vector` so that it broadcasts along one of `rank` axes."""
+        """Return `vector` in a shape that broadcasts along one of `rank` axes."""
         return self.reshape(vector, [-1] + [1] * (rank - 1 - axis))
 
-    def counterparts_of(self, sources: Sequence[Value]) -> dict[int, Counterpart]:
-        """Return `Correspondence.values`, once dead operators are gone and names are final."""
-        found = {}
-        for index, source in enumerate(sources):
-            layout, result = next(iter(self._lookup(source).items()), (None, None))
-            result = result and self.signed.get(result, result)
-            if result is not None and result.producer is not None:
-                found[index] = Counterpart(result.name, layout)
-        return found
+    def compared_with(self, source: Value) -> tuple[Value | None, Layout]:
+        """Prefer the int8 form of a uint8 value, since that is what the operators compute."""
+        result, layout = self.counterpart(source)
+        return result and self.signed.get(result, result), layout
 
 
 TABLE: Table[FromOnnx] = Table()

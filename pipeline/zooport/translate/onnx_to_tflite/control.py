@@ -23,15 +23,8 @@ def _inline(b: FromOnnx, graph: Graph, arguments: Sequence[Value] = ()) -> list[
     stem = b.stem
     b.translate(graph.nodes)
     b.stem = stem
-    b.require(b.model.lost.isdisjoint(graph.outputs), "it holds unsupported operators")
+    b.require(b.shared.lost.isdisjoint(graph.outputs), "it holds unsupported operators")
     return [b.get(value) for value in graph.outputs]
-
-
-def put_all(b: FromOnnx, node: Node, results: Sequence[Value]) -> None:
-    b.require(len(results) >= len(node.outputs), "it has too many outputs")
-    for output, result in zip(node.outputs, results, strict=False):
-        if output is not None:
-            b.put(output, result)
 
 
 @TABLE.on("If")
@@ -39,21 +32,22 @@ def branch(b: FromOnnx, node: Node) -> None:
     [condition] = b.inputs(node, 1)
     graphs = node.attrs["then_branch"], node.attrs["else_branch"]
     if (decided := b.number(condition)) is not None:
-        put_all(b, node, _inline(b, graphs[0 if decided else 1]))
+        b.put_outputs(node, *_inline(b, graphs[0 if decided else 1]))
         return
     sides = [b.nested(b.name_for(name)) for name in ("then", "else")]
     for side, graph in zip(sides, graphs, strict=True):
         subgraphs.set_outputs(side, _inline(side, graph))
     is_alike = subgraphs.have_same_form(sides[0].graph.outputs, sides[1].graph.outputs)
     b.require(is_alike, "its branches give different sizes")
-    put_all(b, node, subgraphs.branch(b, b.get(condition), *sides))
+    b.put_outputs(node, *subgraphs.branch(b, b.get(condition), *sides))
 
 
 def _stays_true(b: FromOnnx, body: Graph) -> bool:
+    """Return whether a loop's body never makes its condition false."""
     result = body.outputs[0]
     while result.producer and result.producer.op == "Identity":
         [result] = b.inputs(result.producer, 1)
-    constant = b.model.onnx.constant(result)
+    constant = b.shared.onnx.constant(result)
     return result is body.inputs[1] or bool(constant and constant.numpy().all())
 
 
@@ -77,11 +71,7 @@ def loop(b: FromOnnx, node: Node) -> None:
         return [inner.reshape(goes_on, []), *results[: len(initial)]], results[len(initial) :]
 
     carried, stacked = subgraphs.repeat(b, count, [starts, *initial], step, not is_counted)
-    put_all(b, node, [*carried[1:], *stacked])
-
-
-def reverse(b: FromOnnx, x: Value, axis: int = 0) -> Value:
-    return b.slice(x, {axis: range(dims(x)[axis])[::-1]})
+    b.put_outputs(node, *carried[1:], *stacked)
 
 
 @TABLE.on("Scan")
@@ -94,7 +84,7 @@ def scan(b: FromOnnx, node: Node) -> None:
     ways = settings("scan_input_axes", count), settings("scan_input_directions", count)
     for x, axis, is_reversed in zip(operands[-count:], *ways, strict=True):
         [axis] = b.axes([axis], len(dims(x)))
-        sequences.append((reverse(b, x, axis) if is_reversed else x, axis))
+        sequences.append((b.reverse(x, axis) if is_reversed else x, axis))
 
     def step(inner: FromOnnx, trip: Value, carried: list[Value]) -> tuple[list[Value], list[Value]]:
         rows = [inner.take(x, trip, axis) for x, axis in sequences]
@@ -108,5 +98,5 @@ def scan(b: FromOnnx, node: Node) -> None:
     for x, axis, is_reversed in zip(stacked, *ways, strict=True):
         order = list(range(1, len(dims(x))))
         order.insert(axis % len(dims(x)), 0)
-        results.append(b.transpose(reverse(b, x) if is_reversed else x, order))
-    put_all(b, node, results)
+        results.append(b.transpose(b.reverse(x, 0) if is_reversed else x, order))
+    b.put_outputs(node, *results)

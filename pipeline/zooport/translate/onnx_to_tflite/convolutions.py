@@ -1,4 +1,4 @@
-"""Convolutions. Operands have their channels last, and weights lie as in ONNX until the end."""
+"""Convolutions. Operands have their channels last, and weights keep ONNX's layout until the end."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from zooport.translate import layouts
+from zooport.translate.layouts import channels_last
 from zooport.translate.onnx_to_tflite import quantisation
-from zooport.translate.onnx_to_tflite.builder import TABLE, FromOnnx, channels_last
+from zooport.translate.onnx_to_tflite.builder import TABLE, FromOnnx
 from zooport.translate.onnx_to_tflite.target import dims, int32, is_weight, replaced
 from zooport.translate.onnx_to_tflite.windows import Window, windows_of, with_padding
 from zooport_codecs.graph import Node, Value
@@ -17,6 +18,7 @@ from zooport_codecs.graph import Node, Value
 def _convolve(
     b: FromOnnx, x: Value, weights: Value, bias: Value | None, windows: list[Window]
 ) -> Value:
+    """Add the convolution that fits the number of axes and of groups."""
     count, *sizes, channels = dims(x)
     outputs, depth, *kernel = dims(weights)
     b.require(1 <= len(sizes) <= 3, f"{len(sizes)} spatial axes")
@@ -85,10 +87,10 @@ def _cropping(b: FromOnnx, node: Node, x: Value, weights: Value) -> list[Window]
     extras = node.attrs.get("output_padding") or [0] * len(windows)
     mode, cropped = node.attrs.get("auto_pad", "NOTSET"), []
     if mode.startswith("SAME") and "output_shape" not in node.attrs:
-        longest = (
-            (w.size - 1) * w.stride + w.reach + n for w, n in zip(windows, extras, strict=True)
-        )
-        lengths = [min(w.size * w.stride, n) for w, n in zip(windows, longest, strict=True)]
+        lengths = [
+            min(w.size * w.stride, (w.size - 1) * w.stride + w.reach + extra)
+            for w, extra in zip(windows, extras, strict=True)
+        ]
     else:
         lengths = list(b.shape(node.output)[2:])
     for w, extra, wanted in zip(windows, extras, lengths, strict=True):
@@ -117,6 +119,7 @@ def conv_transpose(b: FromOnnx, node: Node) -> None:
 def _transpose_conv(
     b: FromOnnx, x: Value, weights: Value, bias: Value | None, windows: list[Window]
 ) -> Value:
+    """Add a TRANSPOSE_CONV with two axes, and crop its full result."""
     rows, columns = [Window(1), *windows][-2:]
     count, (channels, outputs) = dims(x)[0], dims(weights)[:2]
     x = b.reshape(x, [count, rows.size, columns.size, channels])

@@ -52,7 +52,7 @@ def matmul(b: FromOnnx, x: Value, y: Value) -> Value:
 def product(b: FromOnnx, node: Node) -> None:
     first, second = b.inputs(node, 2)
     y, layout = b.get(second), b.layout(first)
-    # A layer works on the last axis, however the others lie.
+    # A layer works on the last axis, whatever the order of the others.
     if not (layout and layout[-1] == len(layout) - 1 and len(dims(y)) == 2):
         layout = None
     b.put(node.output, in_result_type(b, node, matmul(b, b.get(first, layout), y)), layout)
@@ -65,7 +65,8 @@ def gemm(b: FromOnnx, node: Node) -> None:
     weights = b.get(second, None if node.attrs.get("transB") else (1, 0))
     b.require(x.dtype == "float32", f"the type {x.dtype}")
     alpha, beta = node.attrs.get("alpha", 1.0), node.attrs.get("beta", 1.0)
-    bias, outputs = b.optional(node, 2) if beta else None, b.shape(node.output)[1]
+    bias = b.optional(node, 2) if beta else None
+    outputs = b.shape(node.output)[1]
     is_row = bias and dims(bias) in ((outputs,), (1, outputs)) and is_weight(bias)
     if bias and is_row and is_weight(weights) and alpha == beta == 1:
         b.put(node.output, linear(b, x, weights, b.reshape(bias, [-1])))
@@ -85,12 +86,13 @@ def quantised_product(b: FromOnnx, node: Node) -> None:
     def plain(x: Value, layout: Layout) -> Value:
         return b.transpose(x, layouts.between(layout, None)) if layout else x
 
-    x, y = (plain(*quantisation.dequantised(b, node, *where)) for where in ((0, -2), (3, -1)))
+    x = plain(*quantisation.dequantised(b, node, 0, -2))
+    y = plain(*quantisation.dequantised(b, node, 3, -1))
     quantisation.put_quantised(b, node, matmul(b, x, y), None, 6)
 
 
 def _subscripts(equation: str, ranks: list[int]) -> tuple[list[str], str]:
-    """Return the letters of each operand and of the result, with any ellipsis spelled out."""
+    """Return the letters of each operand and of the result, with letters for any ellipsis."""
     left, arrow, result = equation.replace(" ", "").partition("->")
     terms = left.split(",")
     hidden = [rank - len(term.replace("...", "")) for term, rank in zip(terms, ranks, strict=True)]
@@ -126,9 +128,8 @@ def _contracted(
         shape = [math.prod(sizes[c] for c in group) for group in groups]
         return b.reshape(z, shape if batch else shape[1:])
 
-    result = matmul(
-        b, matrices(x, ours, batch, rows, inner), matrices(y, theirs, batch, inner, columns)
-    )
+    left, right = matrices(x, ours, batch, rows, inner), matrices(y, theirs, batch, inner, columns)
+    result = matmul(b, left, right)
     letters = "".join(batch + rows + columns)
     return b.reshape(result, [sizes[c] for c in letters]), letters
 

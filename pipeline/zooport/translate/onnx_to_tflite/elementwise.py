@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import partial, reduce
+from itertools import permutations
 
 from zooport.translate.onnx_to_tflite.builder import TABLE, FromOnnx, held_type
 from zooport.translate.onnx_to_tflite.target import Operand, is_weight
@@ -30,11 +31,12 @@ _WIDER = {"int8": "int32", "uint8": "int32", "int16": "int32", "uint16": "int32"
 
 
 def widened(b: FromOnnx, x: Value) -> Value:
+    """Return `x` in a type that TFLite's arithmetic takes."""
     return b.cast(x, _WIDER.get(str(x.dtype), str(x.dtype)))
 
 
 def narrowed(b: FromOnnx, node: Node, x: Value) -> Value:
-    """Return `x` for a kernel that has no int64."""
+    """Return `x` in a type for a kernel that has no int64."""
     if x.dtype != "int64":
         return widened(b, x)
     b.warn(f"{node.op} on int64 computes in int32 in TFLite")
@@ -42,6 +44,7 @@ def narrowed(b: FromOnnx, node: Node, x: Value) -> Value:
 
 
 def in_result_type(b: FromOnnx, node: Node, x: Value) -> Value:
+    """Return `x` in the type of the first output of `node`."""
     return b.cast(x, held_type(b.dtype(node.output)))
 
 
@@ -79,7 +82,7 @@ def _gelu_input(b: FromOnnx, node: Node) -> Value | None:
         rest = [x for x in values if not math.isclose(b.number(x) or 0, number, rel_tol=2e-7)]
         return rest if len(rest) == len(values) - 1 else []
 
-    for inner, outer in (b.inputs(node, 2), b.inputs(node, 2)[::-1]):
+    for inner, outer in permutations(b.inputs(node, 2)):
         factors = beside([*operands(inner, "Mul"), outer], 0.5)
         for x, gate in zip(factors, factors[::-1], strict=True):
             terms = beside(operands(gate, "Add"), 1)
@@ -152,7 +155,8 @@ def clip(b: FromOnnx, node: Node) -> None:
     x = b.clip(x, -math.inf if low is None else low, math.inf if high is None else high)
     if bounds[0] and low is None:
         x = b.op("MAXIMUM", x, widened(b, b.reshape(b.get(bounds[0]), [])))
-    if bounds[1] and None in (low if bounds[0] else 0, high):
+    # The upper bound wins, so it is applied again after a lower one that is not constant.
+    if bounds[1] and (high is None or (bounds[0] and low is None)):
         x = b.op("MINIMUM", x, widened(b, b.reshape(b.get(bounds[1]), [])))
     b.put(node.output, in_result_type(b, node, x), layout)
 
@@ -197,6 +201,7 @@ def bit_shift(b: FromOnnx, node: Node) -> None:
 def bitwise_and(b: FromOnnx, node: Node) -> None:
     (x, mask), layout = _operands(b, node)
     bits = int(b.number(node.inputs[1]) or 0)
-    b.require(0 < bits < 2**31 - 1 and not bits & bits + 1, "it does not keep just the low bits")
+    is_low_bits = 0 < bits < 2**31 - 1 and (bits + 1).bit_count() == 1
+    b.require(is_low_bits, "it does not keep just the low bits")
     result = b.op("FLOOR_MOD", x, b.op("ADD", mask, 1))
     b.put(node.output, in_result_type(b, node, result), layout)

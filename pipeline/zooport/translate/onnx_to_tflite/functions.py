@@ -40,6 +40,7 @@ FUNCTIONS: dict[str, Function] = {}
 
 
 def apply(b: FromOnnx, x: Value, op: str, attrs: Attrs) -> Value:
+    """Apply the ONNX function `op` to `x`."""
     return b.op(_DIRECT[op], x) if op in _DIRECT else FUNCTIONS[op](b, x, attrs)
 
 
@@ -55,6 +56,8 @@ def is_function(op: str) -> bool:
 
 
 def function(op: str) -> Callable[[Function], Function]:
+    """Register the formula of `op`, for the table and for the activations of recurrent layers."""
+
     def register(formula: Function) -> Function:
         FUNCTIONS[op] = formula
         TABLE.on(op)(unary)
@@ -199,6 +202,7 @@ def tan(b: FromOnnx, x: Value, attrs: Attrs) -> Value:
 
 
 def _other_leg(b: FromOnnx, x: Value) -> Value:
+    """Return sqrt(1 - x * x)."""
     return b.op("SQRT", b.op("MUL", b.op("SUB", 1, x), b.op("ADD", x, 1)))
 
 

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zooport.translate.onnx_to_tflite.builder import FromOnnx
-from zooport.translate.onnx_to_tflite.operators import MOVES
+from zooport.translate.onnx_to_tflite.operators import CLIPS, MOVES
 from zooport.translate.onnx_to_tflite.target import dims, narrow_weight
-from zooport_codecs.graph import Array, Node, Value, derived
+from zooport_codecs.graph import Array, Node, Tensor, Value, derived
 
 
 class Grid(NamedTuple):
@@ -35,10 +35,10 @@ class Grid(NamedTuple):
 
 UINT8_SHIFT = 128  # what a uint8 code is above the int8 code for the same number
 
-_BOUNDS = {"RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
-# Rounding keeps the order of numbers, so it may come before these. They take so many operands.
+# Rounding keeps the order of numbers, so it may come before these operators.
+# Each has the number of its operands that hold data, or None for all.
 _SELECTING = {"CONCATENATION": None, "MAXIMUM": 2, "MINIMUM": 2, **dict.fromkeys(MOVES, 1)}
-# These rescale as they compute.
+# These rescale as they compute. Each has the number of its operands that hold data.
 _RESCALING = {
     **dict.fromkeys(("ADD", "SUB", "MUL", "BATCH_MATMUL"), 2),
     **dict.fromkeys(("MEAN", "HARD_SWISH", "LEAKY_RELU", "GELU"), 1),
@@ -91,12 +91,13 @@ def quantize(b: FromOnnx, x: Value, grid: Grid, depth: int = 0) -> Value:
 
 
 def _codes(b: FromOnnx, x: Value) -> Value:
+    """Return the int8 tensor of a float value that lies on a grid."""
     grid = grid_of(x)
     assert grid is not None
     return quantize(b, x, grid)
 
 
-def _again(b: FromOnnx, node: Node, operands: dict[int, Value], grid: Grid) -> Value:
+def _rebuilt(b: FromOnnx, node: Node, operands: dict[int, Value], grid: Grid) -> Value:
     """Build `node` again, with some operands replaced."""
     result = Value(node.output.name, "int8", node.output.shape, quant=grid.quant)
     inputs = [operands.get(place, x) for place, x in enumerate(node.inputs)]
@@ -106,6 +107,7 @@ def _again(b: FromOnnx, node: Node, operands: dict[int, Value], grid: Grid) -> V
 
 
 def _rescaled(b: FromOnnx, codes: Value, old: Grid, new: Grid) -> Value | None:
+    """Return `codes` on another grid, unless the scales are too far apart for LiteRT."""
     if old == new:
         return codes
     return b.op("QUANTIZE", codes) if 1 / 128 < old.scale / new.scale < 128 else None
@@ -119,11 +121,11 @@ def _in_integers(b: FromOnnx, node: Node, grid: Grid, depth: int) -> Value | Non
         return own and _rescaled(b, operands[0], own, grid)
     if op in _SELECTING or op == "PADV2":
         places = (0, 2) if op == "PADV2" else range(len(operands))[: _SELECTING[op]]
-        return _again(b, node, {i: quantize(b, operands[i], grid, depth) for i in places}, grid)
-    if op in _BOUNDS:
+        return _rebuilt(b, node, {i: quantize(b, operands[i], grid, depth) for i in places}, grid)
+    if op in CLIPS:
         codes = quantize(b, operands[0], grid, depth)
-        is_implied = grid.codes(np.array(_BOUNDS[op])).tolist() == [-128, 127]
-        return codes if is_implied else _again(b, node, {0: codes}, grid)
+        is_implied = grid.codes(np.array(CLIPS[op])).tolist() == [-128, 127]
+        return codes if is_implied else _rebuilt(b, node, {0: codes}, grid)
     if op in LAYERS:
         return _layer(b, node, grid)
     if own is None:
@@ -131,12 +133,12 @@ def _in_integers(b: FromOnnx, node: Node, grid: Grid, depth: int) -> Value | Non
     if op in _RESCALING:
         data = operands[: _RESCALING[op]]
         if all(map(grid_of, data)) and _can_rescale(node, data, grid):
-            return _again(b, node, {i: _codes(b, x) for i, x in enumerate(data)}, grid)
+            return _rebuilt(b, node, {i: _codes(b, x) for i, x in enumerate(data)}, grid)
     elif op in _FIXED_GRIDS and _FIXED_GRIDS[op].scale <= grid.scale:
         fixed = _FIXED_GRIDS[op]
-        return _rescaled(b, _again(b, node, {0: _codes(b, operands[0])}, fixed), fixed, grid)
+        return _rescaled(b, _rebuilt(b, node, {0: _codes(b, operands[0])}, fixed), fixed, grid)
     elif op in ("AVERAGE_POOL_2D", "RESIZE_BILINEAR") and own.scale <= grid.scale:
-        return _rescaled(b, _again(b, node, {0: _codes(b, operands[0])}, own), own, grid)
+        return _rescaled(b, _rebuilt(b, node, {0: _codes(b, operands[0])}, own), own, grid)
     elif op == "AVERAGE_POOL_2D" and node.attrs["padding"] == "VALID":
         return quantize(b, _pool_as_convolution(b, node), grid, depth)
     return None
@@ -167,6 +169,7 @@ def _pool_as_convolution(b: FromOnnx, node: Node) -> Value:
 
 
 def _layer(b: FromOnnx, node: Node, grid: Grid) -> Value | None:
+    """Return a convolution or a dense layer in integers, if its operands allow that."""
     at_input, at_weights, at_bias, channel = LAYERS[node.op]
     x, weights = _operands(node)[at_input], narrow_weight(_operands(node)[at_weights])
     own = grid_of(x)
@@ -189,10 +192,10 @@ def _layer(b: FromOnnx, node: Node, grid: Grid) -> Value | None:
         offsets.quant["axis"] = 0
     operands = {at_input: _codes(b, x), at_weights: weights, at_bias: offsets}
     if not is_asymmetric:
-        return _again(b, node, operands, grid)
+        return _rebuilt(b, node, operands, grid)
     # Only the older uint8 kernels take weights with a zero point.
     operands |= {place: unsigned(b, operands[place]) for place in (at_input, at_weights)}
-    result = _again(b, node, operands, Grid(grid.scale, grid.zero_point + UINT8_SHIFT))
+    result = _rebuilt(b, node, operands, Grid(grid.scale, grid.zero_point + UINT8_SHIFT))
     result.dtype = "uint8"
     return b.op("QUANTIZE", result, dtype="int8")
 
@@ -203,12 +206,14 @@ def unsigned(b: FromOnnx, codes: Value) -> Value:
     if codes.const is None:
         result = b.op("QUANTIZE", codes, dtype="uint8")
     else:
-        shifted = derived.elementwise(
-            lambda x: x.view(np.uint8) ^ UINT8_SHIFT, "uint8", codes.const
-        )
-        result = b.const(shifted, codes.name)
+        result = b.const(flip_sign_bit(codes.const, "uint8"), codes.name)
     result.quant = {**codes.quant, "zero_point": [codes.quant["zero_point"][0] + UINT8_SHIFT]}
     return result
+
+
+def flip_sign_bit(codes: Tensor, dtype: str) -> Tensor:
+    """Return int8 codes as uint8, or the reverse, for a zero point that moves by 128."""
+    return derived.elementwise(lambda x: (x.view(np.uint8) ^ UINT8_SHIFT).view(dtype), dtype, codes)
 
 
 def real_constant(value: Value) -> Array | None:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from functools import partial, reduce
 
+from zooport.translate.builder import any_used
 from zooport.translate.onnx_to_tflite.builder import TABLE, FromOnnx
 from zooport.translate.onnx_to_tflite.dense import matmul
 from zooport.translate.onnx_to_tflite.functions import swish
+from zooport.translate.onnx_to_tflite.norms import standardised
 from zooport.translate.onnx_to_tflite.target import dims
 from zooport_codecs.graph import Node
 
@@ -38,14 +40,11 @@ def fused_matmul(b: FromOnnx, node: Node) -> None:
 
 @TABLE.on("com.microsoft.SkipLayerNormalization")
 def skip_layer_norm(b: FromOnnx, node: Node) -> None:
-    b.require(not any(x and x.is_used for x in node.outputs[1:3]), "it also gives its statistics")
+    b.require(not any_used(node.outputs[1:3]), "it also gives its statistics")
     x, skip, scale = map(b.get, b.inputs(node, 3))
     total = reduce(partial(b.op, "ADD"), filter(None, (x, skip, b.optional(node, 4))))
-    last = [len(dims(total)) - 1]
-    centred = b.op("SUB", total, b.reduce("MEAN", total, last))
-    variance = b.reduce("MEAN", b.op("MUL", centred, centred), last)
-    inverse = b.op("RSQRT", b.op("ADD", variance, node.attrs.get("epsilon", 1e-12)))
-    result, shift = b.op("MUL", b.op("MUL", centred, inverse), scale), b.optional(node, 3)
+    normal = standardised(b, total, [len(dims(total)) - 1], node.attrs.get("epsilon", 1e-12))
+    result, shift = b.op("MUL", normal, scale), b.optional(node, 3)
     b.put(node.output, b.op("ADD", result, shift) if shift else result)
     for output in filter(None, node.outputs[3:]):
         b.put(output, total)

@@ -1,6 +1,8 @@
-"""What a TFLite file must state about each operator: its table of options and its version."""
+"""Facts about TFLite's operators: their tables of options, their kinds and their versions."""
 
 from __future__ import annotations
+
+import math
 
 from zooport_codecs.graph import Node
 
@@ -46,8 +48,9 @@ MOVES = frozenset(
     {"RESHAPE", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "GATHER", "TILE", "BROADCAST_TO", "PAD"}
     | {"MIRROR_PAD", "DEPTH_TO_SPACE", "SPACE_TO_DEPTH", "RESIZE_NEAREST_NEIGHBOR", "MAX_POOL_2D"}
 )
+CLIPS = {"RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}  # with their bounds
 
-# The version in which an operator learnt to compute in int8.
+# The first version of each operator that computes in int8.
 _INT8_VERSIONS = {
     **dict.fromkeys(("ADD", "SUB", "MUL", "MEAN", "CONCATENATION", "PAD", "PADV2", "GATHER"), 2),
     **dict.fromkeys(("AVERAGE_POOL_2D", "MAX_POOL_2D", "LOGISTIC", "TANH", "SOFTMAX"), 2),

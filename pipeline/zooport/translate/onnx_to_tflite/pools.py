@@ -8,9 +8,10 @@ from functools import partial, reduce
 
 import numpy as np
 
-from zooport.translate.onnx_to_tflite.builder import TABLE, FromOnnx, channels_last
+from zooport.translate.layouts import channels_last
+from zooport.translate.onnx_to_tflite.builder import TABLE, FromOnnx
 from zooport.translate.onnx_to_tflite.elementwise import in_result_type
-from zooport.translate.onnx_to_tflite.target import Operand, dims
+from zooport.translate.onnx_to_tflite.target import LARGEST_FLOAT, Operand, dims
 from zooport.translate.onnx_to_tflite.windows import (
     Window,
     is_same,
@@ -19,8 +20,6 @@ from zooport.translate.onnx_to_tflite.windows import (
     with_padding,
 )
 from zooport_codecs.graph import Array, Node, Value
-
-_LOWEST = float(np.finfo(np.float32).min)
 
 
 def slide(
@@ -95,7 +94,7 @@ def _counted(window: Window, first: int, last: int) -> Array:
 def max_pool(b: FromOnnx, node: Node) -> None:
     b.only_first_output(node, "indices")
     x, _, windows = _operand(b, node)
-    result = in_result_type(b, node, _pool(b, "MAX_POOL_2D", x, windows, _LOWEST))
+    result = in_result_type(b, node, _pool(b, "MAX_POOL_2D", x, windows, -LARGEST_FLOAT))
     b.put(node.output, result, channels_last(len(dims(x))))
 
 

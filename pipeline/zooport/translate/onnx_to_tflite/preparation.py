@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from zooport.dialects.onnx.constants import defaults_are_fixed
 from zooport.rewrite import Journal
+from zooport.translate.builder import MAX_INLINED_NODES
+from zooport.translate.ports import remove_defaults
 from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.formats.onnx.opsets import opset
 from zooport_codecs.graph import Graph, Net, Node, Value, inline_composites
 from zooport_codecs.graph.clone import clone_graph
 
 OLDEST_OPSET = 11  # the table reads this one and all later ones
-MAX_INLINED_NODES = 1 << 20  # functions that each call the next twice would double at every level
 
 
 def prepare(net: Net, journal: Journal) -> None:
-    """Change `net` in place. The values that stay keep their meanings."""
+    """Remove the defaults, composites, functions and old opset of `net`, in place."""
     inline_composites(net)
-    _freeze_defaults(net, journal)
+    remove_defaults(net, "TFLite", journal)
     own = opset(net.extras) or OLDEST_OPSET
     if own < OLDEST_OPSET or net.others:
         from zooport.migrations.onnx.convert import convert  # importing onnx takes a second
@@ -24,17 +24,6 @@ def prepare(net: Net, journal: Journal) -> None:
         convert(net, max(own, OLDEST_OPSET), Journal())
     if net.others:
         _inline_functions(net)
-
-
-def _freeze_defaults(net: Net, journal: Journal) -> None:
-    graph = net.graph
-    frozen = [value.name for value in graph.inputs if value.const is not None]
-    if frozen and not defaults_are_fixed(net):
-        journal.warnings.append(
-            f"TFLite has no defaults, so {len(frozen)} input(s) that have one became constants, "
-            f"such as {frozen[0]!r}"
-        )
-    graph.inputs = [value for value in graph.inputs if value.const is None]
 
 
 def _inline_functions(net: Net) -> None:

@@ -28,6 +28,7 @@ def _parameters(b: FromOnnx, node: Node, first: int) -> tuple[Array, Array] | No
 
 
 def _whole_grid(b: FromOnnx, node: Node, first: int, dtype: str) -> Grid | None:
+    """Return the int8 grid that the parameters at `first` give, if it is one for all elements."""
     found = _parameters(b, node, first)
     if found is None or found[0].size != 1 or dtype not in _SHIFTS:
         return None
@@ -48,9 +49,9 @@ def _spread(b: FromOnnx, node: Node, index: int, x: Value, axis: int) -> Value:
 def _codes(b: FromOnnx, steps: Value, zero_point: Value, dtype: str) -> Value:
     """Round, shift and saturate in float arithmetic."""
     bits = dtypes.lookup(dtype).bits
-    low = 0 if dtype.startswith("u") else -(1 << bits - 1)
+    low = 0 if dtype.startswith("u") else -(2 ** (bits - 1))
     levels = b.op("ADD", b.op("ROUND", steps), zero_point)
-    return b.cast(b.clip(levels, low, low + (1 << bits) - 1), held_type(dtype))
+    return b.cast(b.clip(levels, low, low + 2**bits - 1), held_type(dtype))
 
 
 def put_quantised(b: FromOnnx, node: Node, x: Value, layout: Layout, first: int) -> None:
@@ -78,7 +79,9 @@ def quantize_linear(b: FromOnnx, node: Node) -> None:
         put_quantised(b, node, b.cast(x, "float32"), layout, 1)
         return
     # Nets that were trained with quantisation round their weights in the graph.
-    shape = [-1] + [1] * (len(dims(x)) - 1 - b.axis(node, 1)) if found[0].size > 1 else []
+    shape = []
+    if found[0].size > 1:
+        shape = [-1] + [1] * (len(dims(x)) - 1 - b.axis(node, 1))
     scales, zeros = (b.const(numbers.reshape(shape)).const for numbers in found)
     assert scales is not None and zeros is not None
     limits = np.iinfo(dtype)
@@ -107,10 +110,11 @@ def dequantised(b: FromOnnx, node: Node, first: int, axis: int) -> tuple[Value, 
 
 
 def _weight(b: FromOnnx, x: Value, scales: Array, zeros: Array, axis: int) -> Value:
+    """Return the constant `x` with its quantisation stated, as int8 if it is uint8."""
     tensor = x.const
     assert tensor is not None
     if x.dtype == "uint8":
-        tensor, zeros = derived.elementwise(lambda codes: codes ^ 128, "int8", tensor), zeros - 128
+        tensor, zeros = integers.flip_sign_bit(tensor, "int8"), zeros - integers.UINT8_SHIFT
     weight = b.const(tensor, x.name)
     weight.quant = {"scale": scales.tolist(), "zero_point": zeros.tolist()}
     if scales.size > 1:

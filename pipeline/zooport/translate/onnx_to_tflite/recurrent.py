@@ -12,7 +12,6 @@ from typing import TypeAlias
 
 from zooport.translate.onnx_to_tflite import functions, subgraphs
 from zooport.translate.onnx_to_tflite.builder import TABLE, FromOnnx
-from zooport.translate.onnx_to_tflite.control import put_all, reverse
 from zooport.translate.onnx_to_tflite.dense import linear
 from zooport.translate.onnx_to_tflite.elementwise import where
 from zooport.translate.onnx_to_tflite.shapes import reversed_sequences
@@ -31,7 +30,7 @@ _PARAMETERS = {
 
 @dataclass(frozen=True)
 class _Cell:
-    """The recurrent weights of one direction. Each step takes the input's share of the gates."""
+    """The recurrent weights of one direction. A step's `x` is the input times its own weights."""
 
     node: Node
     weights: Value
@@ -110,8 +109,8 @@ def _run(
         kept = [where(inner, is_on, *pair) for pair in zip(new, state, strict=True)]
         return kept, [where(inner, is_on, new[0], 0)]
 
-    last, [every] = subgraphs.repeat(b, dims(gates)[0], initial, step)
-    return last, every
+    last, [steps] = subgraphs.repeat(b, dims(gates)[0], initial, step)
+    return last, steps
 
 
 @TABLE.on("LSTM|GRU|RNN")
@@ -132,8 +131,9 @@ def recurrent_layer(b: FromOnnx, node: Node) -> None:
         return b.reshape(part, dims(part)[1:])
 
     def backwards(sequence: Value) -> Value:
-        return reversed_sequences(b, sequence, lengths) if lengths else reverse(b, sequence)
+        return reversed_sequences(b, sequence, lengths) if lengths else b.reverse(sequence, 0)
 
+    state_inputs = [5, 6] if node.op == "LSTM" else [5]
     results = []
     for direction in range(directions):
         is_reversed = direction == 1 or node.attrs.get("direction") == "reverse"
@@ -142,15 +142,15 @@ def recurrent_layer(b: FromOnnx, node: Node) -> None:
         biases = b.split(bias, 0, 2) if bias else [None, None]
         chosen = activations[direction * count : (direction + 1) * count]
         cell = _Cell(node, recurrent, biases[1], own(7, direction), chosen)
-        states = [own(index, direction, swap) for index in ((5, 6) if node.op == "LSTM" else (5,))]
+        states = [own(index, direction, swap) for index in state_inputs]
         initial = [state or b.zeros([dims(x)[1], size]) for state in states]
         gates = linear(b, backwards(x) if is_reversed else x, forward, biases[0])
-        last, every = _run(b, cell, gates, initial, lengths)
-        every = b.reshape(backwards(every) if is_reversed else every, [dims(x)[0], 1, -1, size])
-        results.append([every, *(b.reshape(state, [1, -1, size]) for state in last)])
+        last, steps = _run(b, cell, gates, initial, lengths)
+        steps = b.reshape(backwards(steps) if is_reversed else steps, [dims(x)[0], 1, -1, size])
+        results.append([steps, *(b.reshape(state, [1, -1, size]) for state in last)])
 
-    everies, *lasts = zip(*results, strict=True)
-    joined = [b.concat(everies, 1), *(b.concat(states, 0) for states in lasts)]
+    sequences, *final_states = zip(*results, strict=True)
+    joined = [b.concat(sequences, 1), *(b.concat(states, 0) for states in final_states)]
     if swap:
         joined = [b.transpose(joined[0], [2, 0, 1, 3]), *(b.transpose(y, swap) for y in joined[1:])]
-    put_all(b, node, joined)
+    b.put_outputs(node, *joined)

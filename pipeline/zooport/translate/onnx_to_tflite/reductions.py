@@ -8,14 +8,13 @@ from zooport.dialects.onnx.shapes.operators import reduced_axes
 from zooport.translate import layouts
 from zooport.translate.layouts import Layout
 from zooport.translate.onnx_to_tflite.builder import TABLE, FromOnnx
-from zooport.translate.onnx_to_tflite.control import reverse
 from zooport.translate.onnx_to_tflite.elementwise import (
     absolute,
     in_result_type,
     narrowed,
     widened,
 )
-from zooport.translate.onnx_to_tflite.target import dims, int32
+from zooport.translate.onnx_to_tflite.target import LARGEST_FLOAT, dims, int32
 from zooport_codecs.graph import Node, Value
 
 _DIRECT = {
@@ -25,7 +24,6 @@ _DIRECT = {
     "ReduceProd": "REDUCE_PROD",
     "ReduceSum": "SUM",
 }
-_LARGEST = 3.4028234663852886e38
 
 
 def _reduced(b: FromOnnx, op: str, x: Value, axes: list[int], keep: bool) -> Value:
@@ -40,7 +38,7 @@ def _reduced(b: FromOnnx, op: str, x: Value, axes: list[int], keep: bool) -> Val
         return b.op("SQRT", b.reduce("SUM", b.op("SQUARE", x), axes, keep))
     if op == "ReduceLogSum":
         return b.op("LOG", b.reduce("SUM", x, axes, keep))
-    peak = b.clip(b.reduce("REDUCE_MAX", x, axes), -_LARGEST, _LARGEST)
+    peak = b.clip(b.reduce("REDUCE_MAX", x, axes), -LARGEST_FLOAT, LARGEST_FLOAT)
     total = b.reduce("SUM", b.op("EXP", b.op("SUB", x, peak)), axes, keep)
     return b.op("ADD", b.op("LOG", total), b.reshape(peak, dims(total)))
 
@@ -50,7 +48,7 @@ def reduce(b: FromOnnx, node: Node) -> None:
     x, layout = b.as_made(node)
     b.shape(node.output)  # declines axes that are invalid
     axes, keep = reduced_axes(b.call(node)), bool(node.attrs.get("keepdims", 1))
-    places = [layouts.position(layout, axis) for axis in axes]
+    places = layouts.positions(layout, axes)
     result = in_result_type(b, node, _reduced(b, node.op, widened(b, x), places, keep))
     b.put(node.output, result, layout if keep else layouts.without(layout, axes))
 
@@ -58,7 +56,7 @@ def reduce(b: FromOnnx, node: Node) -> None:
 @TABLE.on("GlobalAveragePool|GlobalMaxPool|GlobalLpPool")
 def global_pool(b: FromOnnx, node: Node) -> None:
     x, layout = b.as_made(node)
-    places = [layouts.position(layout, axis) for axis in range(2, len(dims(x)))]
+    places = layouts.positions(layout, range(2, len(dims(x))))
     if node.op == "GlobalLpPool":
         p = node.attrs.get("p", 2)
         result = b.op("POW", b.reduce("SUM", b.op("POW", b.op("ABS", x), p), places), 1 / p)
@@ -78,7 +76,7 @@ def arg_extreme(b: FromOnnx, node: Node) -> None:
     x, place = narrowed(b, node, x), layouts.position(layout, axis)
     op = "ARG_MAX" if node.op == "ArgMax" else "ARG_MIN"
     if node.attrs.get("select_last_index"):
-        found = _first_extreme(b, op, reverse(b, x, place), place)
+        found = _first_extreme(b, op, b.reverse(x, place), place)
         found = b.op("SUB", dims(x)[place] - 1, found)
     else:
         found = _first_extreme(b, op, x, place)
@@ -102,7 +100,7 @@ def softmax(b: FromOnnx, node: Node) -> None:
     if b.opset >= 13 or math.prod(shape[axis + 1 :]) == 1:
         x, layout = _with_axis_last(b, source, axis)
         rows = x
-    else:  # it used to take all the axes from `axis` on as one
+    else:  # older opsets take all the axes from `axis` on as one
         x, layout = b.get(source), None
         rows = b.reshape(x, [-1, math.prod(shape[axis:])])
     if node.op == "Softmax":
@@ -136,8 +134,8 @@ def top_k(b: FromOnnx, node: Node) -> None:
     indices = Value(b.name_for("indices"), "int32", shape)
     operands = [x if is_largest else b.op("NEG", x), b.const(int32(count))]
     b.emit("TOPK_V2", operands, [values, indices], {})
-    b.put(
-        node.output, in_result_type(b, node, values if is_largest else b.op("NEG", values)), layout
-    )
+    if not is_largest:
+        values = b.op("NEG", values)
+    b.put(node.output, in_result_type(b, node, values), layout)
     for output in filter(None, node.outputs[1:]):
         b.put(output, b.cast(indices, "int64"), layout)

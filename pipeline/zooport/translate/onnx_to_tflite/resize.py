@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zooport.translate import layouts
-from zooport.translate.onnx_to_tflite.builder import TABLE, FromOnnx, channels_last
+from zooport.translate.layouts import channels_last
+from zooport.translate.onnx_to_tflite.builder import TABLE, FromOnnx
 from zooport.translate.onnx_to_tflite.target import dims, int32
 from zooport_codecs.graph import Array, Node, Value
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from functools import partial, reduce
 from itertools import product
 
-from zooport.translate.onnx_to_tflite.builder import TABLE, FromOnnx, channels_last
+from zooport.translate.layouts import channels_last
+from zooport.translate.onnx_to_tflite.builder import TABLE, FromOnnx
 from zooport.translate.onnx_to_tflite.target import dims, int32
 from zooport_codecs.graph import Node, Value
 

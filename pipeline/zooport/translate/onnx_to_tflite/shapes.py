@@ -8,7 +8,8 @@ import numpy as np
 
 from zooport.dialects.onnx.shapes import layout as rules
 from zooport.translate import layouts
-from zooport.translate.onnx_to_tflite.builder import TABLE, FromOnnx, channels_last
+from zooport.translate.layouts import channels_last
+from zooport.translate.onnx_to_tflite.builder import TABLE, FromOnnx
 from zooport.translate.onnx_to_tflite.elementwise import where
 from zooport.translate.onnx_to_tflite.target import dims, int32, replaced
 from zooport_codecs.graph import Node, Value
@@ -170,5 +171,5 @@ def reversed_sequences(b: FromOnnx, x: Value, lengths: Value) -> Value:
 
 @TABLE.on("Constant|Shape|Size")
 def known_already(b: FromOnnx, node: Node) -> None:
-    """With fixed sizes these are constants, and so get here only if something is amiss."""
+    """Decline. With fixed sizes these are constants, which the builder does not translate."""
     b.decline("its result is not a dense constant")

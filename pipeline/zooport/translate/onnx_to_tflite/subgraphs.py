@@ -21,6 +21,7 @@ Step: TypeAlias = Callable[[FromOnnx, Value, list[Value]], tuple[list[Value], li
 
 
 def like(value: Value) -> Value:
+    """Return a new value with the name, type, shape and quantisation of `value`."""
     return Value(value.name, value.dtype, value.shape, quant=value.quant)
 
 
@@ -76,8 +77,8 @@ def _close(inner: FromOnnx, handed: Sequence[Value]) -> int:
             twins[value].const = value.const
     for node in graph.nodes:
         node.set_inputs([value and twins.get(value, value) for value in node.inputs])
-    inner.model.subgraphs.append(graph)
-    return len(inner.model.subgraphs)
+    inner.shared.subgraphs.append(graph)
+    return len(inner.shared.subgraphs)
 
 
 def branch(b: FromOnnx, condition: Value, then: FromOnnx, otherwise: FromOnnx) -> list[Value]:
@@ -93,6 +94,7 @@ def branch(b: FromOnnx, condition: Value, then: FromOnnx, otherwise: FromOnnx) -
 
 
 def have_same_form(values: Sequence[Value], others: Sequence[Value]) -> bool:
+    """Return whether both lists have the same types, shapes and quantisations."""
     forms = [[(x.dtype, x.shape, x.quant) for x in side] for side in (values, others)]
     return forms[0] == forms[1]
 
@@ -110,7 +112,8 @@ def repeat(
 
     start = [b.const(int32(0)), *initial]
     body = b.nested(b.name_for("body"))
-    body.graph.inputs = trip, *taken = list(map(like, start))
+    trip, *taken = map(like, start)
+    body.graph.inputs = [trip, *taken]
     carried, rows = step(body, trip, taken)
     b.require(have_same_form(carried, taken), "what it carries changes its sizes")
     updated = []

@@ -11,18 +11,27 @@ import numpy as np
 
 from zooport.translate import layouts
 from zooport.translate.builder import Builder
-from zooport.translate.onnx_to_tflite.operators import BROADCASTING, COMPARISONS, MOVES, OPTIONS
+from zooport.translate.onnx_to_tflite.operators import (
+    BROADCASTING,
+    CLIPS,
+    COMPARISONS,
+    MOVES,
+    OPTIONS,
+)
 from zooport_codecs.graph import Array, Node, Tensor, Value, derived, dtypes
 
 Dims: TypeAlias = tuple[int, ...]
 Operand: TypeAlias = Value | Array | np.generic | float | None
 Margins: TypeAlias = Sequence[tuple[int, int]]  # before and after each axis
 
+LARGEST_FLOAT = float(np.finfo(np.float32).max)
+
 _PORTABLE_RANK = 4  # every kernel takes this many axes
 _MAX_RANK = 5  # of those that slice, pad and transpose
 
 
 def dims(value: Value) -> Dims:
+    """Return the shape of a TFLite value, which is always fixed."""
     return cast(Dims, value.shape)
 
 
@@ -31,6 +40,7 @@ def int32(numbers: Any) -> Array:
 
 
 def replaced(shape: Sequence[int], axis: int, *new: int) -> Dims:
+    """Return `shape` with the sizes `new` in the place of `axis`."""
     return (*shape[:axis], *new, *shape[axis + 1 :])
 
 
@@ -46,7 +56,7 @@ def is_weight(value: Value) -> bool:
 
 
 class TfliteBuilder(Builder):
-    """Moves constants as they are written, and other values with an operator."""
+    """Builds TFLite operators. It reshapes, transposes and slices constants lazily, without one."""
 
     def op(
         self,
@@ -79,6 +89,7 @@ class TfliteBuilder(Builder):
     def emit(
         self, op: str, inputs: Sequence[Value | None], outputs: list[Value], attrs: dict[str, Any]
     ) -> None:
+        """Add an operator whose results the caller has made."""
         extras = {"options": OPTIONS[op]} if op in OPTIONS else {}
         self.add(Node(op, inputs, outputs, attrs, extras=extras))
 
@@ -141,6 +152,7 @@ class TfliteBuilder(Builder):
         return self.copy(x, new)
 
     def copy(self, x: Value, shape: Sequence[int] | None = None) -> Value:
+        """Return the elements of `x` in a tensor of their own."""
         shape = dims(x) if shape is None else shape
         return self.op("RESHAPE", x, int32(shape), shape=shape)
 
@@ -202,6 +214,9 @@ class TfliteBuilder(Builder):
         bounds = starts, int32(ends), int32(steps)
         return self.op("STRIDED_SLICE", x, *bounds, shape=new, end_mask=mask)
 
+    def reverse(self, x: Value, axis: int) -> Value:
+        return self.slice(x, {axis: range(dims(x)[axis])[::-1]})
+
     def split(self, x: Value, axis: int, count: int) -> list[Value]:
         size = dims(x)[axis] // count
         return [self.slice(x, {axis: range(n * size, (n + 1) * size)}) for n in range(count)]
@@ -226,8 +241,10 @@ class TfliteBuilder(Builder):
 
     def pad(self, x: Value, margins: Margins, fill: Operand = None) -> Value:
         """Add margins of `fill`, or of zeros. A negative margin crops."""
-        sides = list(enumerate(zip(margins, dims(x), strict=True)))
-        x = self.slice(x, {i: range(max(-a, 0), n - max(-z, 0)) for i, ((a, z), n) in sides})
+        crops = {}
+        for axis, ((before, after), size) in enumerate(zip(margins, dims(x), strict=True)):
+            crops[axis] = range(max(-before, 0), size - max(-after, 0))
+        x = self.slice(x, crops)
         added = int32(margins).reshape(-1, 2).clip(0)
         if not added.any():
             return x
@@ -250,13 +267,16 @@ class TfliteBuilder(Builder):
     def reduce(self, op: str, x: Value, axes: Sequence[int], keep: bool = True) -> Value:
         if not axes:
             return x
-        shape = [1 if i in axes else n for i, n in enumerate(dims(x)) if keep or i not in axes]
+        if keep:
+            shape = [1 if axis in axes else size for axis, size in enumerate(dims(x))]
+        else:
+            shape = [size for axis, size in enumerate(dims(x)) if axis not in axes]
         return self.op(op, x, int32(sorted(axes)), shape=shape, keep_dims=keep)
 
     def clip(self, x: Value, low: float, high: float) -> Value:
-        named = {(0.0, math.inf): "RELU", (0.0, 6.0): "RELU6", (-1.0, 1.0): "RELU_N1_TO_1"}
-        if dtypes.is_float(x.dtype) and (low, high) in named:
-            return self.op(named[low, high], x)
+        for op, bounds in CLIPS.items():
+            if bounds == (low, high) and dtypes.is_float(x.dtype):
+                return self.op(op, x)
         if low > -math.inf:
             x = self.op("MAXIMUM", x, low)
         return self.op("MINIMUM", x, high) if high < math.inf else x

@@ -13,7 +13,7 @@ from zooport_codecs.graph import Node, Value
 
 @dataclass(frozen=True)
 class Window:
-    """How a window moves along one spatial axis."""
+    """A kernel that slides along one spatial axis."""
 
     size: int  # of the axis
     kernel: int = 1
@@ -28,6 +28,7 @@ class Window:
 
     @property
     def count(self) -> int:
+        """The size of the result along this axis."""
         return (self.before + self.size + self.after - self.reach) // self.stride + 1
 
     def needed(self, count: int) -> int:
@@ -40,6 +41,7 @@ class Window:
         return replace(self, before=total // 2, after=total - total // 2)
 
     def acts_as(self, other: Window) -> bool:
+        """Return whether both take the same elements, whatever padding is left unused."""
         return (self.before, self.count) == (other.before, other.count)
 
 

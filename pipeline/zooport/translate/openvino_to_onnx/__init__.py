@@ -8,6 +8,7 @@ from zooport.migrations.openvino.interface import to_ir_11
 from zooport.rewrite import Declined
 from zooport.stages.stage import StageContext
 from zooport.translate import Translator
+from zooport.translate.metadata import warn_of_lost_metadata
 from zooport.translate.openvino_to_onnx import (  # noqa: F401 - these fill the table
     control,
     convolutions,
@@ -22,18 +23,18 @@ from zooport.translate.openvino_to_onnx import (  # noqa: F401 - these fill the 
     resampling,
     shapes,
 )
-from zooport.translate.openvino_to_onnx.builder import TABLE, IrBuilder
+from zooport.translate.openvino_to_onnx.builder import TABLE, FromOpenVino
 from zooport.translate.openvino_to_onnx.state import add_state_outputs
+from zooport.translate.ports import BATCH
 from zooport_codecs.formats.openvino.types import split_names
 from zooport_codecs.graph import Graph, Net, Value
-
-BATCH = "batch"
 
 
 class OpenVinoToOnnx(Translator):
     table = TABLE
 
     def translate(self, net: Net, context: StageContext) -> Net:
+        warn_of_lost_metadata(net, context.journal)
         source = net.graph
         values = list(source.values())  # as verification counts them, before any is added
         input_names = [_input_name(port) for port in source.inputs]
@@ -41,21 +42,18 @@ class OpenVinoToOnnx(Translator):
         if net.extras["version"] == 10:
             to_ir_11(net)  # for the types in which the runtime shows the interface
 
-        b = IrBuilder(TABLE, context, source.name or "main")
+        b = FromOpenVino(TABLE, context, source.name or "main")
         _add_inputs(b, source, input_names)
         b.translate(source.nodes)
         _add_outputs(b, source, output_names)
-        state = add_state_outputs(b)
+        add_state_outputs(b)
         result = b.finish()
-
-        correspondence = context.journal.correspondence
-        correspondence.state = [(given.name, returned.name) for given, returned in state]
-        correspondence.values = b.counterparts_of(values)
+        context.journal.correspondence.values = b.counterparts(values)
         return result
 
 
 def _input_name(port: Value) -> str:
-    """Return the name of a Parameter, unless its tensor goes by others only."""
+    """Return the name of a Parameter, or else the first name of its tensor if that lacks it."""
     names: list[str] = port.extras.get("names") or [port.name]
     return port.name if port.name in names else names[0]
 
@@ -72,7 +70,7 @@ def _output_names(graph: Graph) -> list[str]:
     return chosen
 
 
-def _add_inputs(b: IrBuilder, source: Graph, names: list[str]) -> None:
+def _add_inputs(b: FromOpenVino, source: Graph, names: list[str]) -> None:
     # One name for the leading axes of several inputs would claim that they are equal.
     batched = [port for port in source.inputs if port.shape and port.shape[0] is None]
     for port, name in zip(source.inputs, names, strict=True):
@@ -81,7 +79,7 @@ def _add_inputs(b: IrBuilder, source: Graph, names: list[str]) -> None:
         b.put(port, b.widened(b.add_input(name, port.dtype, shape)))
 
 
-def _add_outputs(b: IrBuilder, source: Graph, names: list[str]) -> None:
+def _add_outputs(b: FromOpenVino, source: Graph, names: list[str]) -> None:
     for port, name in zip(source.outputs, names, strict=True):
         b.stem = name
         try:

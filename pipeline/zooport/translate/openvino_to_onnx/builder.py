@@ -13,7 +13,6 @@ import numpy as np
 
 from zooport.dialects.onnx.shapes.inference import Inference
 from zooport.migrations.openvino import opsets
-from zooport.rewrite.journal import Counterpart
 from zooport.translate.builder import FIX_SIZES
 from zooport.translate.layouts import Layout
 from zooport.translate.onnx_builder import OPSET, WIDE_QDQ_OPSET, Indices, OnnxBuilder, int64
@@ -22,24 +21,26 @@ from zooport.translate.table import Table
 from zooport_codecs.formats.openvino.types import dtype_of
 from zooport_codecs.graph import Array, Graph, Net, Node, Tensor, Value, derived, dtypes
 
-TABLE: Table[IrBuilder] = Table()
+TABLE: Table[FromOpenVino] = Table()
 
 # Numbers of these types are held as float32, which is what OpenVINO's CPU runtime computes in.
 HALF_FLOATS = ("float16", "bfloat16")
 MAX_READ_ELEMENTS = 1 << 22  # of a constant that is not a weight, such as a range or a shape
 
 
-class IrBuilder(OnnxBuilder):
+class FromOpenVino(OnnxBuilder):
+    """Translates one graph of an IR into an ONNX graph."""
+
     # Walking the source
 
     def key(self, node: Node) -> str:
-        """Ignore case, as the runtime does. An extension's operator is not OpenVINO's."""
+        """Return the table's name in any case, as the runtime does, or mark an extension."""
         if opsets.opset_number(node.version) is None:
             return f"{node.version}:{node.op}"
-        return self._spellings.get(node.op.lower(), node.op)
+        return self._by_lower_case.get(node.op.lower(), node.op)
 
     @cached_property
-    def _spellings(self) -> dict[str, str]:
+    def _by_lower_case(self) -> dict[str, str]:
         return {op.lower(): op for op in self.table.entries}
 
     def check(self, node: Node) -> None:
@@ -55,7 +56,8 @@ class IrBuilder(OnnxBuilder):
             except (ValueError, IndexError, ZeroDivisionError) as error:
                 # Nothing has validated the layer, as the runtime would on loading it.
                 self.obstacles.add(self.key(node), f"{node.label} is malformed: {error}")
-                self.give(node, *(Value(v.name, v.dtype) for v in filter(None, node.outputs)))
+                for output in filter(None, node.outputs):
+                    self.put(output, Value(output.name, output.dtype))
 
     def version(self, node: Node) -> int:
         """Return the first operator set that has the definition which `node` follows."""
@@ -64,19 +66,7 @@ class IrBuilder(OnnxBuilder):
 
     def operands(self, node: Node, count: int | None = None) -> list[Value]:
         """Return the counterparts of the first `count` inputs, or of all."""
-        self.require(len(node.inputs) >= (count or 1), "an input is missing")
-        return [self.get(self.known(x, "an input is missing")) for x in node.inputs[:count]]
-
-    def optional(self, node: Node, index: int) -> Value | None:
-        source = node.input(index)
-        return source and self.get(source)
-
-    def give(self, node: Node, *results: Value) -> None:
-        """Record the results of `node`. Those that its version lacks are dropped."""
-        self.require(len(results) >= len(node.outputs), "it has too many outputs")
-        for output, result in zip(node.outputs, results, strict=False):
-            if output is not None:
-                self.put(output, result)
+        return [self.get(source) for source in self.inputs(node, count)]
 
     def put(self, source: Value, result: Value, layout: Layout = None) -> None:
         super().put(source, result, layout)
@@ -93,11 +83,6 @@ class IrBuilder(OnnxBuilder):
     def forget(self, source: Value) -> None:
         """Note that the counterpart of `source` now holds something else, after a fusion."""
         del self._made[source]
-
-    def counterparts_of(self, values: Sequence[Value]) -> dict[int, Counterpart]:
-        """Return `Correspondence.values`. Call this after `finish`."""
-        made = {index: self._made.get(value, {}).get(None) for index, value in enumerate(values)}
-        return {i: Counterpart(new.name) for i, new in made.items() if new and new.producer}
 
     def finish(self) -> Net:
         _remove_unused(self.graph)
@@ -154,9 +139,11 @@ class IrBuilder(OnnxBuilder):
             return stated
         if stated is None or len(stated) != len(inferred):
             stated = [None] * len(inferred)
-        return [n if isinstance(n, int) else m for n, m in zip(inferred, stated, strict=True)]
+        pairs = zip(inferred, stated, strict=True)
+        return [size if isinstance(size, int) else fallback for size, fallback in pairs]
 
     def sizes(self, value: Value) -> list[int | None]:
+        """Return the shape of a value whose rank must be known."""
         return self.known(self.shape(value), f"the rank of an input is unknown; {FIX_SIZES}")
 
     def rank(self, value: Value) -> int:
@@ -181,11 +168,17 @@ class IrBuilder(OnnxBuilder):
         return self._inference.facts(value).const
 
     def peek(self, value: Value) -> Array | None:
+        """Return the elements of `value` if they are constant and few enough to read."""
         tensor = self.tensor(value)
         return None if tensor is None or tensor.size > MAX_READ_ELEMENTS else tensor.numpy()
 
     def array(self, value: Value, what: str) -> Array:
+        """Return a small operand that must be constant."""
         return self.known(self.peek(value), f"its {what} is computed at run time")
+
+    def axis(self, value: Value) -> int:
+        """Return the one axis that `value` holds, which may be negative."""
+        return int(self.array(value, "axis").item())
 
     def axes(self, value: Value, of: Value) -> list[int]:
         """Return the axes of `of` that `value` lists, counted from the front."""
@@ -233,10 +226,11 @@ class IrBuilder(OnnxBuilder):
 
     @cached_property
     def weights(self) -> dict[Value, Weights]:
-        """How each value that holds weights is stored."""
+        """The stored form of each value that holds weights."""
         return self.parent.weights if self.parent else {}
 
     def add_weights(self, weights: Weights) -> Value:
+        """Add `weights` as they are stored, and return the numbers that they stand for."""
         if weights.tensor.dtype in ("int4", "uint4"):
             self.need_opset(WIDE_QDQ_OPSET)
         if weights.scale is None:

@@ -7,13 +7,15 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from zooport.translate.onnx_builder import END, Indices, int64
-from zooport.translate.openvino_to_onnx.builder import TABLE, IrBuilder
+from zooport.translate.openvino_to_onnx.builder import TABLE, FromOpenVino
 from zooport_codecs.graph import Graph, Node, Value
 
 _Entry: TypeAlias = dict[str, Any]
 
 
-def _body(b: IrBuilder, node: Node, prefix: str = "") -> tuple[Graph, list[_Entry], list[_Entry]]:
+def _body(
+    b: FromOpenVino, node: Node, prefix: str = ""
+) -> tuple[Graph, list[_Entry], list[_Entry]]:
     """Return a body, and the entries for the layer's inputs and for its outputs, in order."""
     body, entries = node.attrs.get(f"{prefix}body"), node.attrs.get(f"{prefix}port_map")
     if not isinstance(body, Graph) or not isinstance(entries, list):
@@ -28,12 +30,12 @@ def _port(entry: _Entry) -> int:
     return int(entry.get("external_port_id", -1))
 
 
-def _add_result(inner: IrBuilder, result: Value) -> None:
+def _add_result(inner: FromOpenVino, result: Value) -> None:
     inner.add_output(result, Value(inner.name_for("result"), inner.dtype(result)))
 
 
 @TABLE.on("If")
-def branch(b: IrBuilder, node: Node) -> None:
+def branch(b: FromOpenVino, node: Node) -> None:
     operands, branches = b.operands(node), {}
     for side in ("then", "else"):
         body, inputs, outputs = _body(b, node, f"{side}_")
@@ -44,13 +46,13 @@ def branch(b: IrBuilder, node: Node) -> None:
         for entry in outputs:
             _add_result(inner, inner.get(body.outputs[entry["result"]]))
         branches[f"{side}_branch"] = inner.graph
-    b.give(node, *b.multi("If", operands[0], outputs=len(node.outputs), attrs=branches))
+    b.put_outputs(node, *b.multi("If", operands[0], outputs=len(node.outputs), attrs=branches))
 
 
 class _Parts:
     """The parts of an input that a loop takes one at a time."""
 
-    def __init__(self, b: IrBuilder, whole: Value, entry: _Entry) -> None:
+    def __init__(self, b: FromOpenVino, whole: Value, entry: _Entry) -> None:
         self.whole, self.axis = whole, int(entry["axis"])
         self.stride, self.length = int(entry.get("stride", 1)), int(entry.get("part_size", 1))
         b.require(abs(self.stride) == self.length, "its slices overlap or leave gaps")
@@ -62,14 +64,14 @@ class _Parts:
         self.count = b.compute("Div", size, self.length)
         self.first = int64([0]) if self.stride > 0 else b.compute("Sub", size, self.length)
 
-    def at(self, inner: IrBuilder, iteration: Value) -> Value:
+    def at(self, inner: FromOpenVino, iteration: Value) -> Value:
         start = inner.compute("Add", inner.compute("Mul", iteration, self.stride), self.first)
         places = inner.compute("Add", start, range(self.length))
         return inner.op("Gather", self.whole, places, axis=self.axis)
 
 
 @TABLE.on("Loop|TensorIterator")
-def loop(b: IrBuilder, node: Node) -> None:
+def loop(b: FromOpenVino, node: Node) -> None:
     operands, (body, inputs, outputs) = b.operands(node), _body(b, node)
     special = {entry.get("purpose"): entry for entry in node.attrs["port_map"]}
     fed_back = {edge["parameter"]: edge["result"] for edge in node.attrs.get("back_edges", ())}
@@ -87,7 +89,7 @@ def loop(b: IrBuilder, node: Node) -> None:
             operand = parts.at(inner, iteration)
         elif (place := fed_back.get(entry["parameter"])) is not None:
             carried.append((place, operand))
-            shape = _lasting_shape(b.shape(operand), body.outputs[place])
+            shape = _invariant_shape(b.shape(operand), body.outputs[place])
             operand = inner.add_input(parameter.name, b.dtype(operand), shape)
         inner.put(parameter, operand)
     if entry := special.get("current_iteration", {}):
@@ -100,7 +102,8 @@ def loop(b: IrBuilder, node: Node) -> None:
     for entry in outputs:  # ONNX gives the last of a value only if that is carried
         if "axis" not in entry and entry["result"] not in dict(carried):
             result = results[entry["result"]]
-            empty = b.like(result, 0).repeat(0) if inner.shape(result) != [] else b.like(result, 0)
+            zero = b.like(result, 0)
+            empty = zero if inner.shape(result) == [] else zero.repeat(0)
             carried.append((entry["result"], b.const(empty)))
             inner.add_input(b.name_for("unused"), inner.dtype(result))
     if entry := special.get("execution_condition", {}):
@@ -125,16 +128,18 @@ def loop(b: IrBuilder, node: Node) -> None:
             b.put(output, last[entry["result"]])
 
 
-def _lasting_shape(first: list[int | None] | None, result: Value) -> tuple[int | None, ...] | None:
-    """Return the sizes that a carried value has in every round."""
+def _invariant_shape(
+    first: list[int | None] | None, result: Value
+) -> tuple[int | None, ...] | None:
+    """Return the sizes that a carried value has in every iteration."""
     later = result.shape or ()
     if first is None or len(first) != len(later):
         return None
     return tuple(size if size == other else None for size, other in zip(first, later, strict=True))
 
 
-def _limits(b: IrBuilder, node: Node, counts: list[Indices]) -> tuple[Value, Value]:
-    """Return the most rounds that a loop makes, and whether it starts at all."""
+def _limits(b: FromOpenVino, node: Node, counts: list[Indices]) -> tuple[Value, Value]:
+    """Return a loop's largest number of iterations, and whether it starts at all."""
     starts = b.const(np.array(True))
     if b.key(node) == "Loop":
         stated, starts = b.operands(node, 2)
@@ -147,8 +152,8 @@ def _limits(b: IrBuilder, node: Node, counts: list[Indices]) -> tuple[Value, Val
     return b.scalar(most), b.scalar(starts)
 
 
-def _joined(b: IrBuilder, stack: Value, rank: int, entry: _Entry) -> Value:
-    """Concatenate the results of all rounds, which `stack` has along a first axis."""
+def _joined(b: FromOpenVino, stack: Value, rank: int, entry: _Entry) -> Value:
+    """Concatenate the results of all iterations, which `stack` has along a first axis."""
     axis = int(entry["axis"]) % rank
     if int(entry.get("stride", 1)) < 0:
         stack = b.slice(stack, 0, -1, -END, -1)

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from zooport.translate.onnx_builder import int64
-from zooport.translate.openvino_to_onnx.builder import TABLE, IrBuilder
+from zooport.translate.openvino_to_onnx.builder import TABLE, FromOpenVino
 from zooport_codecs.graph import Node, Value
 
 
-def _swapped(b: IrBuilder, x: Value) -> Value:
+def _swapped(b: FromOpenVino, x: Value) -> Value:
     """Return `x` with its last two axes swapped. A vector stays as it is."""
     rank = b.rank(x)
     if rank < 2:
@@ -23,21 +23,21 @@ def _swapped(b: IrBuilder, x: Value) -> Value:
 
 
 @TABLE.on("MatMul")
-def matmul(b: IrBuilder, node: Node) -> None:
+def matmul(b: FromOpenVino, node: Node) -> None:
     x, y = b.operands(node, 2)
     x = _swapped(b, x) if b.flag(node, "transpose_a") else x
     y = _swapped(b, y) if b.flag(node, "transpose_b") else y
-    b.give(node, b.op("MatMul", x, y))
+    b.put_outputs(node, b.op("MatMul", x, y))
 
 
 @TABLE.on("Einsum")
-def einsum(b: IrBuilder, node: Node) -> None:
+def einsum(b: FromOpenVino, node: Node) -> None:
     equation = b.known(node.attrs.get("equation"), "it has no equation")
-    b.give(node, b.op("Einsum", *b.operands(node), equation=equation.replace(" ", "")))
+    b.put_outputs(node, b.op("Einsum", *b.operands(node), equation=equation.replace(" ", "")))
 
 
 @TABLE.on("ScaledDotProductAttention")
-def attention(b: IrBuilder, node: Node) -> None:
+def attention(b: FromOpenVino, node: Node) -> None:
     query, key, value = b.operands(node, 3)
     scale, sink = b.optional(node, 4), b.optional(node, 5)
     if scale is None:
@@ -50,10 +50,10 @@ def attention(b: IrBuilder, node: Node) -> None:
         column = b.op("Expand", sink, b.join(b.op("Shape", scores, end=-1), [1]))
         weights = b.op("Softmax", b.op("Concat", scores, column, axis=-1), axis=-1)
         weights = b.slice(weights, -1, 0, -1)
-    b.give(node, b.op("MatMul", weights, value))
+    b.put_outputs(node, b.op("MatMul", weights, value))
 
 
-def _masked(b: IrBuilder, node: Node, scores: Value) -> Value:
+def _masked(b: FromOpenVino, node: Node, scores: Value) -> Value:
     mask = b.optional(node, 3)
     if b.flag(node, "causal"):
         rows, columns = (b.count_to(b.dims(scores, [axis])) for axis in (-2, -1))

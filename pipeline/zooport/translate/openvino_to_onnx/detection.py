@@ -4,27 +4,26 @@ from __future__ import annotations
 
 import numpy as np
 
-from zooport.translate.onnx_builder import END, int64
-from zooport.translate.openvino_to_onnx.builder import TABLE, IrBuilder
+from zooport.translate.onnx_builder import END, JUST_BELOW_ONE, int64
+from zooport.translate.openvino_to_onnx.builder import TABLE, FromOpenVino
 from zooport_codecs.graph import Node, Value
 
-_DROPPED = np.float32(-np.inf)  # the score of a box that is out of the running
-_JUST_BELOW_ONE = np.nextafter(np.float32(1), np.float32(0))
+_DROPPED = np.float32(-np.inf)  # the score of a box that cannot be a detection
 _ZERO, _HALF, _ONE = np.float32(0), np.float32(0.5), np.float32(1)
 
 
 @TABLE.on("NonMaxSuppression")
-def non_max_suppression(b: IrBuilder, node: Node) -> None:
+def non_max_suppression(b: FromOpenVino, node: Node) -> None:
     boxes, scores = b.operands(node, 2)
-    most, overlap, least, sigma = (b.optional(node, place) for place in range(2, 6))
+    max_boxes, iou, min_score, sigma = (b.optional(node, place) for place in range(2, 6))
     b.require(sigma is None or not b.array(sigma, "sigma").any(), "soft suppression")
-    count = b.indices(most) if most else int64([0])
-    overlap, least = (b.reshape(limit or b.const(_ZERO), [1]) for limit in (overlap, least))
+    count = b.indices(max_boxes) if max_boxes else int64([0])
+    iou, min_score = (b.reshape(limit or b.const(_ZERO), [1]) for limit in (iou, min_score))
     # OpenVINO suppresses at the threshold too, so with a threshold of 0 one box is left.
-    count = b.op("Where", b.op("Greater", overlap, _ZERO), count, b.compute("Min", count, 1))
-    overlap = b.op("Mul", overlap, _JUST_BELOW_ONE)
+    count = b.op("Where", b.op("Greater", iou, _ZERO), count, b.compute("Min", count, 1))
+    iou = b.op("Mul", iou, JUST_BELOW_ONE)
     centred = int(b.text(node, "box_encoding", "corner") == "center")
-    kept = b.op("NonMaxSuppression", boxes, scores, count, overlap, least, center_point_box=centred)
+    kept = b.op("NonMaxSuppression", boxes, scores, count, iou, min_score, center_point_box=centred)
     number, kept_scores = b.op("Shape", kept, end=1), b.op("GatherND", scores, kept)
     if b.flag(node, "sort_result_descending", True):
         kept_scores, order = b.multi("TopK", kept_scores, number, outputs=2)
@@ -33,11 +32,11 @@ def non_max_suppression(b: IrBuilder, node: Node) -> None:
     rows = b.op("Concat", labels, b.unsqueeze(kept_scores, 1), axis=1)
     dtype = b.element_type(node, "output_type", "i64")
     node.output.shape = (None, 3)  # old versions declare the most, and give only those they keep
-    b.give(node, b.as_type(kept, dtype), rows, b.as_type(number, dtype))
+    b.put_outputs(node, b.as_type(kept, dtype), rows, b.as_type(number, dtype))
 
 
 @TABLE.on("DetectionOutput")
-def detection_output(b: IrBuilder, node: Node) -> None:
+def detection_output(b: FromOpenVino, node: Node) -> None:
     _, confidences, priors = b.operands(node, 3)
     count = b.size(priors, 2) // (4 if b.flag(node, "normalized") else 5)
     classes = b.size(confidences, 1) // count
@@ -64,14 +63,15 @@ def detection_output(b: IrBuilder, node: Node) -> None:
 
     # A row that starts with -1 ends the list, and zeros fill the rest.
     rows = b.op("Concat", rows, np.array([[-1, 0, 0, 0, 0, 0, 0]], np.float32), axis=0)
-    room = keep if keep > 0 else classes * (top_k if top_k > 0 else count)
-    total = b.compute("Mul", b.dims(confidences, [0]), room)
+    per_class = top_k if top_k > 0 else count
+    per_image = keep if keep > 0 else classes * per_class
+    total = b.compute("Mul", b.dims(confidences, [0]), per_image)
     missing = b.compute("Sub", total, b.op("Shape", rows, end=1))
     rows = b.pad(rows, 2, [0], b.join([0], missing))
-    b.give(node, b.reshape(rows, b.join([1, 1], total, [7])))
+    b.put_outputs(node, b.reshape(rows, b.join([1, 1], total, [7])))
 
 
-def _scores(b: IrBuilder, node: Node, count: int, classes: int) -> Value:
+def _scores(b: FromOpenVino, node: Node, count: int, classes: int) -> Value:
     """Return the score of each image, class and prior, if it may be a detection."""
     _, confidences, priors = b.operands(node, 3)
     scores = b.transpose(b.reshape(confidences, [-1, count, classes]), [0, 2, 1])
@@ -85,9 +85,8 @@ def _scores(b: IrBuilder, node: Node, count: int, classes: int) -> Value:
         ends = b.op("CumSum", b.cast(b.op("Equal", images, -_ONE), "int32"), int64(2))
         scores = b.op("Where", b.cast(ends, "bool"), _DROPPED, scores)
     if not b.flag(node, "decrease_label_id"):
-        scores = b.op(
-            "Where", labels == b.integer(node, "background_label_id", 0), _DROPPED, scores
-        )
+        is_background = labels == b.integer(node, "background_label_id", 0)
+        scores = b.op("Where", is_background, _DROPPED, scores)
         return b.op("Where", b.op("Greater", scores, np.float32(threshold)), scores, _DROPPED)
 
     # As in MXNet, a prior counts only for its best class, and `top_k` is for the whole image.
@@ -98,18 +97,19 @@ def _scores(b: IrBuilder, node: Node, count: int, classes: int) -> Value:
     return _best_of_each_image(b, scores, top_k) if 0 <= top_k < count else scores
 
 
-def _best_of_each_image(b: IrBuilder, scores: Value, count: int) -> Value:
+def _best_of_each_image(b: FromOpenVino, scores: Value, count: int) -> Value:
+    """Return `scores` with only the best `count` of each image, over all its classes."""
     rows = b.op("Flatten", scores)
     best, places = b.multi("TopK", rows, int64([count]), outputs=2)
     nothing = b.op("Expand", _DROPPED, b.op("Shape", rows))
     return b.reshape(b.op("ScatterElements", nothing, places, best, axis=1), b.op("Shape", scores))
 
 
-def _halves(b: IrBuilder, boxes: Value) -> tuple[Value, Value]:
+def _halves(b: FromOpenVino, boxes: Value) -> tuple[Value, Value]:
     return b.slice(boxes, -1, 0, 2), b.slice(boxes, -1, 2, 4)
 
 
-def _boxes(b: IrBuilder, node: Node, count: int, classes: int) -> Value:
+def _boxes(b: FromOpenVino, node: Node, count: int, classes: int) -> Value:
     """Return the corners for each image, class and prior. Classes may share one row."""
     offsets, _, priors = b.operands(node, 3)
     boxes = b.slice(priors, 1, 0, 1)
@@ -134,7 +134,7 @@ def _boxes(b: IrBuilder, node: Node, count: int, classes: int) -> Value:
     return boxes
 
 
-def _moved_and_scaled(b: IrBuilder, boxes: Value, moves: Value) -> Value:
+def _moved_and_scaled(b: FromOpenVino, boxes: Value, moves: Value) -> Value:
     (low, high), (shift, growth) = _halves(b, boxes), _halves(b, moves)
     size = b.op("Sub", high, low)
     centre = b.op("Add", b.op("Mul", shift, size), b.op("Mul", b.op("Add", low, high), _HALF))
@@ -142,7 +142,7 @@ def _moved_and_scaled(b: IrBuilder, boxes: Value, moves: Value) -> Value:
     return b.op("Concat", b.op("Sub", centre, half), b.op("Add", centre, half), axis=-1)
 
 
-def _suppressed(b: IrBuilder, boxes: Value, scores: Value, width: int, overlap: float) -> Value:
+def _suppressed(b: FromOpenVino, boxes: Value, scores: Value, width: int, overlap: float) -> Value:
     """Return `scores` without those of boxes that overlap a better one of their class."""
     low, high = _halves(b, b.reshape(boxes, [-1, width, 4]))
     # A box that is inside out overlaps nothing, whereas ONNX would turn it round.
@@ -156,20 +156,19 @@ def _suppressed(b: IrBuilder, boxes: Value, scores: Value, width: int, overlap: 
 
 
 @TABLE.on("RegionYolo")
-def region_yolo(b: IrBuilder, node: Node) -> None:
+def region_yolo(b: FromOpenVino, node: Node) -> None:
     [x] = b.operands(node, 1)
     coords, classes = b.integer(node, "coords"), b.integer(node, "classes")
     has_softmax = b.flag(node, "do_softmax", True)
     regions = b.integer(node, "num") if has_softmax else len(b.ints(node, "mask"))
     cells = b.op("Reshape", x, int64([0, regions, coords + 1 + classes, -1]))
     lengths = int64([2, coords - 2, 1, classes])
-    centre, size, objectness, scores = b.multi(
-        "Split", cells, lengths, outputs=4, attrs={"axis": 2}
-    )
+    parts = b.multi("Split", cells, lengths, outputs=4, attrs={"axis": 2})
+    centre, size, objectness, scores = parts
     scores = b.op("Softmax", scores, axis=2) if has_softmax else b.op("Sigmoid", scores)
     y = b.op("Concat", b.op("Sigmoid", centre), size, b.op("Sigmoid", objectness), scores, axis=2)
     shape = b.dims(x, range(4))
     if has_softmax:  # which also flattens some axes
         first, last = b.integer(node, "axis") % 4, b.integer(node, "end_axis") % 4
         shape = b.join(b.dims(x, range(first)), [-1], b.dims(x, range(last + 1, 4)))
-    b.give(node, b.reshape(y, shape))
+    b.put_outputs(node, b.reshape(y, shape))

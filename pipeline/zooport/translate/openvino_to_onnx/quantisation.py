@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from zooport.translate.openvino_to_onnx.builder import TABLE, IrBuilder
+from zooport.translate.openvino_to_onnx.builder import TABLE, FromOpenVino
 from zooport.translate.qdq import Quantisation
 from zooport_codecs.graph import Array, ArrayTensor, Node, Tensor, Value, derived
 
@@ -13,7 +13,7 @@ _RANGES = {"int4": (-8, 7), "uint4": (0, 15), "int8": (-128, 127), "uint8": (0, 
 _WHOLE = 2.0**-14
 
 
-def dequantised_weights(b: IrBuilder, integers: Value, scale: Value) -> Value | None:
+def dequantised_weights(b: FromOpenVino, integers: Value, scale: Value) -> Value | None:
     """Return `integers * scale` as a DequantizeLinear, if these are compressed weights."""
     zero = None
     if integers.producer and integers.producer.op == "Sub":
@@ -35,7 +35,7 @@ def _before_cast(value: Value) -> Value | None:
     return stored if stored and stored.const is not None else None
 
 
-def _zero_point(b: IrBuilder, zero: Value, dtype: str) -> Tensor | None:
+def _zero_point(b: FromOpenVino, zero: Value, dtype: str) -> Tensor | None:
     """Return the numbers in `zero` as integers of `dtype`, if they are such."""
     if (stored := _before_cast(zero)) and stored.dtype == dtype:
         return stored.const
@@ -49,18 +49,18 @@ def _zero_point(b: IrBuilder, zero: Value, dtype: str) -> Tensor | None:
 
 
 @TABLE.on("FakeQuantize")
-def fake_quantize(b: IrBuilder, node: Node) -> None:
+def fake_quantize(b: FromOpenVino, node: Node) -> None:
     x, *ranges = b.operands(node, 5)
     top = b.integer(node, "levels") - 1
     b.require(top > 0, "it has fewer than two levels")
     known = [array.astype(np.float64) for r in ranges if (array := b.peek(r)) is not None]
     if len(known) < 4 or not np.all(known[0] < known[1]):
-        b.give(node, _as_specified(b, x, ranges, top))
+        b.put_outputs(node, _as_specified(b, x, ranges, top))
     else:
-        b.give(node, _as_qdq(b, x, known, top) or _as_arithmetic(b, x, known, top))
+        b.put_outputs(node, _as_qdq(b, x, known, top) or _as_arithmetic(b, x, known, top))
 
 
-def _as_qdq(b: IrBuilder, x: Value, ranges: list[Array], top: int) -> Value | None:
+def _as_qdq(b: FromOpenVino, x: Value, ranges: list[Array], top: int) -> Value | None:
     """Return the result if it has one range, whose zero is one of its levels."""
     # ONNX Runtime's fused kernels take no scale for each channel of an activation.
     if b.dtype(x) != "float32" or top > 0xFFFF or any(np.ptp(r) for r in ranges):
@@ -78,6 +78,7 @@ def _as_qdq(b: IrBuilder, x: Value, ranges: list[Array], top: int) -> Value | No
 
 
 def _grid(low: float, high: float, top: int, dtype: str) -> Quantisation | None:
+    """Return the quantisation whose codes 0 to `top` span a range, if zero is one of them."""
     scale = (high - low) / top
     if not np.finfo(np.float32).tiny < scale < np.inf:
         return None
@@ -86,7 +87,8 @@ def _grid(low: float, high: float, top: int, dtype: str) -> Quantisation | None:
     return Quantisation.of(dtype, np.asarray(scale), round(zero)) if is_level else None
 
 
-def _as_arithmetic(b: IrBuilder, x: Value, ranges: list[Array], top: int) -> Value:
+def _as_arithmetic(b: FromOpenVino, x: Value, ranges: list[Array], top: int) -> Value:
+    """Return the result for constant ranges that QDQ cannot express."""
     in_low, in_high, out_low, out_high = ranges
     level = b.op("Mul", b.op("Sub", x, b.like(x, in_low)), b.like(x, top / (in_high - in_low)))
     level = b.op("Round", b.op("Clip", level, b.like(x, 0), b.like(x, top)))
@@ -94,7 +96,7 @@ def _as_arithmetic(b: IrBuilder, x: Value, ranges: list[Array], top: int) -> Val
     return b.op("Add", above_low, b.like(x, out_low))
 
 
-def _as_specified(b: IrBuilder, x: Value, ranges: list[Value], top: int) -> Value:
+def _as_specified(b: FromOpenVino, x: Value, ranges: list[Value], top: int) -> Value:
     """Return the result for ranges that are computed, empty or reversed."""
     in_low, in_high, out_low, out_high = ranges
     part = b.op("Div", b.op("Sub", x, in_low), b.op("Sub", in_high, in_low))

@@ -1,4 +1,4 @@
-"""Recurrent cells and sequences, and the decoders of what they read."""
+"""Recurrent cells and sequences, and the CTC decoders that follow them."""
 
 from __future__ import annotations
 
@@ -7,33 +7,34 @@ from typing import Any
 import numpy as np
 
 from zooport.translate.onnx_builder import END, int64
-from zooport.translate.openvino_to_onnx.builder import TABLE, IrBuilder
+from zooport.translate.openvino_to_onnx.builder import TABLE, FromOpenVino
 from zooport_codecs.graph import Node, Value
 
 _ACTIVATIONS = {"LSTM": "sigmoid,tanh,tanh", "GRU": "sigmoid,tanh", "RNN": "tanh"}
 
 
 @TABLE.on("LSTMSequence|GRUSequence|RNNSequence")
-def sequence(b: IrBuilder, node: Node) -> None:
+def sequence(b: FromOpenVino, node: Node) -> None:
     kind = b.key(node).removesuffix("Sequence")
     x, *state, lengths, w, r, bias = b.operands(node, 7 if kind == "LSTM" else 6)
     _check_extras(b, node, 7)
     x, *state = (b.transpose(value, [1, 0, 2]) for value in (x, *state))
     y, *state = _layer(b, node, kind, x, state, b.as_type(lengths, "int32"), [w, r, bias])
-    b.give(node, b.transpose(y, [2, 1, 0, 3]), *(b.transpose(part, [1, 0, 2]) for part in state))
+    steps = b.transpose(y, [2, 1, 0, 3])
+    b.put_outputs(node, steps, *(b.transpose(part, [1, 0, 2]) for part in state))
 
 
 @TABLE.on("LSTMCell|GRUCell|RNNCell")
-def cell(b: IrBuilder, node: Node) -> None:
+def cell(b: FromOpenVino, node: Node) -> None:
     kind = b.key(node).removesuffix("Cell")
     operands = b.operands(node, 6 if kind == "LSTM" else 5)
     _check_extras(b, node, 6)
     x, *state, w, r, bias = (b.unsqueeze(operand, 0) for operand in operands)
     _, *state = _layer(b, node, kind, x, state, None, [w, r, bias])
-    b.give(node, *(b.squeeze(part, 0) for part in state))
+    b.put_outputs(node, *(b.squeeze(part, 0) for part in state))
 
 
-def _check_extras(b: IrBuilder, node: Node, place: int) -> None:
+def _check_extras(b: FromOpenVino, node: Node, place: int) -> None:
     """Decline the options that only the first LSTM had. `place` is that of its peepholes."""
     if peepholes := b.optional(node, place):
         b.require(not b.array(peepholes, "peephole").any(), "peepholes")
@@ -41,7 +42,7 @@ def _check_extras(b: IrBuilder, node: Node, place: int) -> None:
 
 
 def _layer(
-    b: IrBuilder,
+    b: FromOpenVino,
     node: Node,
     kind: str,
     x: Value,
@@ -49,6 +50,7 @@ def _layer(
     lengths: Value | None,
     weights: list[Value],
 ) -> list[Value]:
+    """Add ONNX's recurrent operator `kind`, and return its results."""
     size, direction = b.integer(node, "hidden_size"), b.text(node, "direction", "forward")
     names = (b.text(node, "activations", "") or _ACTIVATIONS[kind]).split(",")
     activations = [name.strip().capitalize() for name in names]
@@ -69,7 +71,7 @@ def _layer(
     if kind == "LSTM":
         order = [b.text(node, "weights_format", "fico").index(gate) for gate in "iofc"]
         w, r, bias = (gates(value, order) for value in weights)
-    # ONNX has a second bias, for the recurrence. OpenVINO keeps apart only what it must.
+    # ONNX has a second bias, for the recurrence. OpenVINO has one only for this GRU's last gate.
     if b.flag(node, "linear_before_reset"):
         attrs["linear_before_reset"] = 1
         first = b.op("Pad", b.slice(bias, 1, 0, 3 * size), int64([0, 0, 0, 2 * size]))
@@ -80,7 +82,7 @@ def _layer(
 
 
 def _decoded(
-    b: IrBuilder, scores: Value, is_inside: Value, blank: Value, merges: bool
+    b: FromOpenVino, scores: Value, is_inside: Value, blank: Value, merges: bool
 ) -> tuple[Value, Value]:
     """Return the labels of each row of `[batch, time, class]`, filled up with -1, and how many."""
     best = b.op("ArgMax", scores, axis=2, keepdims=0)
@@ -95,27 +97,28 @@ def _decoded(
     return labels, b.op("ReduceSum", kept, int64([1]), keepdims=0)
 
 
-def _last_class(b: IrBuilder, scores: Value) -> Value:
+def _last_class(b: FromOpenVino, scores: Value) -> Value:
     return b.op("Sub", b.dims(scores, [2]), int64(1))
 
 
 @TABLE.on("CTCGreedyDecoder")
-def ctc_greedy_decoder(b: IrBuilder, node: Node) -> None:
+def ctc_greedy_decoder(b: FromOpenVino, node: Node) -> None:
     scores, mask = b.operands(node, 2)
     scores = b.transpose(scores, [1, 0, 2])
     is_zero = b.op("Equal", b.transpose(mask, [1, 0]), b.like(mask, 0))
     is_inside = b.op("Equal", b.op("CumSum", b.cast(is_zero, "int64"), int64(1)), int64(0))
     merges = b.flag(node, "ctc_merge_repeated", True)
     labels, _ = _decoded(b, scores, is_inside, _last_class(b, scores), merges)
-    b.give(node, b.unsqueeze(b.cast(labels, b.dtype(scores)), 2, 3))
+    b.put_outputs(node, b.unsqueeze(b.cast(labels, b.dtype(scores)), 2, 3))
 
 
 @TABLE.on("CTCGreedyDecoderSeqLen")
-def ctc_greedy_decoder_with_lengths(b: IrBuilder, node: Node) -> None:
+def ctc_greedy_decoder_with_lengths(b: FromOpenVino, node: Node) -> None:
     (scores, lengths), stated = b.operands(node, 2), b.optional(node, 2)
     blank = b.as_type(stated, "int64") if stated else _last_class(b, scores)
     times = b.count_to(b.dims(scores, [1]))
     is_inside = b.op("Less", times, b.unsqueeze(b.as_type(lengths, "int64"), 1))
     results = _decoded(b, scores, is_inside, blank, b.flag(node, "merge_repeated", True))
     keys = ("classes_index_type", "sequence_length_type")
-    b.give(node, *map(b.as_type, results, (b.element_type(node, key, "i32") for key in keys)))
+    types = [b.element_type(node, key, "i32") for key in keys]
+    b.put_outputs(node, *map(b.as_type, results, types))

@@ -9,7 +9,7 @@ import numpy as np
 from zooport.migrations.openvino.steps import STEPS, Site
 from zooport.translate.builder import FIX_SIZES
 from zooport.translate.onnx_builder import Indices, int64
-from zooport.translate.openvino_to_onnx.builder import TABLE, IrBuilder
+from zooport.translate.openvino_to_onnx.builder import TABLE, FromOpenVino
 from zooport_codecs.graph import Array, Node, Value
 
 _MODES = {
@@ -23,10 +23,11 @@ _MODES = {
 
 
 @TABLE.on("Interpolate")
-def interpolate(b: IrBuilder, node: Node) -> None:
+def interpolate(b: FromOpenVino, node: Node) -> None:
     for version in (4, 11):
         if b.version(node) < version:
-            b.known(STEPS.find("interpolate", version), "its version")(Site(node))
+            migrate = b.known(STEPS.find("interpolate", version), "its version")
+            migrate(Site(node))
     x, target = b.operands(node, 2)
     rank, listed = b.rank(x), b.optional(node, 2)
     axes = b.axes(listed, x) if listed else list(range(rank))
@@ -48,12 +49,13 @@ def interpolate(b: IrBuilder, node: Node) -> None:
             wanted = known
 
     def resize(image: Value, to: Indices) -> Value:
-        return b.op("Resize", image, None, *([None, to] if by_sizes else [to]), **attrs)
+        if by_sizes:
+            return b.op("Resize", image, None, None, to, **attrs)
+        return b.op("Resize", image, None, to, **attrs)
 
     if b.text(node, "mode") == "linear" and b.flag(node, "antialias"):
-        b.require(
-            (_scales(b, node, x, target, axes) >= 1).all(), "antialiasing other than Pillow's"
-        )
+        only_enlarges = (_scales(b, node, x, target, axes) >= 1).all()
+        b.require(only_enlarges, "antialiasing other than Pillow's")
     if attrs.get("nearest_mode") == "simple":  # rounds up where it shrinks, and elsewhere down
         factors = _scales(b, node, x, target, axes)
         attrs["nearest_mode"] = "ceil"
@@ -62,17 +64,17 @@ def interpolate(b: IrBuilder, node: Node) -> None:
                 x = resize(x, b.op("Min", wanted, unchanged))
                 wanted = wanted if by_sizes else b.op("Max", wanted, unchanged)
             attrs["nearest_mode"] = "floor"
-    b.give(node, resize(x, wanted))
+    b.put_outputs(node, resize(x, wanted))
 
 
-def _scales(b: IrBuilder, node: Node, x: Value, target: Value, axes: list[int]) -> Array:
+def _scales(b: FromOpenVino, node: Node, x: Value, target: Value, axes: list[int]) -> Array:
     numbers = b.known(b.peek(target), f"its mode depends on sizes that are free; {FIX_SIZES}")
     if b.text(node, "shape_calculation_mode") == "sizes":
         return np.asarray(numbers / [b.size(x, axis) for axis in axes])
     return numbers
 
 
-def _resizing(b: IrBuilder, node: Node) -> dict[str, Any]:
+def _resizing(b: FromOpenVino, node: Node) -> dict[str, Any]:
     """Return the attributes of a Resize. Its `nearest_mode` may still be OpenVINO's `simple`."""
     mode = b.text(node, "mode")
     coordinates = b.text(node, "coordinate_transformation_mode", "half_pixel")
@@ -90,17 +92,17 @@ def _resizing(b: IrBuilder, node: Node) -> dict[str, Any]:
 
 
 @TABLE.on("GridSample")
-def grid_sample(b: IrBuilder, node: Node) -> None:
+def grid_sample(b: FromOpenVino, node: Node) -> None:
     attrs = {
         "mode": b.text(node, "mode", "bilinear").removeprefix("bi"),
         "padding_mode": b.text(node, "padding_mode", "zeros"),
         "align_corners": int(b.flag(node, "align_corners")),
     }
-    b.give(node, b.op("GridSample", *b.operands(node, 2), **attrs))
+    b.put_outputs(node, b.op("GridSample", *b.operands(node, 2), **attrs))
 
 
 @TABLE.on("ROIAlign")
-def roi_align(b: IrBuilder, node: Node) -> None:
+def roi_align(b: FromOpenVino, node: Node) -> None:
     x, boxes, images = b.operands(node, 3)
     b.require(b.text(node, "mode") == "avg", "the maximum, which ONNX takes before interpolating")
     aligned = b.text(node, "aligned_mode", "asymmetric")
@@ -114,4 +116,4 @@ def roi_align(b: IrBuilder, node: Node) -> None:
         "spatial_scale": b.number(node, "spatial_scale"),
         "coordinate_transformation_mode": coordinates,
     }
-    b.give(node, b.op("RoiAlign", x, boxes, b.as_type(images, "int64"), **attrs))
+    b.put_outputs(node, b.op("RoiAlign", x, boxes, b.as_type(images, "int64"), **attrs))

@@ -5,18 +5,18 @@ from __future__ import annotations
 import numpy as np
 
 from zooport.translate.onnx_builder import int64
-from zooport.translate.openvino_to_onnx.builder import TABLE, IrBuilder
+from zooport.translate.openvino_to_onnx.builder import TABLE, FromOpenVino
 from zooport_codecs.formats.openvino.types import parse_shape
 from zooport_codecs.graph import Node, Value, derived, dtypes
 
 
-def _variable(b: IrBuilder, node: Node) -> str:
+def _variable(b: FromOpenVino, node: Node) -> str:
     b.require(b.parent is None, "inside a branch or a loop")
     return str(b.known(node.attrs.get("variable_id"), "it names no variable"))
 
 
 @TABLE.on("ReadValue")
-def read_value(b: IrBuilder, node: Node) -> None:
+def read_value(b: FromOpenVino, node: Node) -> None:
     name, initial = _variable(b, node), b.optional(node, 0)
     b.require(name not in b.state_inputs, "a variable is read twice")
     stated = node.attrs.get("variable_shape")
@@ -32,10 +32,11 @@ def read_value(b: IrBuilder, node: Node) -> None:
         default = derived.deferred(dtype, sizes, lambda: np.zeros(sizes, dtypes.to_numpy(dtype)))
     state = b.state_inputs[name] = b.add_state_input(name, default)
     state.shape = shape
-    b.give(node, _unless_empty(b, state, initial) if initial and is_computed else state)
+    b.put_outputs(node, _unless_empty(b, state, initial) if initial and is_computed else state)
 
 
-def _unless_empty(b: IrBuilder, state: Value, initial: Value) -> Value:
+def _unless_empty(b: FromOpenVino, state: Value, initial: Value) -> Value:
+    """Return `state`, or `initial` if the state has no elements."""
     branches = {}
     for side, value in (("then", initial), ("else", state)):
         inner = b.nested(b.name_for(side))
@@ -45,16 +46,13 @@ def _unless_empty(b: IrBuilder, state: Value, initial: Value) -> Value:
 
 
 @TABLE.on("Assign")
-def assign(b: IrBuilder, node: Node) -> None:
+def assign(b: FromOpenVino, node: Node) -> None:
     [value] = b.operands(node, 1)
     b.assigned[_variable(b, node)] = value
-    b.give(node, value)
+    b.put_outputs(node, value)
 
 
-def add_state_outputs(b: IrBuilder) -> list[tuple[Value, Value]]:
-    """Add an output for each variable, and return it with its input."""
-    pairs = []
+def add_state_outputs(b: FromOpenVino) -> None:
+    """Add an output for each variable."""
     for name, state in b.state_inputs.items():
-        b.add_output(b.assigned.get(name, state), Value(f"{name}_next", state.dtype, state.shape))
-        pairs.append((state, b.graph.outputs[-1]))
-    return pairs
+        b.add_state_output(state, b.assigned.get(name, state))

@@ -72,9 +72,8 @@ class Weights:
             return derived.reshaped(full, [full.size])
 
         axis = None if is_in_runs and len(shape) > end else max(axes, default=None)
-        return Weights(
-            self.tensor, self.name, spread(scale), zero_point and spread(zero_point), axis
-        )
+        zero_point = zero_point and spread(zero_point)
+        return Weights(self.tensor, self.name, spread(scale), zero_point, axis)
 
     def reshaped(self, sizes: Sequence[int]) -> Weights:
         """Return the weights in another shape, in which one size may be -1."""

@@ -7,6 +7,8 @@ from typing import Any
 from zooport.rewrite import Declined
 from zooport.stages.stage import StageContext
 from zooport.translate import Translator
+from zooport.translate.metadata import warn_of_lost_metadata
+from zooport.translate.ports import BATCH
 from zooport.translate.tflite_to_onnx import (  # noqa: F401 - these fill the table
     blocks,
     control,
@@ -23,24 +25,23 @@ from zooport.translate.tflite_to_onnx import (  # noqa: F401 - these fill the ta
     shapes,
     spectra,
 )
-from zooport.translate.tflite_to_onnx.builder import TABLE, TfliteBuilder
+from zooport.translate.tflite_to_onnx.builder import TABLE, FromTflite
 from zooport.translate.tflite_to_onnx.state import add_state_outputs
 from zooport.translate.tflite_to_onnx.tensors import has_rank
 from zooport_codecs.errors import ErrorKind, ModelError
 from zooport_codecs.graph import Graph, Net, Value
-
-BATCH = "batch"
 
 
 class TfliteToOnnx(Translator):
     table = TABLE
 
     def translate(self, net: Net, context: StageContext) -> Net:
+        warn_of_lost_metadata(net, context.journal)
         subgraphs = [net.graph, *net.others]
         signature = _chosen_signature(net, context)
         source = subgraphs[signature.get("subgraph_index", 0)]
-        b = TfliteBuilder(TABLE, context, source.name or "main")
-        b.model.subgraphs = subgraphs
+        b = FromTflite(TABLE, context, source.name or "main")
+        b.shared.subgraphs = subgraphs
 
         for index, port in enumerate(source.inputs):
             shape = b.shape(port)
@@ -49,16 +50,9 @@ class TfliteToOnnx(Translator):
             b.put_stored(port, b.add_input(port.name or f"input_{index}", port.dtype, shape))
         b.translate(source.nodes)
         _add_outputs(b, source)
-        state = add_state_outputs(b)
+        add_state_outputs(b)
         result = b.finish()
-
-        correspondence = context.journal.correspondence
-        correspondence.state = [(given.name, returned.name) for given, returned in state]
-        counterparts = b.counterparts(source)
-        for index, value in enumerate(source.values()):
-            is_plain = not (value.extras.get("is_variable") or "complex" in str(value.dtype))
-            if is_plain and index in counterparts:
-                correspondence.values[index] = counterparts[index]
+        context.journal.correspondence.values = b.counterparts(source.values())
         return result
 
 
@@ -82,13 +76,12 @@ def _chosen_signature(net: Net, context: StageContext) -> dict[str, Any]:
     return signatures[wanted]
 
 
-def _add_outputs(b: TfliteBuilder, source: Graph) -> None:
+def _add_outputs(b: FromTflite, source: Graph) -> None:
     for index, port in enumerate(source.outputs):
         b.stem = port.name or f"output_{index}"
         try:
-            b.add_output(
-                b.stored(port), Value(b.stem, port.dtype, b.shape(port) if has_rank(port) else None)
-            )
+            shape = b.shape(port) if has_rank(port) else None
+            b.add_output(b.stored(port), Value(b.stem, port.dtype, shape))
         except Declined as reason:
             b.obstacles.add("the interface", str(reason))
 

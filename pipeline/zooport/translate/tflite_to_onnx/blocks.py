@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from zooport.translate import layouts
 from zooport.translate.onnx_builder import Indices, int64
-from zooport.translate.tflite_to_onnx.builder import TABLE, TfliteBuilder
+from zooport.translate.tflite_to_onnx.builder import TABLE, FromTflite
 from zooport_codecs.graph import Node, Value
 
 
-def _blocks(b: TfliteBuilder, node: Node) -> tuple[Value, list[int], Value, list[int]]:
+def _blocks(b: FromTflite, node: Node) -> tuple[Value, list[int], Value, list[int]]:
     """Return the operands of a move between batch and space, and the order of its axes."""
     source, operand, margins = b.inputs(node, 3)
     blocks, rank = b.ints(operand, "block shape"), b.rank(source)
@@ -17,14 +17,14 @@ def _blocks(b: TfliteBuilder, node: Node) -> tuple[Value, list[int], Value, list
     return source, blocks, margins, layouts.order(layout, rank)
 
 
-def _margins(b: TfliteBuilder, margins: Value, count: int) -> list[Indices]:
+def _margins(b: FromTflite, margins: Value, count: int) -> list[Indices]:
     """Return what is padded or cropped before, and after, each of `count` spatial axes."""
     pairs = b.indices(margins)
     return [b.take(pairs, range(side, 2 * count, 2)) for side in (0, 1)]
 
 
 @TABLE.on("SPACE_TO_BATCH_ND")
-def space_to_batch(b: TfliteBuilder, node: Node) -> None:
+def space_to_batch(b: FromTflite, node: Node) -> None:
     source, blocks, paddings, order = _blocks(b, node)
     rank, spatial = len(order), range(1, len(blocks) + 1)
     before, after = _margins(b, paddings, len(blocks))
@@ -41,7 +41,7 @@ def space_to_batch(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("BATCH_TO_SPACE_ND")
-def batch_to_space(b: TfliteBuilder, node: Node) -> None:
+def batch_to_space(b: FromTflite, node: Node) -> None:
     source, blocks, crops, order = _blocks(b, node)
     rank, spatial = len(order), range(1, len(blocks) + 1)
     before, after = _margins(b, crops, len(blocks))

@@ -33,13 +33,13 @@ CLIPS = {
     "RELU_N1_TO_1": (-1.0, 1.0),
     "RELU_0_TO_1": (0.0, 1.0),
 }
-# A complex value's counterpart has a last axis with its two parts. Only these operators know.
+# A complex value's counterpart has a last axis with its two parts. Only these can take it.
 _TAKE_COMPLEX = ("RFFT2D", "COMPLEX_ABS", "REAL", "IMAG", "RESHAPE", "SQUEEZE", "EXPAND_DIMS")
 
 
 @dataclass
-class Model:
-    """What the builders of all the graphs of one net share."""
+class SharedState:
+    """Holds what the builders of all the graphs of one net share."""
 
     subgraphs: Sequence[Graph] = ()
     open_subgraphs: list[int] = field(default_factory=list)  # those being translated
@@ -53,12 +53,14 @@ class Model:
     state: dict[str | Value, Value] = field(default_factory=dict)
 
 
-class TfliteBuilder(OnnxBuilder):
+class FromTflite(OnnxBuilder):
+    """Translates one TFLite subgraph into an ONNX graph."""
+
     def __init__(
         self, table: Table[Any], context: StageContext, name: str, parent: Self | None = None
     ) -> None:
         super().__init__(table, context, name, parent)
-        self.model: Model = parent.model if parent else Model()
+        self.shared: SharedState = parent.shared if parent else SharedState()
         # What each resource variable holds at this point of the graph.
         self.variables: dict[str, Value] = dict(parent.variables) if parent else {}
         self._real: dict[tuple[Value | Constant, Layout], Value] = {}
@@ -72,20 +74,23 @@ class TfliteBuilder(OnnxBuilder):
                 self.require(node.op in _TAKE_COMPLEX and value.const is None, "complex numbers")
             self.require(value.dtype != "variant", "tensor lists")
 
+    def compared_with(self, source: Value) -> tuple[Value | None, Layout]:
+        """Leave out variables, which change during a call, and complex numbers."""
+        is_plain = not (source.extras.get("is_variable") or "complex" in str(source.dtype))
+        if is_plain and source.const is None:
+            return self.counterpart(source)
+        return None, None
+
     # What is known of the source
 
-    def inputs(self, node: Node, count: int | None = None) -> list[Value]:
-        """Return the first `count` inputs of `node`, or all. None of them may be left out."""
-        values = [value for value in node.inputs[:count] if value]
-        self.require(values and len(values) == (count or len(node.inputs)), "an input is missing")
-        return values
-
     def outputs(self, node: Node, count: int | None = None) -> list[Value]:
+        """Return the outputs of `node`, which must all be there and, if given, `count` in all."""
         values = [value for value in node.outputs if value]
         self.require(len(values) == (count or len(node.outputs)), "an output is missing")
         return values
 
     def shape(self, source: Value, rank: int | None = None) -> Shape:
+        """Return the shape of `source`, which must have `rank` axes if that is given."""
         shape = source.shape or ()
         self.require(rank in (None, len(shape)), f"{source.name!r} does not have {rank} axes")
         return shape
@@ -125,14 +130,14 @@ class TfliteBuilder(OnnxBuilder):
         return self.op("Gather", self.op("Shape", self.get(source, layout)), places)
 
     def quantisation(self, source: Value) -> Quantisation | None:
-        if source not in self.model.quantisations:
-            self.model.quantisations[source] = quantisation_of(source)
-        return self.model.quantisations[source]
+        if source not in self.shared.quantisations:
+            self.shared.quantisations[source] = quantisation_of(source)
+        return self.shared.quantisations[source]
 
     def constant(self, source: Value) -> Constant | None:
-        if source not in self.model.constants:
-            self.model.constants[source] = constant_of(source)
-        return self.model.constants[source]
+        if source not in self.shared.constants:
+            self.shared.constants[source] = constant_of(source)
+        return self.shared.constants[source]
 
     def array(self, source: Value, role: str) -> Array:
         """Return a small operand that must be constant."""
@@ -154,6 +159,7 @@ class TfliteBuilder(OnnxBuilder):
         return value if source.dtype == "int64" else self.cast(value, "int64")
 
     def real_type(self, source: Value) -> str:
+        """Return the type in which `source` is computed."""
         return "float32" if self.quantisation(source) else str(source.dtype)
 
     def number(self, number: float, like: Value) -> Array:
@@ -205,7 +211,7 @@ class TfliteBuilder(OnnxBuilder):
         return self._real[value, layout]
 
     def as_made(self, source: Value) -> tuple[Value, Layout]:
-        """Return the numbers of `source` in the layout that costs nothing, and that layout."""
+        """Return the numbers of `source` in the layout that made it, and that layout."""
         layout = self.layout(source)
         return self.real(source, layout), layout
 
@@ -272,10 +278,10 @@ class TfliteBuilder(OnnxBuilder):
     def put_copy(self, source: Value, original: Value) -> None:
         """Record that `source` is the same as another value of the source."""
         layout = self.layout(original)
-        if original in self.model.handles:
-            self.model.handles[source] = self.model.handles[original]
+        if original in self.shared.handles:
+            self.shared.handles[source] = self.shared.handles[original]
         elif constant := self.constant(original):
-            self.model.constants[source] = constant
+            self.shared.constants[source] = constant
         elif self._is_made_unsigned(source) == self._is_made_unsigned(original):
             self.put(source, self.op("Identity", self.get(original, layout)), layout)
         else:
@@ -283,19 +289,20 @@ class TfliteBuilder(OnnxBuilder):
 
     def put_activated(self, node: Node, result: Value, layout: Layout = None) -> None:
         """Record the result of `node`, after its fused activation."""
-        self.put_real(node.output, self.activated(node, result), layout)
+        self.put_real(node.output, self._activated(node, result), layout)
 
-    def activated(self, node: Node, result: Value) -> Value:
+    def _activated(self, node: Node, result: Value) -> Value:
         name = node.attrs.get("fused_activation_function")
+        if name is None:
+            return result
         quantisation = self.quantisation(node.output)
-        if name is None or (
-            quantisation and name in CLIPS and quantisation.saturates_within(*CLIPS[name])
-        ):
+        if quantisation and name in CLIPS and quantisation.saturates_within(*CLIPS[name]):
             return result
         # Rounding first changes nothing, and leaves a group that runtimes can fuse.
         return self.activation(name, self.rounded(result, node.output), node.output)
 
     def activation(self, name: str | None, value: Value, like: Value) -> Value:
+        """Apply the activation `name` to `value`, which has the type of the source value `like`."""
         if name is None:
             return value
         if name == "TANH":
@@ -314,4 +321,4 @@ class TfliteBuilder(OnnxBuilder):
         return value
 
 
-TABLE: Table[TfliteBuilder] = Table()
+TABLE: Table[FromTflite] = Table()

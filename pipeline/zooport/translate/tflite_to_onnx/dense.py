@@ -9,7 +9,7 @@ import numpy as np
 from zooport.translate.layouts import Layout
 from zooport.translate.onnx_builder import int64
 from zooport.translate.qdq import Constant, Quantisation
-from zooport.translate.tflite_to_onnx.builder import TABLE, TfliteBuilder
+from zooport.translate.tflite_to_onnx.builder import TABLE, FromTflite
 from zooport_codecs.graph import Node, Value, derived, dtypes
 
 HYBRID = (
@@ -18,7 +18,7 @@ HYBRID = (
 )
 
 
-def weights_for(b: TfliteBuilder, x: Value, weights: Value, layout: Layout = None) -> Value:
+def weights_for(b: FromTflite, x: Value, weights: Value, layout: Layout = None) -> Value:
     """Return the weights that multiply `x`."""
     constant = b.constant(weights)
     if constant and dtypes.is_float(weights.dtype) and constant.dtype != b.real_type(x):
@@ -30,7 +30,7 @@ def weights_for(b: TfliteBuilder, x: Value, weights: Value, layout: Layout = Non
     return b.real(weights, layout)
 
 
-def _symmetric(b: TfliteBuilder, weights: Value, layout: Layout = None) -> Value:
+def _symmetric(b: FromTflite, weights: Value, layout: Layout = None) -> Value:
     """Return the weights of a hybrid layer. Old converters called their signed bytes uint8."""
     constant = b.constant(weights)
     if constant is None:
@@ -42,7 +42,7 @@ def _symmetric(b: TfliteBuilder, weights: Value, layout: Layout = None) -> Value
     return b.widen(constant.in_layout(layout), weights.name)
 
 
-def bias_for(b: TfliteBuilder, bias: Value | None, x: Value, weights: Value) -> Value | None:
+def bias_for(b: FromTflite, bias: Value | None, x: Value, weights: Value) -> Value | None:
     """Return the bias. LiteRT adds integers to the products as they are, whatever their scale."""
     if bias is None:
         return None
@@ -53,7 +53,7 @@ def bias_for(b: TfliteBuilder, bias: Value | None, x: Value, weights: Value) -> 
 
 
 @TABLE.on("FULLY_CONNECTED")
-def fully_connected(b: TfliteBuilder, node: Node) -> None:
+def fully_connected(b: FromTflite, node: Node) -> None:
     source, weights = b.inputs(node, 2)
     b.require("weights_format" not in node.attrs, "shuffled weights")
     b.require("quant_spec" not in node.attrs, "quant_spec")
@@ -75,7 +75,7 @@ def fully_connected(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("BATCH_MATMUL")
-def batch_matmul(b: TfliteBuilder, node: Node) -> None:
+def batch_matmul(b: FromTflite, node: Node) -> None:
     x, y = b.inputs(node, 2)
 
     def layout(source: Value, option: str) -> Layout:
@@ -90,7 +90,7 @@ def batch_matmul(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("EMBEDDING_LOOKUP")
-def embedding_lookup(b: TfliteBuilder, node: Node) -> None:
+def embedding_lookup(b: FromTflite, node: Node) -> None:
     ids, table = b.inputs(node, 2)
     rows, quantisation = b.get(ids), b.quantisation(table)
     if quantisation is None or not dtypes.is_float(node.output.dtype):

@@ -8,40 +8,39 @@ from typing import Any
 import numpy as np
 from flatbuffers import flexbuffers
 
-from zooport.translate.onnx_builder import END, Indices, int64
-from zooport.translate.tflite_to_onnx.builder import TABLE, TfliteBuilder
+from zooport.translate.onnx_builder import END, JUST_BELOW_ONE, Indices, int64
+from zooport.translate.tflite_to_onnx.builder import TABLE, FromTflite
 from zooport_codecs.graph import Node, Value
 
-_JUST_BELOW_ONE = np.nextafter(np.float32(1), np.float32(0))
 _NEEDED = (
     *("max_detections", "max_classes_per_detection", "num_classes"),
     *("nms_score_threshold", "nms_iou_threshold", "y_scale", "x_scale", "h_scale", "w_scale"),
 )
 
 
-def _filled_up(b: TfliteBuilder, rows: Value, count: Indices) -> Value:
+def _filled_up(b: FromTflite, rows: Value, count: Indices) -> Value:
     """Return `rows` with zeros after them, `count` in all."""
     missing = b.compute("Sub", count, b.op("Shape", rows, end=1))
     return b.op("Pad", rows, b.join([0], missing), None, int64([0]))
 
 
-def _column(b: TfliteBuilder, matrix: Value, index: int) -> Value:
+def _column(b: FromTflite, matrix: Value, index: int) -> Value:
     return b.op("Gather", matrix, int64(index), axis=1)
 
 
 @TABLE.on("NON_MAX_SUPPRESSION_V4|NON_MAX_SUPPRESSION_V5")
-def non_max_suppression(b: TfliteBuilder, node: Node) -> None:
-    boxes, scores, most, overlap, least = b.inputs(node, 5)
+def non_max_suppression(b: FromTflite, node: Node) -> None:
+    boxes, scores, max_boxes, iou_threshold, score_threshold = b.inputs(node, 5)
     if node.op.endswith("V5"):
         b.require(not b.array(b.inputs(node, 6)[5], "sigma").any(), "soft suppression")
-    count = b.take(b.indices(most), [0])
+    count = b.take(b.indices(max_boxes), [0])
     selected = b.op(
         "NonMaxSuppression",
         b.op("Unsqueeze", b.get(boxes), int64([0])),
         b.op("Unsqueeze", b.get(scores), int64([0, 1])),
         count,
-        b.op("Mul", b.get(overlap), _JUST_BELOW_ONE),  # LiteRT suppresses at the threshold too
-        b.get(least),
+        b.op("Mul", b.get(iou_threshold), JUST_BELOW_ONE),
+        b.get(score_threshold),
     )
     kept = _column(b, selected, 2)
     indices, *kept_scores, number = b.outputs(node, 3 if node.op.endswith("V5") else 2)
@@ -52,7 +51,7 @@ def non_max_suppression(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("CUSTOM:TFLite_Detection_PostProcess")
-def detection_postprocess(b: TfliteBuilder, node: Node) -> None:
+def detection_postprocess(b: FromTflite, node: Node) -> None:
     encodings, predictions, anchors = b.inputs(node, 3)
     options = _options(b, node)
     boxes = _decoded_boxes(b, encodings, anchors, options)
@@ -72,7 +71,7 @@ def detection_postprocess(b: TfliteBuilder, node: Node) -> None:
     b.put(total, b.cast(number, "float32"))
 
 
-def _options(b: TfliteBuilder, node: Node) -> dict[str, Any]:
+def _options(b: FromTflite, node: Node) -> dict[str, Any]:
     try:
         root = flexbuffers.GetRoot(b.custom_options(node)).AsMap
         keys = [key.AsKey for key in root.Keys]
@@ -86,7 +85,7 @@ def _options(b: TfliteBuilder, node: Node) -> dict[str, Any]:
 
 
 def _decoded_boxes(
-    b: TfliteBuilder, encodings: Value, anchors: Value, options: dict[str, Any]
+    b: FromTflite, encodings: Value, anchors: Value, options: dict[str, Any]
 ) -> Value:
     """Return the corners of each box, which is given relative to its anchor's centre and size."""
     scales = np.array([options[f"{part}_scale"] for part in "yxhw"], np.float32)
@@ -100,7 +99,7 @@ def _decoded_boxes(
 
 
 def _suppress(
-    b: TfliteBuilder, boxes: Value, scores: Value, most: int, options: dict[str, Any]
+    b: FromTflite, boxes: Value, scores: Value, most: int, options: dict[str, Any]
 ) -> Value:
     """Return the batch, class and box of each detection. `scores` has a row for each class."""
     least = np.float32(options["nms_score_threshold"])
@@ -115,7 +114,7 @@ def _suppress(
 
 
 def _best_of_each_box(
-    b: TfliteBuilder, boxes: Value, scores: Value, options: dict[str, Any]
+    b: FromTflite, boxes: Value, scores: Value, options: dict[str, Any]
 ) -> tuple[Value, Value, Value, Value]:
     """Suppress boxes by their best scores, and list the best classes of those that are left."""
     per_box = options["max_classes_per_detection"]
@@ -129,7 +128,7 @@ def _best_of_each_box(
 
 
 def _best_of_each_class(
-    b: TfliteBuilder, boxes: Value, scores: Value, options: dict[str, Any]
+    b: FromTflite, boxes: Value, scores: Value, options: dict[str, Any]
 ) -> tuple[Value, Value, Value, Value]:
     """Suppress boxes within each class, and list the best of all that are left."""
     most = options["max_detections"]

@@ -8,7 +8,7 @@ import numpy as np
 
 from zooport.translate.onnx_builder import int64
 from zooport.translate.qdq import Constant
-from zooport.translate.tflite_to_onnx.builder import CLIPS, TABLE, TfliteBuilder
+from zooport.translate.tflite_to_onnx.builder import CLIPS, TABLE, FromTflite
 from zooport_codecs.graph import Node, Value, derived, dtypes
 
 _UNARY = {
@@ -59,50 +59,50 @@ _BINARY = {
 
 
 @TABLE.on("|".join(_UNARY))
-def unary(b: TfliteBuilder, node: Node) -> None:
+def unary(b: FromTflite, node: Node) -> None:
     x, layout = b.as_made(*b.inputs(node, 1))
     b.put_real(node.output, b.op(_UNARY[b.key(node)], x), layout)
 
 
 @TABLE.on("|".join(CLIPS))
-def clip(b: TfliteBuilder, node: Node) -> None:
+def clip(b: FromTflite, node: Node) -> None:
     x, layout = b.as_made(*b.inputs(node, 1))
     b.put_real(node.output, b.activation(node.op, x, node.output), layout)
 
 
 @TABLE.on("LEAKY_RELU")
-def leaky_relu(b: TfliteBuilder, node: Node) -> None:
+def leaky_relu(b: FromTflite, node: Node) -> None:
     x, layout = b.as_made(*b.inputs(node, 1))
     b.put_real(node.output, b.op("LeakyRelu", x, alpha=node.attrs.get("alpha", 0.0)), layout)
 
 
 @TABLE.on("GELU")
-def gelu(b: TfliteBuilder, node: Node) -> None:
+def gelu(b: FromTflite, node: Node) -> None:
     x, layout = b.as_made(*b.inputs(node, 1))
     approximate = "tanh" if node.attrs.get("approximate") else "none"
     b.put_real(node.output, b.op("Gelu", x, approximate=approximate), layout)
 
 
 @TABLE.on("RSQRT")
-def rsqrt(b: TfliteBuilder, node: Node) -> None:
+def rsqrt(b: FromTflite, node: Node) -> None:
     x, layout = b.as_made(*b.inputs(node, 1))
     b.put_real(node.output, b.op("Reciprocal", b.op("Sqrt", x)), layout)
 
 
 @TABLE.on("SQUARE")
-def square(b: TfliteBuilder, node: Node) -> None:
+def square(b: FromTflite, node: Node) -> None:
     x, layout = b.as_made(*b.inputs(node, 1))
     b.put_real(node.output, b.op("Mul", x, x), layout)
 
 
 @TABLE.on("|".join(_BINARY))
-def binary(b: TfliteBuilder, node: Node) -> None:
+def binary(b: FromTflite, node: Node) -> None:
     operands, layout = b.aligned(b.inputs(node, 2))
     b.put_activated(node, b.op(_BINARY[node.op], *operands), layout)
 
 
 @TABLE.on("ADD_N")
-def add_n(b: TfliteBuilder, node: Node) -> None:
+def add_n(b: FromTflite, node: Node) -> None:
     (total, *others), layout = b.aligned(b.inputs(node))
     for other in others:  # Sum takes no integers
         total = b.op("Add", total, other)
@@ -110,34 +110,29 @@ def add_n(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("NOT_EQUAL")
-def not_equal(b: TfliteBuilder, node: Node) -> None:
+def not_equal(b: FromTflite, node: Node) -> None:
     operands, layout = b.aligned(b.inputs(node, 2))
     b.put(node.output, b.op("Not", b.op("Equal", *operands)), layout)
 
 
 @TABLE.on("SQUARED_DIFFERENCE")
-def squared_difference(b: TfliteBuilder, node: Node) -> None:
+def squared_difference(b: FromTflite, node: Node) -> None:
     operands, layout = b.aligned(b.inputs(node, 2))
     difference = b.op("Sub", *operands)
     b.put_real(node.output, b.op("Mul", difference, difference), layout)
 
 
-def _floor_quotient(b: TfliteBuilder, x: Value, y: Value) -> Value:
-    """Divide integers and round down, where Div rounds towards zero."""
-    return b.op("Div", b.op("Sub", x, b.op("Mod", x, y)), y)
-
-
 @TABLE.on("FLOOR_DIV")
-def floor_div(b: TfliteBuilder, node: Node) -> None:
+def floor_div(b: FromTflite, node: Node) -> None:
     (x, y), layout = b.aligned(b.inputs(node, 2))
     if dtypes.is_float(b.real_type(node.output)):
         b.put_real(node.output, b.op("Floor", b.op("Div", x, y)), layout)
     else:
-        b.put(node.output, _floor_quotient(b, x, y), layout)
+        b.put(node.output, b.floor_divide(x, y), layout)
 
 
 @TABLE.on("FLOOR_MOD")
-def floor_mod(b: TfliteBuilder, node: Node) -> None:
+def floor_mod(b: FromTflite, node: Node) -> None:
     (x, y), layout = b.aligned(b.inputs(node, 2))
     if dtypes.is_float(b.real_type(node.output)):
         rest = b.op("Mod", x, y, fmod=1)  # has the sign of x, and must get that of y
@@ -148,17 +143,17 @@ def floor_mod(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("RIGHT_SHIFT")
-def right_shift(b: TfliteBuilder, node: Node) -> None:
+def right_shift(b: FromTflite, node: Node) -> None:
     (x, shift), layout = b.aligned(b.inputs(node, 2))
     bits = dtypes.lookup(str(node.output.dtype)).bits
     shift = b.op("Clip", b.cast(shift, "int64"), int64(0), int64(bits - 1))
     divisor = b.op("Gather", int64([1 << n for n in range(min(bits, 63))]), shift)
-    shifted = _floor_quotient(b, b.cast(x, "int64"), divisor)  # BitShift takes no signed types
+    shifted = b.floor_divide(b.cast(x, "int64"), divisor)  # BitShift takes no signed types
     b.put(node.output, b.cast(shifted, node.output.dtype), layout)
 
 
 @TABLE.on("ATAN2")
-def atan2(b: TfliteBuilder, node: Node) -> None:
+def atan2(b: FromTflite, node: Node) -> None:
     (y, x), layout = b.aligned(b.inputs(node, 2))
     zero, pi = b.number(0, node.output), b.number(math.pi, node.output)
 
@@ -170,27 +165,19 @@ def atan2(b: TfliteBuilder, node: Node) -> None:
     b.put_real(node.output, b.op("Add", b.op("Atan", slope), turn), layout)
 
 
-def choose(b: TfliteBuilder, condition: Value, yes: Value, no: Value, like: Value) -> Value:
-    """Add a Where for the type of `like`. ONNX Runtime has none for the narrow types."""
-    if b.real_type(like) not in ("bool", "int8", "int16", "uint16"):
-        return b.op("Where", condition, yes, no)
-    chosen = b.op("Where", condition, b.cast(yes, "int32"), b.cast(no, "int32"))
-    return b.cast(chosen, like.dtype)
-
-
 @TABLE.on("SELECT|SELECT_V2")
-def select(b: TfliteBuilder, node: Node) -> None:
+def select(b: FromTflite, node: Node) -> None:
     mask, *choices = b.inputs(node, 3)
-    if node.op == "SELECT" and b.rank(mask) == 1 < b.rank(choices[0]):  # chooses whole rows
+    if node.op == "SELECT" and b.rank(mask) == 1 and b.rank(choices[0]) > 1:  # chooses whole rows
         condition = b.op("Unsqueeze", b.get(mask), int64(range(1, b.rank(choices[0]))))
         (yes, no), layout = map(b.real, choices), None
     else:
         (condition, yes, no), layout = b.aligned([mask, *choices])
-    b.put_real(node.output, choose(b, condition, yes, no, node.output), layout)
+    b.put_real(node.output, b.where(condition, yes, no, b.real_type(node.output)), layout)
 
 
 @TABLE.on("BUCKETIZE")
-def bucketize(b: TfliteBuilder, node: Node) -> None:
+def bucketize(b: FromTflite, node: Node) -> None:
     x, layout = b.as_made(*b.inputs(node, 1))
     boundaries = np.float32(node.attrs.get("boundaries", [])).astype(np.float64)
     column = b.op("Unsqueeze", b.cast(x, "float64"), int64([-1]))
@@ -199,7 +186,7 @@ def bucketize(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("CAST|BITCAST")
-def cast(b: TfliteBuilder, node: Node) -> None:
+def cast(b: FromTflite, node: Node) -> None:
     (x,) = b.inputs(node, 1)
     if node.op == "BITCAST":
         before, after = (str(value.dtype).removeprefix("u") for value in (x, node.output))
@@ -209,7 +196,7 @@ def cast(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("QUANTIZE")
-def quantize(b: TfliteBuilder, node: Node) -> None:
+def quantize(b: FromTflite, node: Node) -> None:
     (source,) = b.inputs(node, 1)
     quantisation = b.known(b.quantisation(node.output), "its result has no scale")
     constant = b.constant(source)
@@ -221,16 +208,18 @@ def quantize(b: TfliteBuilder, node: Node) -> None:
             quantisation.dtype,
             constant.numbers(),
         )
-        b.model.constants[node.output] = Constant(tensor, "float32", quantisation)
+        b.shared.constants[node.output] = Constant(tensor, "float32", quantisation)
     else:
         b.put_real(node.output, *b.as_made(source))
 
 
 @TABLE.on("DEQUANTIZE")
-def dequantize(b: TfliteBuilder, node: Node) -> None:
+def dequantize(b: FromTflite, node: Node) -> None:
     (source,) = b.inputs(node, 1)
     if constant := b.constant(source):  # is widened where it is read, in the layout of its reader
-        b.model.constants[node.output] = Constant(constant.tensor, "float32", constant.quantisation)
+        b.shared.constants[node.output] = Constant(
+            constant.tensor, "float32", constant.quantisation
+        )
     elif quantisation := b.quantisation(source):
         layout = b.layout(source)
         result = b.dequantize(b.get(source, layout), quantisation.unsigned.transposed(layout))
@@ -240,12 +229,12 @@ def dequantize(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("DENSIFY")
-def densify(b: TfliteBuilder, node: Node) -> None:
+def densify(b: FromTflite, node: Node) -> None:
     b.put_copy(node.output, *b.inputs(node, 1))
 
 
 @TABLE.on("FAKE_QUANT")
-def fake_quant(b: TfliteBuilder, node: Node) -> None:
+def fake_quant(b: FromTflite, node: Node) -> None:
     x, layout = b.as_made(*b.inputs(node, 1))
     low, high = (np.float32(node.attrs.get(key, 0)) for key in ("min", "max"))
     steps = 2 ** node.attrs.get("num_bits", 0) - 1

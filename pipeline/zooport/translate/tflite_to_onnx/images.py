@@ -11,7 +11,8 @@ import numpy as np
 from zooport.translate.builder import FIX_SIZES
 from zooport.translate.layouts import channels_first
 from zooport.translate.onnx_builder import Indices, int64
-from zooport.translate.tflite_to_onnx.builder import TABLE, TfliteBuilder
+from zooport.translate.onnx_windows import SlidingWindow
+from zooport.translate.tflite_to_onnx.builder import TABLE, FromTflite
 from zooport.translate.tflite_to_onnx.dense import bias_for, weights_for
 from zooport_codecs.graph import Array, Node, Value
 
@@ -19,58 +20,43 @@ NCHW = channels_first(4)
 
 
 @dataclass(frozen=True)
-class Window:
-    """How a kernel slides over the spatial axes."""
+class Window(SlidingWindow):
+    """A window with one of TFLite's two kinds of padding."""
 
-    kernel: list[int]
-    strides: list[int]
-    dilations: list[int]
     is_same: bool  # whether the padding is SAME rather than VALID
 
     @classmethod
-    def of(cls, b: TfliteBuilder, node: Node, kernel: Sequence[int]) -> Window:
+    def of(cls, b: FromTflite, node: Node, kernel: Sequence[int]) -> Window:
         axes = "dhw"[-len(kernel) :]
         strides = [node.attrs.get(f"stride_{axis}", 0) for axis in axes]
         dilations = [node.attrs.get(f"dilation_{axis}_factor", 1) for axis in axes]
         b.require(min(*kernel, *strides, *dilations) > 0, "a size or stride is not positive")
         return cls(list(kernel), strides, dilations, node.attrs.get("padding") == "SAME")
 
-    @property
-    def reach(self) -> Array:
-        return int64((int64(self.kernel) - 1) * self.dilations + 1)
-
-    @property
-    def attributes(self) -> dict[str, Any]:
-        attributes = {"kernel_shape": self.kernel, "strides": self.strides}
-        return attributes | ({"dilations": self.dilations} if max(self.dilations) > 1 else {})
-
-    def total_padding(self, b: TfliteBuilder, sizes: Indices) -> Indices:
+    def total_padding(self, b: FromTflite, sizes: Indices) -> Indices:
         """Return the padding of each axis. The smaller half of it comes first."""
         if not self.is_same:
             return int64([0] * len(self.kernel))
-        after_last_start = b.compute("Mod", b.compute("Sub", sizes, 1), self.strides)
-        return b.compute("Max", b.compute("Sub", self.reach - 1, after_last_start), 0)
+        return self.same_padding(b, sizes)
 
-    def pads(self, b: TfliteBuilder, sizes: Indices) -> Indices:
+    def pads(self, b: FromTflite, sizes: Indices) -> Indices:
+        """Return the padding at all beginnings, and then at all ends."""
         total = self.total_padding(b, sizes)
         before = b.compute("Div", total, 2)
         return b.join(before, b.compute("Sub", total, before))
 
 
-def _slide(b: TfliteBuilder, node: Node, window: Window) -> tuple[Value, dict[str, Any]]:
+def _slide(b: FromTflite, node: Node, window: Window) -> tuple[Value, dict[str, Any]]:
     """Return the input of a convolution or pool, and the attributes that slide `window` on it."""
     (source,) = b.inputs(node, 1)
     rank = len(window.kernel) + 2
     shape, x = b.shape(source, rank), b.real(source, channels_first(rank))
     axes = zip(shape[1:-1], window.strides, window.reach, strict=True)
-    if not window.is_same or not any(
-        n is None and step > 1 and reach > 1 for n, step, reach in axes
-    ):
-        # The padding does not depend on the sizes that are free.
+    needs_free_size = any(size is None and step > 1 and reach > 1 for size, step, reach in axes)
+    if not (window.is_same and needs_free_size):
         pads = window.pads(b, int64([n if isinstance(n, int) else 1 for n in shape[1:-1]]))
         return x, window.attributes | {"pads": np.asarray(pads).tolist()}
-    # ONNX Runtime's own SAME padding takes no dilation, and turns negative if windows leave gaps.
-    if max(window.dilations) == 1 and all(window.reach >= window.strides):
+    if window.suits_auto_pad:
         return x, window.attributes | {"auto_pad": "SAME_UPPER"}
     b.require(
         node.op not in ("AVERAGE_POOL_2D", "L2_POOL_2D"),
@@ -82,7 +68,7 @@ def _slide(b: TfliteBuilder, node: Node, window: Window) -> tuple[Value, dict[st
     return b.rounded(x, source), window.attributes
 
 
-def kernel_sizes(b: TfliteBuilder, weights: Value, layout: Sequence[int]) -> list[int]:
+def kernel_sizes(b: FromTflite, weights: Value, layout: Sequence[int]) -> list[int]:
     b.shape(weights, rank=len(layout))
     return [b.size(weights, axis) for axis in layout[2:]]
 
@@ -99,7 +85,7 @@ WEIGHT_LAYOUTS = {
 
 
 @TABLE.on("CONV_2D|DEPTHWISE_CONV_2D|CONV_3D")
-def convolution(b: TfliteBuilder, node: Node) -> None:
+def convolution(b: FromTflite, node: Node) -> None:
     x, weights = b.inputs(node, 2)
     order = WEIGHT_LAYOUTS[node.op]
     image, attributes = _slide(b, node, Window.of(b, node, kernel_sizes(b, weights, order)))
@@ -114,7 +100,7 @@ def convolution(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("TRANSPOSE_CONV|CONV_3D_TRANSPOSE")
-def transposed_convolution(b: TfliteBuilder, node: Node) -> None:
+def transposed_convolution(b: FromTflite, node: Node) -> None:
     shape, weights, x = b.inputs(node, 3)
     window = Window.of(b, node, kernel_sizes(b, weights, WEIGHT_LAYOUTS[node.op]))
     spatial = range(1, len(window.kernel) + 1)
@@ -127,7 +113,7 @@ def transposed_convolution(b: TfliteBuilder, node: Node) -> None:
 
 
 def put_transposed_convolution(
-    b: TfliteBuilder,
+    b: FromTflite,
     node: Node,
     window: Window,
     sizes: Indices,
@@ -162,7 +148,7 @@ def put_transposed_convolution(
 
 
 @TABLE.on("AVERAGE_POOL_2D|MAX_POOL_2D|L2_POOL_2D")
-def pool(b: TfliteBuilder, node: Node) -> None:
+def pool(b: FromTflite, node: Node) -> None:
     kernel = [node.attrs.get("filter_height", 0), node.attrs.get("filter_width", 0)]
     x, attributes = _slide(b, node, Window.of(b, node, kernel))
     if node.op == "L2_POOL_2D":
@@ -173,7 +159,7 @@ def pool(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("LOCAL_RESPONSE_NORMALIZATION")
-def local_response_normalization(b: TfliteBuilder, node: Node) -> None:
+def local_response_normalization(b: FromTflite, node: Node) -> None:
     (x,) = b.inputs(node, 1)
     size = 2 * node.attrs.get("radius", 0) + 1
     alpha, beta, bias = (node.attrs.get(key, 0.0) for key in ("alpha", "beta", "bias"))
@@ -182,7 +168,7 @@ def local_response_normalization(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("DEPTH_TO_SPACE|SPACE_TO_DEPTH")
-def depth_and_space(b: TfliteBuilder, node: Node) -> None:
+def depth_and_space(b: FromTflite, node: Node) -> None:
     (source,) = b.inputs(node, 1)
     op = "DepthToSpace" if node.op == "DEPTH_TO_SPACE" else "SpaceToDepth"
     x, size = b.real(source, NCHW), node.attrs.get("block_size", 0)
@@ -194,13 +180,13 @@ def depth_and_space(b: TfliteBuilder, node: Node) -> None:
     b.put_real(node.output, result, NCHW, like=source)
 
 
-def repeat_pixels(b: TfliteBuilder, x: Value, factors: Sequence[int]) -> Value:
+def repeat_pixels(b: FromTflite, x: Value, factors: Sequence[int]) -> Value:
     """Repeat each pixel of an image that has its channels first."""
     modes = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
     return b.op("Resize", x, None, np.array([1, 1, *factors], np.float32), mode="nearest", **modes)
 
 
-def _resize(b: TfliteBuilder, node: Node, x: Value, size: Indices, **attributes: str) -> None:
+def _resize(b: FromTflite, node: Node, x: Value, size: Indices, **attributes: str) -> None:
     if node.attrs.get("align_corners"):
         b.require(not node.attrs.get("half_pixel_centers"), "both ways to align pixels")
         coordinates = "align_corners"
@@ -213,14 +199,14 @@ def _resize(b: TfliteBuilder, node: Node, x: Value, size: Indices, **attributes:
 
 
 @TABLE.on("RESIZE_BILINEAR")
-def resize_bilinear(b: TfliteBuilder, node: Node) -> None:
+def resize_bilinear(b: FromTflite, node: Node) -> None:
     x, size = b.inputs(node, 2)
     b.shape(x, rank=4)
     _resize(b, node, x, b.take(b.indices(size), [0, 1]), mode="linear")
 
 
 @TABLE.on("RESIZE_NEAREST_NEIGHBOR")
-def resize_nearest(b: TfliteBuilder, node: Node) -> None:
+def resize_nearest(b: FromTflite, node: Node) -> None:
     x, size = b.inputs(node, 2)
     new = b.take(b.indices(size), [0, 1])
     if isinstance(new, Value) or None in b.shape(x, rank=4)[1:3]:
@@ -243,6 +229,9 @@ def _nearest(node: Node, old: int, new: int) -> Array:
     """Return the pixel that LiteRT, which computes in float32, takes for each new one."""
     aligns = bool(node.attrs.get("align_corners"))
     ends = 1 if aligns and new > 1 else 0
-    centres = np.arange(new, dtype=np.float32) + 0.5 * node.attrs.get("half_pixel_centers", 0)
+    centres = np.arange(new, dtype=np.float32)
+    if node.attrs.get("half_pixel_centers"):
+        centres += 0.5
     places = centres * (np.float32(old - ends) / np.float32(new - ends))
-    return int64(np.minimum(np.floor(places.astype(np.float64) + 0.5 * aligns), old - 1))
+    pixels = np.floor(places.astype(np.float64) + 0.5) if aligns else np.floor(places)
+    return int64(np.minimum(pixels, old - 1))

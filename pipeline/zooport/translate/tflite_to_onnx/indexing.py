@@ -7,13 +7,12 @@ import numpy as np
 from zooport.translate import layouts
 from zooport.translate.layouts import position
 from zooport.translate.onnx_builder import END, Indices, int64
-from zooport.translate.tflite_to_onnx.builder import TABLE, TfliteBuilder
-from zooport.translate.tflite_to_onnx.elementwise import choose
+from zooport.translate.tflite_to_onnx.builder import TABLE, FromTflite
 from zooport_codecs.graph import Node, Value, dtypes
 
 
 @TABLE.on("SLICE")
-def slice_of(b: TfliteBuilder, node: Node) -> None:
+def slice_of(b: FromTflite, node: Node) -> None:
     source, begin, size = b.inputs(node, 3)
     x, layout = b.as_made(source)
     starts, lengths = b.indices(begin), b.indices(size)
@@ -24,7 +23,7 @@ def slice_of(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("STRIDED_SLICE")
-def strided_slice(b: TfliteBuilder, node: Node) -> None:
+def strided_slice(b: FromTflite, node: Node) -> None:
     source, begin, end, strides = b.inputs(node, 4)
     steps = b.ints(strides, "strides")
     count = len(steps)
@@ -58,14 +57,18 @@ def strided_slice(b: TfliteBuilder, node: Node) -> None:
     x, layout = b.as_made(source)
     if cut:
         # A masked bound is one of the two extremes, which follow the given bounds.
-        first = [count + (steps[i] < 0) if has("begin", i) else i for i in cut.values()]
-        last = [count + (steps[i] > 0) if has("end", i) else i for i in cut.values()]
+        lowest, highest = count, count + 1
+        first, last = [], []
+        for entry in cut.values():
+            open_start, open_end = (lowest, highest) if steps[entry] > 0 else (highest, lowest)
+            first.append(open_start if has("begin", entry) else entry)
+            last.append(open_end if has("end", entry) else entry)
         x = b.op(
             "Slice",
             x,
             b.take(b.join(starts, [0, END]), first),
             b.take(b.join(ends, [-END, END]), last),
-            int64([position(layout, axis) for axis in cut]),
+            int64(layouts.positions(layout, cut)),
             int64([steps[entry] for entry in cut.values()]),
         )
     for axis, entry in reversed(dropped.items()):
@@ -81,7 +84,7 @@ def strided_slice(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("REVERSE_V2")
-def reverse(b: TfliteBuilder, node: Node) -> None:
+def reverse(b: FromTflite, node: Node) -> None:
     source, axes = b.inputs(node, 2)
     x, layout = b.as_made(source)
     for axis in b.ints(axes, "axes"):
@@ -90,7 +93,7 @@ def reverse(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("REVERSE_SEQUENCE")
-def reverse_sequence(b: TfliteBuilder, node: Node) -> None:
+def reverse_sequence(b: FromTflite, node: Node) -> None:
     source, lengths = b.inputs(node, 2)
     rank = b.rank(source)
     batch, time = (b.axis(node.attrs.get(key, 0), rank) for key in ("batch_dim", "seq_dim"))
@@ -102,11 +105,12 @@ def reverse_sequence(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("GATHER")
-def gather(b: TfliteBuilder, node: Node) -> None:
+def gather(b: FromTflite, node: Node) -> None:
     source, indices = b.inputs(node, 2)
     rank, index_rank = b.rank(source), b.rank(indices)
     axis, batch = b.axis(node.attrs.get("axis", 0), rank), node.attrs.get("batch_dims", 0)
-    batch += index_rank if batch < 0 else 0
+    if batch < 0:
+        batch += index_rank
     b.require(0 <= batch <= min(axis, index_rank), "batch_dims is out of range")
     if not batch:
         layout = b.layout(source) if index_rank == 1 else None
@@ -124,13 +128,13 @@ def gather(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("GATHER_ND")
-def gather_nd(b: TfliteBuilder, node: Node) -> None:
+def gather_nd(b: FromTflite, node: Node) -> None:
     source, indices = b.inputs(node, 2)
     b.put_real(node.output, b.op("GatherND", b.real(source), b.indices(indices)), like=source)
 
 
 @TABLE.on("SCATTER_ND")
-def scatter_nd(b: TfliteBuilder, node: Node) -> None:
+def scatter_nd(b: FromTflite, node: Node) -> None:
     indices, updates, shape = b.inputs(node, 3)
     zeros = b.op("Expand", b.number(0, updates), b.indices(shape))
     result = b.op("ScatterND", zeros, b.indices(indices), b.real(updates), reduction="add")
@@ -138,7 +142,7 @@ def scatter_nd(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("SPARSE_TO_DENSE")
-def sparse_to_dense(b: TfliteBuilder, node: Node) -> None:
+def sparse_to_dense(b: FromTflite, node: Node) -> None:
     indices, shape, values, default = b.inputs(node, 4)
     places = b.op("Reshape", b.indices(indices), int64([-1, b.size(shape, 0)]))
     updates = b.op("Expand", b.stored(values), b.op("Shape", places, end=1))
@@ -147,7 +151,7 @@ def sparse_to_dense(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("SEGMENT_SUM")
-def segment_sum(b: TfliteBuilder, node: Node) -> None:
+def segment_sum(b: FromTflite, node: Node) -> None:
     data, segments = b.inputs(node, 2)
     ids = b.indices(segments)
     count = b.compute("Add", b.op("ReduceMax", ids), 1)
@@ -155,7 +159,7 @@ def segment_sum(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("|".join(f"UNSORTED_SEGMENT_{kind}" for kind in ("SUM", "PROD", "MAX", "MIN")))
-def unsorted_segments(b: TfliteBuilder, node: Node) -> None:
+def unsorted_segments(b: FromTflite, node: Node) -> None:
     data, segments, number = b.inputs(node, 3)
     limits = np.finfo(str(data.dtype)) if dtypes.is_float(data.dtype) else np.iinfo(str(data.dtype))
     reduction, start = {
@@ -172,7 +176,7 @@ def unsorted_segments(b: TfliteBuilder, node: Node) -> None:
 
 
 def _segments(
-    b: TfliteBuilder,
+    b: FromTflite,
     data: Value,
     ids: Indices,
     id_rank: int,
@@ -180,6 +184,7 @@ def _segments(
     reduction: str,
     start: float,
 ) -> Value:
+    """Reduce the rows of `data` into `count` segments, each of which begins as `start`."""
     sizes = b.join(count, b.sizes(data, range(id_rank, b.rank(data))))
     initial = b.op("Expand", b.number(start, data), sizes)
     places = b.op("Unsqueeze", ids, int64([-1]))
@@ -187,31 +192,32 @@ def _segments(
 
 
 @TABLE.on("DYNAMIC_UPDATE_SLICE")
-def dynamic_update_slice(b: TfliteBuilder, node: Node) -> None:
+def dynamic_update_slice(b: FromTflite, node: Node) -> None:
     source, update, start = b.inputs(node, 3)
     sizes = b.sizes(update)
     room = b.compute("Sub", b.sizes(source), sizes)
     before = b.compute("Min", b.compute("Max", b.indices(start), 0), room)
     pads = b.join(before, b.compute("Sub", room, before))
     inside = b.cast(b.op("Pad", b.op("Expand", np.uint8(1), sizes), pads), "bool")
-    result = choose(b, inside, b.op("Pad", b.real(update), pads), b.real(source), source)
+    placed = b.op("Pad", b.real(update), pads)
+    result = b.where(inside, placed, b.real(source), b.real_type(source))
     b.put_real(node.output, result, like=source)
 
 
 @TABLE.on("ONE_HOT")
-def one_hot(b: TfliteBuilder, node: Node) -> None:
-    """OneHot would count a negative index from the end, where TFLite sets nothing."""
+def one_hot(b: FromTflite, node: Node) -> None:
+    """Compare with each class. OneHot would count a negative index from the end."""
     indices, depth, on, off = b.inputs(node, 4)
     rank = b.rank(indices) + 1
     axis = b.axis(node.attrs.get("axis", 0), rank)
     classes = b.op("Range", int64(0), b.take(b.indices(depth), 0), int64(1))
     classes = b.reshape(classes, [-1] + [1] * (rank - 1 - axis))
     is_on = b.op("Equal", b.op("Unsqueeze", b.indices(indices), int64([axis])), classes)
-    b.put_real(node.output, choose(b, is_on, b.real(on), b.real(off), node.output))
+    b.put_real(node.output, b.where(is_on, b.real(on), b.real(off), b.real_type(node.output)))
 
 
 @TABLE.on("MATRIX_DIAG|MATRIX_SET_DIAG")
-def matrix_diagonal(b: TfliteBuilder, node: Node) -> None:
+def matrix_diagonal(b: FromTflite, node: Node) -> None:
     source, diagonal = b.inputs(node)[0], b.inputs(node)[-1]
     length = b.size(diagonal, -1)
     if node.op == "MATRIX_DIAG":
@@ -221,17 +227,17 @@ def matrix_diagonal(b: TfliteBuilder, node: Node) -> None:
     # The diagonal is as long as the shorter side, and is repeated along the longer.
     spread = b.op("Unsqueeze", b.real(diagonal), int64([-1 if rows == length else -2]))
     is_diagonal = b.op("Equal", np.arange(rows)[:, None], np.arange(columns))
-    b.put_real(node.output, choose(b, is_diagonal, spread, others, source), like=source)
+    b.put_real(node.output, b.where(is_diagonal, spread, others, b.real_type(source)), like=source)
 
 
 @TABLE.on("WHERE")
-def where(b: TfliteBuilder, node: Node) -> None:
+def where(b: FromTflite, node: Node) -> None:
     (condition,) = b.inputs(node, 1)
     b.put(node.output, b.transpose(b.op("NonZero", b.cast(b.stored(condition), "bool")), [1, 0]))
 
 
 @TABLE.on("UNIQUE")
-def unique(b: TfliteBuilder, node: Node) -> None:
+def unique(b: FromTflite, node: Node) -> None:
     (source,), (values, places) = b.inputs(node, 1), b.outputs(node, 2)
     is_integer = not dtypes.is_float(source.dtype)
     x = b.cast(b.stored(source), "int64") if is_integer else b.get(source)

@@ -7,7 +7,7 @@ import struct
 import numpy as np
 
 from zooport.translate.onnx_builder import int64
-from zooport.translate.tflite_to_onnx.builder import TABLE, TfliteBuilder
+from zooport.translate.tflite_to_onnx.builder import TABLE, FromTflite
 from zooport.translate.tflite_to_onnx.images import (
     NCHW,
     WEIGHT_LAYOUTS,
@@ -19,7 +19,7 @@ from zooport.translate.tflite_to_onnx.images import (
 from zooport_codecs.graph import Array, Node, Value
 
 
-def _c_integers(b: TfliteBuilder, node: Node, count: int) -> tuple[int, ...]:
+def _c_integers(b: FromTflite, node: Node, count: int) -> tuple[int, ...]:
     """Return the first fields of the C structure that MediaPipe's operators have as options."""
     options = b.custom_options(node)
     b.require(len(options) >= 4 * count, "its options are too short")
@@ -27,37 +27,34 @@ def _c_integers(b: TfliteBuilder, node: Node, count: int) -> tuple[int, ...]:
 
 
 @TABLE.on("CUSTOM:Convolution2DTransposeBias")
-def transposed_convolution(b: TfliteBuilder, node: Node) -> None:
+def transposed_convolution(b: FromTflite, node: Node) -> None:
     x, weights, bias = b.inputs(node, 3)
     padding, stride_w, stride_h = _c_integers(b, node, 3)
     kernel = kernel_sizes(b, weights, WEIGHT_LAYOUTS[node.op])
     window = Window(kernel, [stride_h, stride_w], [1, 1], is_same=padding == 1)
     b.require(min(window.strides) > 0, "a size or stride is not positive")
-    put_transposed_convolution(
-        b, node, window, int64([b.size(node.output, 1), b.size(node.output, 2)]), x, weights, bias
-    )
+    sizes = int64([b.size(node.output, 1), b.size(node.output, 2)])
+    put_transposed_convolution(b, node, window, sizes, x, weights, bias)
 
 
-def _tile_size(b: TfliteBuilder, node: Node, large: Value, small: Value) -> tuple[int, int]:
+def _tile_size(b: FromTflite, node: Node, large: Value, small: Value) -> tuple[int, int]:
     """Return the height and width of the windows, which must cover `large` exactly once."""
     _, stride_w, stride_h, width, height, activation = _c_integers(b, node, 6)
     covered = [b.size(small, 1) * height, b.size(small, 2) * width]
-    is_tiled = (stride_h, stride_w) == (height, width)
-    b.require(
-        is_tiled and covered == [b.size(large, 1), b.size(large, 2)], "windows overlap or pad"
-    )
+    is_covered = covered == [b.size(large, 1), b.size(large, 2)]
+    b.require(is_covered and (stride_h, stride_w) == (height, width), "windows overlap or pad")
     b.require(not activation, "a fused activation")
     return height, width
 
 
-def _places_in_tiles(b: TfliteBuilder, image: Value, height: int, width: int) -> Array:
+def _places_in_tiles(b: FromTflite, image: Value, height: int, width: int) -> Array:
     """Return, for each pixel, its number within its window."""
     rows, columns = np.ogrid[: b.size(image, 1), : b.size(image, 2)]
     return np.asarray(rows % height * width + columns % width, np.int32)
 
 
 @TABLE.on("CUSTOM:MaxPoolingWithArgmax2D")
-def max_pool(b: TfliteBuilder, node: Node) -> None:
+def max_pool(b: FromTflite, node: Node) -> None:
     (x,), (values, indices) = b.inputs(node, 1), b.outputs(node, 2)
     tile = list(_tile_size(b, node, x, values))
     attributes = {"kernel_shape": tile, "strides": tile}
@@ -69,7 +66,7 @@ def max_pool(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("CUSTOM:MaxUnpooling2D")
-def max_unpool(b: TfliteBuilder, node: Node) -> None:
+def max_unpool(b: FromTflite, node: Node) -> None:
     x, indices = b.inputs(node, 2)
     b.require(indices.dtype == "float32", "indices into the whole image")
     tile = _tile_size(b, node, node.output, x)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from zooport.translate import layouts
 from zooport.translate.layouts import Layout, position
-from zooport.translate.onnx_builder import END, Indices, int64
-from zooport.translate.tflite_to_onnx.builder import TABLE, TfliteBuilder
+from zooport.translate.onnx_builder import Indices, int64
+from zooport.translate.tflite_to_onnx.builder import TABLE, FromTflite
 from zooport_codecs.graph import Node, Value
 
 
-def _pads(b: TfliteBuilder, paddings: Value, layout: Layout, rank: int) -> Indices:
+def _pads(b: FromTflite, paddings: Value, layout: Layout, rank: int) -> Indices:
     """Return pairs of paddings as ONNX lists them: all that go before, then all that go after."""
     rank = rank or b.size(paddings, 0)
     axes = layouts.order(layout, rank)
@@ -18,7 +18,7 @@ def _pads(b: TfliteBuilder, paddings: Value, layout: Layout, rank: int) -> Indic
 
 
 @TABLE.on("PAD|PADV2")
-def pad(b: TfliteBuilder, node: Node) -> None:
+def pad(b: FromTflite, node: Node) -> None:
     source, paddings = b.inputs(node, 2)
     x, layout = b.as_made(source)
     operands = [x, _pads(b, paddings, layout, b.rank(source))]
@@ -28,21 +28,19 @@ def pad(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("MIRROR_PAD")
-def mirror_pad(b: TfliteBuilder, node: Node) -> None:
+def mirror_pad(b: FromTflite, node: Node) -> None:
     source, paddings = b.inputs(node, 2)
     x, layout = b.as_made(source)
-    if node.attrs.get("mode") == "SYMMETRIC":  # repeats the edge, which no mode of Pad does
+    if node.attrs.get("mode") == "SYMMETRIC":
         for axis, (before, after) in enumerate(b.array(paddings, "paddings").tolist()):
-            place = position(layout, axis)
-            head = [b.slice(x, place, before - 1, -END, -1)] if before else []
-            tail = [b.slice(x, place, -1, -1 - after, -1)] if after else []
-            x = b.op("Concat", *head, x, *tail, axis=place)
+            x = b.pad_symmetric(x, position(layout, axis), before, after)
+        x = b.op("Identity", x)  # in case nothing is padded
     else:
         x = b.op("Pad", x, _pads(b, paddings, layout, b.rank(source)), mode="reflect")
     b.put_real(node.output, x, layout, like=source)
 
 
-def _spaced(b: TfliteBuilder, source: Value, gaps: list[int], filler: Value) -> Value:
+def _spaced(b: FromTflite, source: Value, gaps: list[int], filler: Value) -> Value:
     """Return `source` with as many fillers between its elements as `gaps` gives for each axis."""
     b.require(len(gaps) == b.rank(source) and min(gaps, default=0) >= 0, "the gaps do not fit")
     x, sizes = b.real(source), b.sizes(source)
@@ -58,7 +56,7 @@ def _spaced(b: TfliteBuilder, source: Value, gaps: list[int], filler: Value) -> 
 
 
 @TABLE.on("DILATE")
-def dilate(b: TfliteBuilder, node: Node) -> None:
+def dilate(b: FromTflite, node: Node) -> None:
     source, dilations, filler = b.inputs(node, 3)
     gaps = [dilation - 1 for dilation in b.ints(dilations, "dilations")]
     x = _spaced(b, source, gaps, b.reshape(b.real(filler), []))
@@ -66,7 +64,7 @@ def dilate(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("STABLEHLO_PAD")
-def stablehlo_pad(b: TfliteBuilder, node: Node) -> None:
+def stablehlo_pad(b: FromTflite, node: Node) -> None:
     source, operand = b.inputs(node, 2)
     filler = b.reshape(b.real(operand), [])
     x = _spaced(b, source, node.attrs.get("interior_padding", []), filler)

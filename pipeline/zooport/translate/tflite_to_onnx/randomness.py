@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from zooport.translate.tflite_to_onnx.builder import TABLE, TfliteBuilder
+from zooport.translate.onnx_builder import OTHER_GENERATOR
+from zooport.translate.tflite_to_onnx.builder import TABLE, FromTflite
 from zooport_codecs.graph import Node
-
-OTHER_GENERATOR = "random numbers keep their distribution, but come from another generator"
 
 
 @TABLE.on("RANDOM_UNIFORM|RANDOM_STANDARD_NORMAL")
-def random_numbers(b: TfliteBuilder, node: Node) -> None:
+def random_numbers(b: FromTflite, node: Node) -> None:
     b.warn(OTHER_GENERATOR)
     template = b.op("Expand", np.float32(0), b.indices(*b.inputs(node, 1)))
     op = "RandomUniformLike" if node.op == "RANDOM_UNIFORM" else "RandomNormalLike"
@@ -19,7 +18,7 @@ def random_numbers(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("MULTINOMIAL")
-def multinomial(b: TfliteBuilder, node: Node) -> None:
+def multinomial(b: FromTflite, node: Node) -> None:
     b.warn(OTHER_GENERATOR)
     logits, count = b.inputs(node, 2)
     samples = b.op("Multinomial", b.get(logits), sample_size=b.integer(count, "number of samples"))

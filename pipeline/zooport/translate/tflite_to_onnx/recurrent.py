@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from zooport.translate.onnx_builder import END, int64
-from zooport.translate.tflite_to_onnx.builder import TABLE, TfliteBuilder
+from zooport.translate.tflite_to_onnx.builder import TABLE, FromTflite
 from zooport.translate.tflite_to_onnx.dense import weights_for
 from zooport.translate.tflite_to_onnx.state import read_state
 from zooport.translate.tflite_to_onnx.tensors import numbered
@@ -24,18 +24,18 @@ INTEGER_LSTM = "an integer LSTM computes its gates in float, not with LiteRT's f
 
 
 class Cell(ABC):
-    """One direction of a layer. `projected` is the share of the input, for all steps at once."""
+    """One direction of a layer."""
 
-    projected: Value
+    projected: Value  # the input times its weights, for all steps at once
     variables: list[Value]  # the hidden state first
 
     @abstractmethod
-    def step(self, b: TfliteBuilder, projected: Value, state: Sequence[Value]) -> list[Value]:
+    def step(self, b: FromTflite, projected: Value, state: Sequence[Value]) -> list[Value]:
         """Return the state after one step."""
 
 
 class SimpleCell(Cell):
-    def __init__(self, b: TfliteBuilder, node: Node, x: Value, operands: Sequence[Value]) -> None:
+    def __init__(self, b: FromTflite, node: Node, x: Value, operands: Sequence[Value]) -> None:
         weights, recurrent, bias, hidden = operands
         product = b.op("MatMul", b.real(x), weights_for(b, x, weights, _TRANSPOSED))
         self.projected = b.op("Add", product, b.real(bias))
@@ -43,16 +43,16 @@ class SimpleCell(Cell):
         self._recurrent = weights_for(b, x, recurrent, _TRANSPOSED)
         self._activation = node.attrs.get("fused_activation_function")
 
-    def step(self, b: TfliteBuilder, projected: Value, state: Sequence[Value]) -> list[Value]:
+    def step(self, b: FromTflite, projected: Value, state: Sequence[Value]) -> list[Value]:
         total = b.op("Add", projected, b.op("MatMul", state[0], self._recurrent))
         return [b.activation(self._activation, total, self.variables[0])]
 
 
 class LstmCell(Cell):
-    """`operands` are TFLite's 17 weights and biases, the two states, and any four norms."""
+    """An LSTM cell. Its `operands` are TFLite's 17 weights and biases, 2 states and 4 norms."""
 
     def __init__(
-        self, b: TfliteBuilder, node: Node, x: Value, operands: Sequence[Value | None]
+        self, b: FromTflite, node: Node, x: Value, operands: Sequence[Value | None]
     ) -> None:
         def by_gate(gates: str, first: int) -> dict[str, Value]:
             pairs = zip(gates, operands[first:], strict=False)
@@ -64,11 +64,9 @@ class LstmCell(Cell):
 
         weights, recurrent, biases = (by_gate("ifco", first) for first in (0, 4, 11))
         self.variables = [value for value in operands[17:19] if value]
-        self._gates = "".join(weights)  # without "i", the input gate is what forgetting leaves
-        is_whole = self._gates in ("ifco", "fco") and len(self.variables) == 2
-        b.require(
-            is_whole and list(weights) == list(recurrent) == list(biases), "an input is missing"
-        )
+        self._gates = "".join(weights)  # without "i", the input gate is 1 - the forget gate
+        is_whole = list(weights) == list(recurrent) == list(biases) and len(self.variables) == 2
+        b.require(is_whole and self._gates in ("ifco", "fco"), "an input is missing")
         b.require(not node.attrs.get("diagonal_recurrent_tensors"), "diagonal recurrent weights")
         # An integer layer states the ranges of its gates' sums, and of what it projects.
         self._ranges: dict[str, Value | None] = {}
@@ -89,7 +87,7 @@ class LstmCell(Cell):
             all_biases = b.op("Concat", *self._biases.values(), axis=0)
             self.projected = b.op("Add", self.projected, all_biases)
 
-    def step(self, b: TfliteBuilder, projected: Value, state: Sequence[Value]) -> list[Value]:
+    def step(self, b: FromTflite, projected: Value, state: Sequence[Value]) -> list[Value]:
         hidden, cell = state
         total = b.op("Add", projected, b.op("MatMul", hidden, self._recurrent))
         count = len(self._gates)
@@ -101,13 +99,8 @@ class LstmCell(Cell):
             if name in self._peepholes:
                 value = b.op("Add", value, b.op("Mul", self._peepholes[name], cell))
             if name in self._norms:
-                affine = self._norms[name], self._biases[name]
-                value = b.op(
-                    "LayerNormalization",
-                    self._round(b, value, name),
-                    *affine,
-                    epsilon=_NORM_EPSILON,
-                )
+                operands = self._round(b, value, name), self._norms[name], self._biases[name]
+                value = b.op("LayerNormalization", *operands, epsilon=_NORM_EPSILON)
             return self._activate(b, value) if name == "c" else b.op("Sigmoid", value)
 
         forget = gate("f", cell)
@@ -122,20 +115,20 @@ class LstmCell(Cell):
             hidden = self._clip(b, hidden, "proj_clip")
         return [b.rounded(hidden, self.variables[0]), cell]
 
-    def _activate(self, b: TfliteBuilder, value: Value) -> Value:
+    def _activate(self, b: FromTflite, value: Value) -> Value:
         name = self._options.get("fused_activation_function")
         return b.activation(name, value, self.variables[0])
 
-    def _round(self, b: TfliteBuilder, value: Value, name: str) -> Value:
+    def _round(self, b: FromTflite, value: Value, name: str) -> Value:
         like = self._ranges.get(name)
         return b.rounded(value, like) if like else value
 
-    def _clip(self, b: TfliteBuilder, value: Value, option: str) -> Value:
+    def _clip(self, b: FromTflite, value: Value, option: str) -> Value:
         limit = np.float32(self._options.get(option, 0))
         return b.op("Clip", value, -limit, limit) if limit > 0 else value
 
 
-def _run_step(b: TfliteBuilder, cell: Cell) -> Value:
+def _run_step(b: FromTflite, cell: Cell) -> Value:
     """Run `cell` once, and return its hidden state."""
     state = cell.step(b, cell.projected, [read_state(b, variable) for variable in cell.variables])
     for variable, value in zip(cell.variables, state, strict=True):
@@ -143,7 +136,7 @@ def _run_step(b: TfliteBuilder, cell: Cell) -> Value:
     return state[0]
 
 
-def _run_sequence(b: TfliteBuilder, cell: Cell, time_axis: int, backwards: bool = False) -> Value:
+def _run_sequence(b: FromTflite, cell: Cell, time_axis: int, backwards: bool = False) -> Value:
     """Run `cell` along `time_axis`, and return its hidden state after each step."""
     body = b.nested(b.name_for("step"))
     matrix = Value(body.name_for("result"), "float32", (None, None))
@@ -169,7 +162,7 @@ def _time_axis(node: Node) -> int:
     return 0 if node.attrs.get("time_major", default) else 1
 
 
-def _put_both_directions(b: TfliteBuilder, node: Node, forward: Cell, backward: Cell) -> None:
+def _put_both_directions(b: FromTflite, node: Node, forward: Cell, backward: Cell) -> None:
     axis = _time_axis(node)
     results = [_run_sequence(b, forward, axis), _run_sequence(b, backward, axis, backwards=True)]
     if node.attrs.get("merge_outputs"):
@@ -179,7 +172,7 @@ def _put_both_directions(b: TfliteBuilder, node: Node, forward: Cell, backward: 
 
 
 @TABLE.on("RNN|UNIDIRECTIONAL_SEQUENCE_RNN")
-def rnn(b: TfliteBuilder, node: Node) -> None:
+def rnn(b: FromTflite, node: Node) -> None:
     x, *operands = b.inputs(node, 5)
     cell = SimpleCell(b, node, x, operands)
     result = _run_step(b, cell) if node.op == "RNN" else _run_sequence(b, cell, _time_axis(node))
@@ -187,7 +180,7 @@ def rnn(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("BIDIRECTIONAL_SEQUENCE_RNN")
-def bidirectional_rnn(b: TfliteBuilder, node: Node) -> None:
+def bidirectional_rnn(b: FromTflite, node: Node) -> None:
     x, *operands = b.inputs(node, 9)
     b.require(not any(node.inputs[10:]), "auxiliary weights")
     backward = SimpleCell(b, node, node.input(9) or x, operands[4:])
@@ -195,7 +188,7 @@ def bidirectional_rnn(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("LSTM|UNIDIRECTIONAL_SEQUENCE_LSTM")
-def lstm(b: TfliteBuilder, node: Node) -> None:
+def lstm(b: FromTflite, node: Node) -> None:
     b.require("kernel_type" not in node.attrs, "the basic kernel")
     cell = LstmCell(b, node, b.inputs(node, 1)[0], node.inputs[1:])
     result = _run_step(b, cell) if node.op == "LSTM" else _run_sequence(b, cell, _time_axis(node))
@@ -203,7 +196,7 @@ def lstm(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("BIDIRECTIONAL_SEQUENCE_LSTM")
-def bidirectional_lstm(b: TfliteBuilder, node: Node) -> None:
+def bidirectional_lstm(b: FromTflite, node: Node) -> None:
     (x,), inputs = b.inputs(node, 1), node.inputs
     b.require(not any(inputs[40:]), "auxiliary weights")
     forward = LstmCell(b, node, x, [*inputs[1:18], *inputs[35:37]])
@@ -212,8 +205,8 @@ def bidirectional_lstm(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("SVDF")
-def svdf(b: TfliteBuilder, node: Node) -> None:
-    """Each filter remembers its last features, and weighs them by their age."""
+def svdf(b: FromTflite, node: Node) -> None:
+    """Append each filter's new feature to its history, and weigh the history by age."""
     x, feature_weights, time_weights = b.inputs(node, 3)
     variable = b.known(node.input(4), "an input is missing")
     filters, memory = b.size(time_weights, 0), b.size(time_weights, 1)
@@ -229,11 +222,8 @@ def svdf(b: TfliteBuilder, node: Node) -> None:
         by_unit = b.reshape(weighed, [-1, filters // rank, rank * memory])
         return b.op("ReduceSum", by_unit, int64([2]), keepdims=0)
 
-    bias, of_state, of_weights = (
-        node.input(3),
-        b.quantisation(variable),
-        b.quantisation(time_weights),
-    )
+    bias = node.input(3)
+    of_state, of_weights = b.quantisation(variable), b.quantisation(time_weights)
     if of_state is None or of_weights is None:
         total = weigh(b.real(variable), weights_for(b, x, time_weights))
         b.put_activated(node, b.op("Add", total, b.real(bias)) if bias else total)
@@ -243,6 +233,5 @@ def svdf(b: TfliteBuilder, node: Node) -> None:
     total = weigh(*(b.cast(b.stored(source), "int64") for source in (variable, time_weights)))
     if bias:
         total = b.op("Add", total, b.cast(b.stored(bias), "int64"))
-    b.put_real(
-        node.output, b.dequantize(b.cast(total, "int32"), of_state.times(of_weights, "int32"))
-    )
+    of_total = of_state.times(of_weights, "int32")
+    b.put_real(node.output, b.dequantize(b.cast(total, "int32"), of_total))

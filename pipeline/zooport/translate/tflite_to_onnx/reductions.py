@@ -5,7 +5,7 @@ from __future__ import annotations
 from zooport.translate import layouts
 from zooport.translate.layouts import position
 from zooport.translate.onnx_builder import int64
-from zooport.translate.tflite_to_onnx.builder import TABLE, TfliteBuilder
+from zooport.translate.tflite_to_onnx.builder import TABLE, FromTflite
 from zooport_codecs.graph import Node
 
 _REDUCTIONS = {
@@ -21,7 +21,7 @@ _L2_EPSILON = 1e-6  # LiteRT's
 
 
 @TABLE.on("|".join(_REDUCTIONS))
-def reduce(b: TfliteBuilder, node: Node) -> None:
+def reduce(b: FromTflite, node: Node) -> None:
     source, operand = b.inputs(node, 2)
     op, keeps = _REDUCTIONS[node.op], int(node.attrs.get("keep_dims", 0))
     if not b.constant(operand):
@@ -32,7 +32,7 @@ def reduce(b: TfliteBuilder, node: Node) -> None:
     rank = b.rank(source)
     reduced = {b.axis(axis, rank) for axis in b.ints(operand, "axes")}
     x, layout = b.as_made(source)
-    places = sorted(position(layout, axis) for axis in reduced)
+    places = sorted(layouts.positions(layout, reduced))
     if not places:
         result = b.op("Identity", x)
     elif op == "ReduceMean" and b.quantisation(source) and places == list(range(2, rank)):
@@ -45,7 +45,7 @@ def reduce(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("ARG_MAX|ARG_MIN")
-def arg_extreme(b: TfliteBuilder, node: Node) -> None:
+def arg_extreme(b: FromTflite, node: Node) -> None:
     source, operand = b.inputs(node, 2)
     axis = b.axis(b.integer(operand, "axis"), b.rank(source))
     x, layout = b.as_made(source)
@@ -57,7 +57,7 @@ def arg_extreme(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("SOFTMAX|LOG_SOFTMAX")
-def softmax(b: TfliteBuilder, node: Node) -> None:
+def softmax(b: FromTflite, node: Node) -> None:
     (source,) = b.inputs(node, 1)
     x, layout = b.as_made(source)
     if node.op == "SOFTMAX" and (beta := node.attrs.get("beta", 0.0)) != 1:
@@ -67,7 +67,7 @@ def softmax(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("L2_NORMALIZATION")
-def l2_normalization(b: TfliteBuilder, node: Node) -> None:
+def l2_normalization(b: FromTflite, node: Node) -> None:
     (source,) = b.inputs(node, 1)
     x, layout = b.as_made(source)
     norm = b.op("ReduceL2", x, int64([position(layout, b.rank(source) - 1)]))
@@ -75,7 +75,7 @@ def l2_normalization(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("CUMSUM")
-def cumulative_sum(b: TfliteBuilder, node: Node) -> None:
+def cumulative_sum(b: FromTflite, node: Node) -> None:
     source, operand = b.inputs(node, 2)
     axis = b.axis(b.integer(operand, "axis"), b.rank(source))
     x, layout = b.as_made(source)
@@ -84,7 +84,7 @@ def cumulative_sum(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("TOPK_V2")
-def top_k(b: TfliteBuilder, node: Node) -> None:
+def top_k(b: FromTflite, node: Node) -> None:
     (source, k), (values, indices) = b.inputs(node, 2), b.outputs(node, 2)
     x, layout = b.as_made(source)
     attrs = {"axis": position(layout, b.rank(source) - 1)}

@@ -12,12 +12,12 @@ from zooport.translate.builder import FIX_SIZES
 from zooport.translate.layouts import Layout, position
 from zooport.translate.onnx_builder import Indices, int64, reshape_target
 from zooport.translate.qdq import Constant
-from zooport.translate.tflite_to_onnx.builder import TABLE, TfliteBuilder
+from zooport.translate.tflite_to_onnx.builder import TABLE, FromTflite
 from zooport_codecs.graph import Node, Shape, Value, derived
 
 
-def _put_reshaped(b: TfliteBuilder, node: Node, source: Value, target: Indices) -> None:
-    """Reshape `source`. If only axes of size 1 come and go, the others stay where they lie."""
+def _put_reshaped(b: FromTflite, node: Node, source: Value, target: Indices) -> None:
+    """Reshape `source`. If only axes of size 1 come and go, the others keep their layout."""
     if str(source.dtype).startswith("complex"):
         b.put(node.output, b.reshape(b.get(source), b.join(target, [2])))
         return
@@ -25,7 +25,7 @@ def _put_reshaped(b: TfliteBuilder, node: Node, source: Value, target: Indices) 
     constant = b.constant(source)
     if constant and not isinstance(target, Value) and _can_reshape(constant, after):
         tensor = derived.reshaped(constant.tensor, reshape_target(after) or ())
-        b.model.constants[node.output] = replace(constant, tensor=tensor)
+        b.shared.constants[node.output] = replace(constant, tensor=tensor)
         return
     have, layout = b.layout(source), None
     old, new = layouts.long_axes(before), layouts.long_axes(after)
@@ -55,12 +55,12 @@ def _layout_with(shape: Shape, long_axes: list[int]) -> Layout:
 
 
 @TABLE.on("RESHAPE")
-def reshape(b: TfliteBuilder, node: Node) -> None:
+def reshape(b: FromTflite, node: Node) -> None:
     (source,), operand = b.inputs(node, 1), node.input(1)
     stated = b.shape(node.output)
     if operand is None or (b.rank(operand) != 1 and "new_shape" in node.attrs):
         sizes = node.attrs.get("new_shape", [])
-        target: Indices = int64([] if sizes == [0] else sizes)  # old files spell a scalar so
+        target: Indices = int64([] if sizes == [0] else sizes)  # old files write a scalar so
     elif b.rank(operand) != 1 or (not b.constant(operand) and _is_stated(b, source, stated)):
         target = int64(b.known(reshape_target(stated), "the new shape is no vector"))
     else:
@@ -68,7 +68,7 @@ def reshape(b: TfliteBuilder, node: Node) -> None:
     _put_reshaped(b, node, source, target)
 
 
-def _is_stated(b: TfliteBuilder, source: Value, stated: Shape) -> bool:
+def _is_stated(b: FromTflite, source: Value, stated: Shape) -> bool:
     """Return whether the result's shape can be trusted. Old files state 1 for a free size."""
     if not stated or reshape_target(stated) is None:
         return False
@@ -79,7 +79,7 @@ def _is_stated(b: TfliteBuilder, source: Value, stated: Shape) -> bool:
 
 
 @TABLE.on("SQUEEZE")
-def squeeze(b: TfliteBuilder, node: Node) -> None:
+def squeeze(b: FromTflite, node: Node) -> None:
     (source,) = b.inputs(node, 1)
     shape = b.shape(source)
     axes = {b.axis(axis, len(shape)) for axis in node.attrs.get("squeeze_dims", ())}
@@ -90,13 +90,13 @@ def squeeze(b: TfliteBuilder, node: Node) -> None:
             f"it squeezes free sizes; {FIX_SIZES}",
         )
     x, layout = b.as_made(source)
-    places = int64([position(layout, axis) for axis in sorted(axes)])
+    places = int64(layouts.positions(layout, sorted(axes)))
     result = b.op("Squeeze", x, places) if axes else b.op("Identity", x)
     b.put_real(node.output, result, layouts.without(layout, axes), like=source)
 
 
 @TABLE.on("EXPAND_DIMS")
-def expand_dims(b: TfliteBuilder, node: Node) -> None:
+def expand_dims(b: FromTflite, node: Node) -> None:
     source, operand = b.inputs(node, 2)
     rank = b.rank(source) + 1
     axis = b.new_axis(b.integer(operand, "axis"), source)
@@ -109,14 +109,14 @@ def expand_dims(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("TRANSPOSE")
-def transpose(b: TfliteBuilder, node: Node) -> None:
+def transpose(b: FromTflite, node: Node) -> None:
     source, operand = b.inputs(node, 2)
     given = b.ints(operand, "permutation")
     rank = b.rank(source) or len(given)
     axes = [b.axis(axis, rank) for axis in given]
     b.require(sorted(axes) == list(range(rank)), "the axes are no permutation")
     if constant := b.constant(source):
-        b.model.constants[node.output] = constant.in_layout(layouts.normal(axes))
+        b.shared.constants[node.output] = constant.in_layout(layouts.normal(axes))
         return
     # A transpose that leads to or from a convolution only renames the axes.
     have = b.layout(source)
@@ -127,7 +127,7 @@ def transpose(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("CONCATENATION")
-def concatenation(b: TfliteBuilder, node: Node) -> None:
+def concatenation(b: FromTflite, node: Node) -> None:
     sources = b.inputs(node)
     axis = b.axis(node.attrs.get("axis", 0), b.rank(sources[0]))
     parts, layout = b.aligned(sources)
@@ -135,7 +135,7 @@ def concatenation(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("PACK")
-def pack(b: TfliteBuilder, node: Node) -> None:
+def pack(b: FromTflite, node: Node) -> None:
     sources = b.inputs(node)
     axis = b.new_axis(node.attrs.get("axis", 0), sources[0])
     parts, layout = b.aligned(sources)
@@ -144,7 +144,7 @@ def pack(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("UNPACK")
-def unpack(b: TfliteBuilder, node: Node) -> None:
+def unpack(b: FromTflite, node: Node) -> None:
     (source,) = b.inputs(node, 1)
     axis = b.axis(node.attrs.get("axis", 0), b.rank(source))
     x, layout = b.as_made(source)
@@ -154,7 +154,7 @@ def unpack(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("SPLIT|SPLIT_V")
-def split(b: TfliteBuilder, node: Node) -> None:
+def split(b: FromTflite, node: Node) -> None:
     outputs = b.outputs(node)
     if node.op == "SPLIT":
         (operand, source), lengths = b.inputs(node, 2), None
@@ -164,27 +164,20 @@ def split(b: TfliteBuilder, node: Node) -> None:
     x, layout = b.as_made(source)
     attrs = {"axis": position(layout, axis)}
     if lengths is None:
-        parts = b.multi(
-            "Split", x, outputs=len(outputs), attrs=attrs | {"num_outputs": len(outputs)}
-        )
+        operands: list[Indices] = [x]
+        attrs["num_outputs"] = len(outputs)
     else:
-        sizes = _split_sizes(b, b.indices(lengths), b.sizes(source, [axis]))
-        parts = b.multi("Split", x, sizes, outputs=len(outputs), attrs=attrs)
+        sizes = b.indices(lengths)
+        if isinstance(sizes, Value) or -1 in sizes:
+            sizes = b.split_sizes(sizes, b.sizes(source, [axis]))
+        operands = [x, sizes]
+    parts = b.multi("Split", *operands, outputs=len(outputs), attrs=attrs)
     for output, part in zip(outputs, parts, strict=True):
         b.put_real(output, part, layout, like=source)
 
 
-def _split_sizes(b: TfliteBuilder, lengths: Indices, total: Indices) -> Indices:
-    """Return `lengths` with the rest of `total` in the place of -1."""
-    if not isinstance(lengths, Value) and -1 not in lengths:
-        return lengths
-    given = b.op("ReduceSum", lengths) if isinstance(lengths, Value) else int64(lengths.sum())
-    is_rest = b.compute("Mul", b.compute("Min", lengths, 0), -1)
-    return b.compute("Add", lengths, b.compute("Mul", is_rest, b.compute("Sub", total, given)))
-
-
 @TABLE.on("TILE")
-def tile(b: TfliteBuilder, node: Node) -> None:
+def tile(b: FromTflite, node: Node) -> None:
     source, multiples = b.inputs(node, 2)
     x, layout = b.as_made(source)
     repeats = b.take(b.indices(multiples), layout) if layout else b.indices(multiples)
@@ -192,7 +185,7 @@ def tile(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("BROADCAST_TO")
-def broadcast_to(b: TfliteBuilder, node: Node) -> None:
+def broadcast_to(b: FromTflite, node: Node) -> None:
     source, shape = b.inputs(node, 2)
     layout = b.layout(source) if b.rank(source) == b.rank(node.output) else None
     sizes = b.take(b.indices(shape), layout) if layout else b.indices(shape)
@@ -200,14 +193,14 @@ def broadcast_to(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("BROADCAST_ARGS")
-def broadcast_args(b: TfliteBuilder, node: Node) -> None:
+def broadcast_args(b: FromTflite, node: Node) -> None:
     first, second = map(b.indices, b.inputs(node, 2))
     both = b.op("Expand", b.op("Expand", np.uint8(0), first), second)
     b.put(node.output, b.cast(b.op("Shape", both), node.output.dtype))
 
 
 @TABLE.on("SHAPE")
-def shape_of(b: TfliteBuilder, node: Node) -> None:
+def shape_of(b: FromTflite, node: Node) -> None:
     (source,) = b.inputs(node, 1)
     layout = b.layout(source)
     sizes = b.op("Shape", b.get(source, layout))
@@ -217,20 +210,20 @@ def shape_of(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("RANK")
-def rank_of(b: TfliteBuilder, node: Node) -> None:
+def rank_of(b: FromTflite, node: Node) -> None:
     (source,) = b.inputs(node, 1)
     sizes = b.op("Shape", b.get(source, b.layout(source)))
     b.put(node.output, b.cast(b.op("Size", sizes), node.output.dtype))
 
 
 @TABLE.on("FILL")
-def fill(b: TfliteBuilder, node: Node) -> None:
+def fill(b: FromTflite, node: Node) -> None:
     shape, source = b.inputs(node, 2)
     b.put_real(node.output, b.op("Expand", b.real(source), b.indices(shape)), like=source)
 
 
 @TABLE.on("ZEROS_LIKE")
-def zeros_like(b: TfliteBuilder, node: Node) -> None:
+def zeros_like(b: FromTflite, node: Node) -> None:
     (source,) = b.inputs(node, 1)
     layout = b.layout(source)
     sizes = b.op("Shape", b.get(source, layout))
@@ -238,6 +231,6 @@ def zeros_like(b: TfliteBuilder, node: Node) -> None:
 
 
 @TABLE.on("RANGE")
-def range_of(b: TfliteBuilder, node: Node) -> None:
+def range_of(b: FromTflite, node: Node) -> None:
     bounds = [b.reshape(b.get(source), []) for source in b.inputs(node, 3)]
     b.put(node.output, b.op("Range", *bounds))

@@ -1,4 +1,4 @@
-"""How TFLite stores numbers: quantisation parameters and sparse tensors."""
+"""Reading TFLite's quantisation parameters, constants and sparse tensors."""
 
 from __future__ import annotations
 
@@ -25,7 +25,9 @@ def has_rank(value: Value) -> bool:
 
 def numbered(graph: Graph | None, index: int) -> Value | None:
     """Return the tensor that the file names by `index` rather than by an edge."""
-    pinned = (value for value in graph.declared if value.pinned) if graph else ()
+    if graph is None:
+        return None
+    pinned = (value for value in graph.declared if value.pinned)
     return next((value for value in pinned if value.extras.get("index") == index), None)
 
 

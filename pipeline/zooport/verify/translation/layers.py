@@ -15,6 +15,8 @@ from zooport_codecs.graph import Graph, Value
 
 
 class Pair(NamedTuple):
+    """A value of the source, and the value of the translation that stands for it."""
+
     source: Value
     result: Value
     axes: tuple[int, ...] | None = None  # take the source's array to the result's layout
@@ -30,7 +32,8 @@ def inner_pairs(
     computed = [value for node in result.nodes for value in node.outputs if value]
     uses = Counter(name for value in computed for name in theirs.names(value))
     made = {name: value for value in computed for name in theirs.names(value) if uses[name] == 1}
-    varying, pairs = _varying(source), {}
+    varying = _varying(source)
+    pairs: dict[Value, Pair] = {}  # by the result's value
     for place, value in enumerate(source.values()):
         if value.producer is None or value not in varying or _is_only_quantised(ours, value):
             continue
@@ -78,21 +81,21 @@ def allowances(harness: Harness, graph: Graph, cut: Container[Value]) -> dict[Va
         reads = [value for value in node.reads() if value in varying and value not in cut]
         inner = (n for body in node.graphs for nested in body.walk() for n in nested.nodes)
         allowance = USUAL
-        for each in (node, *inner):
-            allowance = allowance.widened(harness.allowance(each))
+        for operator in (node, *inner):
+            allowance = allowance.widened(harness.allowance(operator))
         for value in reads:
             allowance = allowance.widened(found.get(value, USUAL))
         for output in filter(None, node.outputs):
             grid = harness.grid(output)
             found[output] = allowance
-            if any(not _is_same(harness.grid(value), grid) for value in inexact & {*reads}):
+            if any(not _has_same_steps(harness.grid(value), grid) for value in inexact & {*reads}):
                 found[output] = allowance.widened(UNSEEN_ROUNDING)
             operands = (value for value in node.reads() if value in varying)
-            rounds = not all(_is_same(harness.grid(value), grid) for value in operands)
+            rounds = not all(_has_same_steps(harness.grid(value), grid) for value in operands)
             if grid is not None and (rounds or not inexact.isdisjoint(reads)):
                 inexact.add(output)
     return found
 
 
-def _is_same(one: Grid | None, other: Grid | None) -> bool:
+def _has_same_steps(one: Grid | None, other: Grid | None) -> bool:
     return one is not None and other is not None and np.array_equal(one.step, other.step)

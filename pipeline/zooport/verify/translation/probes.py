@@ -15,6 +15,8 @@ from zooport_codecs.graph.clone import clone
 
 
 class Probe(NamedTuple):
+    """A staged copy of a net, with the names of its ports."""
+
     programs: dict[str, Program]  # by kernels
     outputs: dict[Value, str]  # the port that gives each output and each watched value
     inputs: dict[Value, str]  # the port from which the readers of each fed value now read
@@ -37,7 +39,8 @@ def probe(
     """Stage a copy of `net`. `fed` gives the type and rank of each value to feed."""
     fed = fed or {}
     original, probed = graph_of(entry), clone(net)
-    graph = [probed.graph, *probed.others][[net.graph, *net.others].index(original)]
+    place = [net.graph, *net.others].index(original)
+    graph = [probed.graph, *probed.others][place]
     twins = dict(zip(original.values(), graph.values(), strict=True))
     extra = [value for value in dict.fromkeys(watched) if value not in entry.output_values]
     stand_ins = []

@@ -1,4 +1,4 @@
-"""What happens in the process of the translation's runtime."""
+"""Running a translation and comparing its values. This runs in the process of its runtime."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _SATURATED = 1e-4  # a float this near to 0, 1 or -1 hides what came before it
 
 @dataclass(frozen=True)
 class Wiring:
-    """How to call the translation with the source's inputs."""
+    """Says how to call the translation with the source's inputs."""
 
     entry: str | None
     inputs: Mapping[str, tuple[str, str]]  # for each of its inputs: the source's, and its own type
@@ -53,18 +53,22 @@ class Layer:
 
 @dataclass
 class Report:
+    """The outcome of comparing some layers over all calls."""
+
     fault: str = ""
     is_inner: bool = False  # whether the fault is in an inner value
     largest: float = 0.0  # absolute error of a value that is not on a grid
     steps: float = 0.0  # the largest error of one that is
-    telling: set[str] = field(default_factory=set)  # outputs that were not saturated in some call
+    unsaturated: set[str] = field(default_factory=set)  # the outputs that were so in some call
 
 
 def saved_forms(cases: Sequence[Case]) -> dict[str, Form]:
+    """Return the form of each array that the source gave."""
     return _forms(load(case.path) for case in cases)
 
 
 def result_forms(program: Program, wiring: Wiring, cases: Sequence[Case]) -> dict[str, Form]:
+    """Run the translation, and return the form of each array that it gives."""
     return _forms(actual for _, actual in _calls(program, wiring, cases, ()))
 
 
@@ -96,7 +100,7 @@ def judge(
                 report.fault = f"{layer.label} {fault}{when}"
                 report.is_inner = layer.form is not None
             if layer.form is None and not _is_saturated(want):
-                report.telling.add(layer.source)
+                report.unsaturated.add(layer.source)
     return report
 
 
@@ -151,7 +155,8 @@ def _difference(
         if layer.allowance.absolute and want.dtype.kind == "f":
             got = np.where(np.abs(got - want) <= layer.allowance.absolute, want, got)
         error, fault = compare.difference(want, got, tolerance, inner=layer.form is not None)
-        report.largest = max(report.largest, 0.0 if np.isinf(layer.allowance.relative) else error)
+        if np.isfinite(layer.allowance.relative):  # or else the value is random
+            report.largest = max(report.largest, error)
     else:
         want, got = grid.decode(want), grid.decode(got)
         fault = _steps_apart(want, got, grid, layer.allowance.steps, report)
@@ -164,6 +169,7 @@ def _difference(
 
 
 def _steps_apart(want: Array, got: Array, grid: Grid, allowed: float, report: Report) -> str:
+    """Return by how many steps `got` is off if that is too many, and add them to `report`."""
     # A channel with no range at all is held to the rounding of its one value.
     step = np.maximum(np.abs(grid.steps(want.ndim)), 1e-5 * np.abs(want) + 1e-30)
     steps = np.nan_to_num(np.abs(got - want) / step, nan=np.inf)

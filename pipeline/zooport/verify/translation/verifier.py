@@ -76,11 +76,13 @@ class _Side:
     def probe(
         self, watched: Sequence[Value], fed: Mapping[Value, tuple[str, int]] | None = None
     ) -> Probe:
-        """Stage a copy with further ends. It lasts until the next is staged."""
+        """Stage a copy with further ports. It lasts until the next is staged."""
         return probe(self.harness, self.net, self.entry, self._folder, watched, fed)
 
 
 class _Comparison:
+    """Compares one translation with its source."""
+
     def __init__(self, context: VerifyContext, net: Net, correspondence: Correspondence) -> None:
         self._context = context
         self._correspondence = correspondence
@@ -104,8 +106,8 @@ class _Comparison:
 
     def verdict(self) -> Verdict:
         ours, theirs = self._source.harness, self._result.harness
-        change = interface.state_fault(self._result.entry, self._correspondence.state)
-        if change := change or interface.change(self._before, self._after):
+        state_fault = interface.state_fault(self._result.entry, self._correspondence.state)
+        if change := state_fault or interface.change(self._before, self._after):
             return Verdict("mismatch", Reason.INTERFACE_CHANGED, change)
         baseline = run_source(ours, [self._before], ours.source_programs(self._source.net))
         if baseline.skip is not None:
@@ -115,15 +117,15 @@ class _Comparison:
         ends = self._output_layers({}, self._names(self._before), self._names(self._after))
         report = theirs.call(runs.judge, self._program, self._wiring, cases, ends, compare.ACROSS)
         is_quantised = layers.is_quantised(ours, graph_of(self._before))
-        # The outputs that would show a fault of the optimiser, as they agree without it.
-        telling = [end for end in ends if end.source in report.telling]
-        if is_quantised or report.fault:
-            telling = []
-        if mismatch := self._check_optimised(cases, telling):
+        # Outputs that agree and are not saturated would show a fault of the optimiser.
+        conclusive = []
+        if not is_quantised and not report.fault:
+            conclusive = [end for end in ends if end.source in report.unsaturated]
+        if mismatch := self._check_optimised(cases, conclusive):
             return mismatch
 
         by_outputs = _verdict(report, {"compared": "outputs", "runs": len(cases)})
-        if len(telling) == len(ends):
+        if len(conclusive) == len(ends):
             return by_outputs
         try:
             return self._layer_by_layer(cases)
@@ -136,9 +138,12 @@ class _Comparison:
             why = error.verdict.detail if isinstance(error, SkipError) else describe(error)
             if report.fault:
                 return replace(by_outputs, detail=f"{report.fault}; a closer look failed: {why}")
-            return by_outputs if report.telling else Verdict("skipped", Reason.BLANK_OUTPUTS, why)
+            if not report.unsaturated:
+                return Verdict("skipped", Reason.BLANK_OUTPUTS, why)
+            return by_outputs
 
     def _check_loading(self) -> Verdict | None:
+        """Return a mismatch if the result does not load, with or without optimisations."""
         harness, entries = self._result.harness, [self._after.name]
         if error := harness.load_error(self._program, entries):
             return Verdict("mismatch", Reason.RESULT_DOES_NOT_LOAD, error)
