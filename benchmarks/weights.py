@@ -1,6 +1,6 @@
 """What `--weights` costs and saves: the tables of docs/weights.md.
 
-    python benchmarks/weights.py ZOO [--only GLOB] [--runs N]
+    python benchmarks/weights.py ZOO [--only GLOB]... [--runs N]
 
 Each model gets the default passes, then each type of weights. The error is the one that
 verification holds to the budget. Times are medians in ONNX Runtime at its default optimisation
@@ -31,6 +31,8 @@ TYPES: tuple[Weights, ...] = get_args(Weights)
 
 
 class Result(NamedTuple):
+    """The cells of one model and type, one for each table."""
+
     size: str
     error: str
     time: str
@@ -65,11 +67,11 @@ def error_of(verdict: Verdict) -> str:
 
 
 def measure(source: Path, scratch: Path, runs: int) -> tuple[Result, list[Result]]:
-    """The figures for the model with its own weights, and for each type."""
-    trial = VerifyContext(
+    """Return the figures for the model with its own weights, and for each type."""
+    context = VerifyContext(
         lambda: read_net(source), lambda: source, ModelOptions(), scratch, 8 << 30, 600
     )
-    verifier, exact = OnnxVerifier(trial), read_net(source)
+    verifier, exact = OnnxVerifier(context), read_net(source)
     size = sum(file.stat().st_size for file in source.parent.glob(f"{source.name}*"))
     default.PASSES.apply(exact)
     paths = {"exact": write_net(clone(exact), scratch / "exact.onnx")[0]}
@@ -97,23 +99,30 @@ def measure(source: Path, scratch: Path, runs: int) -> tuple[Result, list[Result
     return own, [results.get(kind, Result("-", "-", "-")) for kind in TYPES]
 
 
+def print_table(title: str, head: list[str], rows: list[list[str]]) -> None:
+    print(f"\n{title}:\n")
+    for row in (head, ["---"] * len(head), *rows):
+        print(f"| {' | '.join(row)} |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("zoo", type=Path, help="a folder of .onnx files")
-    parser.add_argument("--only", default="*", metavar="GLOB", help="the models to measure")
+    parser.add_argument("--only", action="append", metavar="GLOB", help="the models to measure")
     parser.add_argument("--runs", type=int, default=5, help="timed runs of each model and type")
     args = parser.parse_args()
 
-    rows = {}
-    for source in sorted(args.zoo.glob(f"{args.only}.onnx")):
+    sources = {path for glob in args.only or ["*"] for path in args.zoo.glob(f"{glob}.onnx")}
+    sizes, errors, times = [], [], []
+    for source in sorted(sources):
         with tempfile.TemporaryDirectory() as scratch:
-            rows[source.stem] = measure(source, Path(scratch), args.runs)
-    for field, unit in (("size", ["Source, MB"]), ("error", []), ("time", ["Own weights, ms"])):
-        table = [["Model", *unit, *TYPES], ["---"] * (1 + len(unit) + len(TYPES))]
-        for name, (own, results) in rows.items():
-            cells = [getattr(result, field) for result in ([own] if unit else []) + results]
-            table.append([name, *cells])
-        print(f"\n{field}:\n", *(f"| {' | '.join(row)} |" for row in table), sep="\n")
+            own, results = measure(source, Path(scratch), args.runs)
+        sizes.append([source.stem, own.size, *(result.size for result in results)])
+        errors.append([source.stem, *(result.error for result in results)])
+        times.append([source.stem, own.time, *(result.time for result in results)])
+    print_table("size", ["Model", "Source, MB", *TYPES], sizes)
+    print_table("error", ["Model", *TYPES], errors)
+    print_table("time", ["Model", "Own weights, ms", *TYPES], times)
 
 
 if __name__ == "__main__":

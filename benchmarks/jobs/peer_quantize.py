@@ -14,16 +14,22 @@ from benchmarks.report import has_vnni
 
 
 class Samples(quantization.CalibrationDataReader):  # type: ignore[misc]
+    """The samples of an `.npz`, one at a time."""
+
     def __init__(self, path: Path) -> None:
         arrays = dict(np.load(path))
         count = len(next(iter(arrays.values())))
-        self._batches = ({k: v[i : i + 1] for k, v in arrays.items()} for i in range(count))
+        self._batches = (
+            {name: array[index : index + 1] for name, array in arrays.items()}
+            for index in range(count)
+        )
 
     def get_next(self) -> dict[str, Any] | None:
         return next(self._batches, None)
 
 
 def to_int8(source: Path, result: Path, samples: Path) -> None:
+    """Quantise a convolutional net statically, and any other dynamically."""
     operators = [node.op_type for node in onnx.load(source, load_external_data=False).graph.node]
     # Without VNNI its eight-bit weights saturate, and it offers seven bits for that.
     settings = {"per_channel": True, "reduce_range": not has_vnni()}

@@ -14,13 +14,16 @@ from benchmarks.measure import JobError, Usage, job, zooport
 from benchmarks.report import Target, has_vnni, number
 from benchmarks.zoo import Model
 
-OURS, PEER = "zooport", "ONNX Runtime"
+OURS, OURS_WEIGHTS, PEER = "zooport", "zooport --weights", "ONNX Runtime"
 MAX_CPU_SECONDS = 30
 MAX_SIZES = {"int8": 0.30, "int4": 0.17}
+MAX_INT4_WEIGHTS_TIMES = {"minilm": 0.8}  # of `--weights int4`
 INT4_BUDGET = 0.5  # int4 needs one, and this is too loose to change any layer
 
 
 class Goal(NamedTuple):
+    """The most time and error, and the least top-1 agreement, that a result may have."""
+
     time: float  # on a processor with VNNI
     error: float
     agreement: float | None = None
@@ -43,6 +46,8 @@ class Quantized(NamedTuple):
 
 
 class Figures(NamedTuple):
+    """One row of the table. The last two are what quantising itself used."""
+
     size: float
     time: float
     error: float
@@ -56,6 +61,7 @@ def samples_of(bench: Bench, model: Model, part: str) -> Path:
 
 
 def export(bench: Bench, model: Model, label: str, *flags: str) -> Quantized:
+    """Convert `model` with `flags`, and export it to a folder named `label`."""
     store, folder = bench.scratch / "store", bench.scratch / label
     command = convert(model.files[0], store, *flags, workers=1)
     usage = bench.time(f"{model.stem}, {label}", command, writes=store, runs=1)
@@ -64,11 +70,15 @@ def export(bench: Bench, model: Model, label: str, *flags: str) -> Quantized:
 
 
 def quantize(bench: Bench, model: Model, kind: str) -> dict[str, Quantized]:
+    """Return the result of each tool."""
     samples = samples_of(bench, model, "calibration")
     flags = [f"--quantize={kind}", f"--samples={samples}"]
     if kind == "int4":
         flags.append(f"--error-budget={INT4_BUDGET}")
     results = {OURS: export(bench, model, kind, *flags)}
+    if kind == "int4" and model.stem in MAX_INT4_WEIGHTS_TIMES:
+        flags = ["--weights=int4", f"--weights-budget={INT4_BUDGET}"]
+        results[OURS_WEIGHTS] = export(bench, model, "weights", *flags)
     if not bench.wants(PEER, is_peer=True):
         return results
     # From older opsets the peer writes models that do not load, so it gets a migrated one.
@@ -84,6 +94,7 @@ def quantize(bench: Bench, model: Model, kind: str) -> dict[str, Quantized]:
 
 
 def judge(bench: Bench, model: Model, results: dict[str, Quantized]) -> dict[str, Figures]:
+    """Run the results beside the source on the evaluation samples."""
     paths = [result.path for result in results.values()]
     command = job("evaluate", samples_of(bench, model, "evaluation"), model.files[0], *paths)
     try:
@@ -93,7 +104,7 @@ def judge(bench: Bench, model: Model, results: dict[str, Quantized]) -> dict[str
             raise
         bench.report.note(f"The peer's {model.stem} does not run.")
         print(error, file=sys.stderr)
-        return judge(bench, model, {OURS: results[OURS]})
+        return judge(bench, model, {tool: results[tool] for tool in results if tool != PEER})
     return {
         tool: Figures(
             size=path.stat().st_size / model.size,
@@ -105,8 +116,8 @@ def judge(bench: Bench, model: Model, results: dict[str, Quantized]) -> dict[str
     }
 
 
-def targets(model: Model, kind: str, ours: Figures) -> Iterator[Target]:
-    what = f"{model.stem}, {kind}"
+def targets(model: Model, kind: str, figures: dict[str, Figures]) -> Iterator[Target]:
+    what, ours = f"{model.stem}, {kind}", figures[OURS]
     yield Target(f"{what}: size", "", ours.size, 1, MAX_SIZES[kind])
     yield Target(f"{what}: quantising", "s", ours.cpu_seconds, MAX_CPU_SECONDS)
     if goal := GOALS.get((model.stem, kind)):
@@ -114,6 +125,9 @@ def targets(model: Model, kind: str, ours: Figures) -> Iterator[Target]:
         yield Target(f"{what}: error", "", ours.error, 1, goal.error)
         if goal.agreement:
             yield Target(f"{what}: agreement", "", ours.agreement, 1, at_least=goal.agreement)
+    if weights := figures.get(OURS_WEIGHTS):
+        most = MAX_INT4_WEIGHTS_TIMES[model.stem]
+        yield Target(f"{model.stem}, --weights int4: time", "", weights.time, 1, most)
 
 
 def run(bench: Bench) -> None:
@@ -124,11 +138,12 @@ def run(bench: Bench) -> None:
     for model in reversed(bench.zoo.models):
         if not samples_of(bench, model, "evaluation").exists():
             continue
-        for kind in ["int8", "int4"] if (model.stem, "int4") in GOALS else ["int8"]:
+        kinds = ["int8", "int4"] if (model.stem, "int4") in GOALS else ["int8"]
+        for kind in kinds:
             figures = judge(bench, model, quantize(bench, model, kind))
             print(f"  {model.stem}, {kind}: {figures}", file=sys.stderr)
             rows += [[model.stem, kind, tool, *map(number, own)] for tool, own in figures.items()]
-            goals += targets(model, kind, figures[OURS])
+            goals += targets(model, kind, figures)
         files.remove(bench.scratch / "newer")
 
     vnni = "VNNI" if has_vnni() else "no VNNI"

@@ -77,6 +77,11 @@ def test_the_verdict_is_the_error_on_the_held_back_samples(zoo, store):
     assert model.seconds["quantize"] > 0
 
 
+def test_the_verdict_says_when_the_inputs_were_made_up(zoo, store):
+    convert(zoo, store, samples=None)
+    assert cli_json("show", store, "mlp.onnx")["verification"]["compared"] == "made-up inputs"
+
+
 @pytest.mark.parametrize("option", ["error_budget", "weights_budget"])
 def test_the_budget_is_met_without_verification(zoo, store, option):
     [model] = convert(zoo, store, verify="off", **{option: 0.005}).models

@@ -59,9 +59,10 @@ def _connected(onnx: OnnxDialect, start: Value) -> list[Value]:
     for value in values:  # grows as it goes
         for node in (value.producer, *value.consumers):
             if node is not None and _commutes(onnx, node):
-                new = [x for x in dict.fromkeys([*node.inputs, node.output]) if x and x not in seen]
-                values += new
-                seen.update(new)
+                for neighbour in (*node.inputs, node.output):
+                    if neighbour and neighbour not in seen:
+                        seen.add(neighbour)
+                        values.append(neighbour)
     return values
 
 
@@ -86,9 +87,8 @@ def _group(
                 return None
             group.readers.append(by_node[reader])
     widths = {layer.tensor.shape[0] for layer in group.writers}
-    widths |= {
-        _conv_groups(layer) * layer.tensor.shape[1 - layer.channel] for layer in group.readers
-    }
+    for layer in group.readers:
+        widths.add(_conv_groups(layer) * layer.tensor.shape[1 - layer.channel])
     return group if len(widths) == 1 and group.readers else None
 
 
@@ -147,6 +147,7 @@ def _noise(layer: Layer, inputs: Statistics, candidates: Array) -> Array:
 
 
 def _scale_outputs(layer: Layer, factor: Array) -> None:
+    """Multiply each output channel of a convolution by its factor."""
     [use] = layer.uses
     _multiply(layer.weight, factor.reshape(-1, *[1] * (len(layer.tensor.shape) - 1)))
     if use.bias is not None and use.node.graph is not None:
@@ -157,6 +158,7 @@ def _scale_outputs(layer: Layer, factor: Array) -> None:
 
 
 def _scale_inputs(layer: Layer, factor: Array) -> None:
+    """Multiply the weights that read each input channel by its factor."""
     shape, groups = layer.tensor.shape, _conv_groups(layer)
     if layer.channel == 1:  # a Gemm whose weight has a row for each input
         _multiply(layer.weight, factor[:, None])

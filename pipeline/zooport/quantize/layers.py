@@ -117,9 +117,7 @@ def widen_half_weights(onnx: OnnxDialect, exclude: tuple[str, ...]) -> None:
             graph.declare(value)
 
 
-def find_layers(
-    onnx: OnnxDialect, exclude: tuple[str, ...], for_tflite: bool = False
-) -> FoundLayers:
+def find_layers(onnx: OnnxDialect, exclude: tuple[str, ...], for_tflite: bool) -> FoundLayers:
     """Return the layers of the main graph in order, and the reasons to leave others alone."""
     found = FoundLayers([], {}, set())
     for value, tensor in constants(onnx):
@@ -135,7 +133,7 @@ def find_layers(
         except Declined as reason:
             found.left_alone[value.name] = str(reason)
     places = {node: place for place, node in enumerate(onnx.net.graph.nodes)}
-    found.layers.sort(key=lambda layer: min(map(places.__getitem__, layer.weight.consumers)))
+    found.layers.sort(key=lambda layer: min(places[node] for node in layer.weight.consumers))
     return found
 
 

@@ -56,19 +56,15 @@ def in_int8(layer: Layer, calibration: Calibration) -> list[Rewrite]:
 def with_int4_weights(layer: Layer, calibration: Calibration) -> list[Rewrite]:
     """Store the weights in four bits, with a scale for each block of inputs of each output."""
     levels, scales, residual = round_to_int4(layer, calibration)
-    data, block_scales = (
-        ArrayTensor(rounding.as_carrier(levels, "int4"), "int4"),
-        ArrayTensor(scales),
-    )
+    data = ArrayTensor(rounding.as_carrier(levels, "int4"), "int4")
+    block_scales = ArrayTensor(scales)
 
     def multiply(editor: CopyEditor, x: Value) -> Value:
-        wide_scales = editor.cast(
-            editor.const(block_scales, role="scale"), block_scales.dtype, "float32"
-        )
+        stored_scales = editor.const(block_scales, role="scale")
+        wide_scales = editor.cast(stored_scales, block_scales.dtype, "float32")
         attrs = {"axis": 0, "block_size": rounding.BLOCK}
-        return editor.node(
-            "MatMul", x, editor.node("DequantizeLinear", data, wide_scales, attrs=attrs)
-        )
+        weights = editor.node("DequantizeLinear", data, wide_scales, attrs=attrs)
+        return editor.node("MatMul", x, weights)
 
     return _rewrites(layer, calibration, multiply, lambda mean: mean @ residual)
 
@@ -95,9 +91,8 @@ def with_int8_weights(layer: Layer, calibration: Calibration) -> list[Rewrite]:
     row_scales = ArrayTensor(factors[:, None])
 
     def multiply(editor: CopyEditor, x: Value) -> Value:
-        return editor.node(
-            "MatMul", x, editor.node("Mul", editor.widen(narrow, "float32"), row_scales)
-        )
+        weights = editor.node("Mul", editor.widen(narrow, "float32"), row_scales)
+        return editor.node("MatMul", x, weights)
 
     return _rewrites(layer, calibration, multiply, lambda mean: (mean * factors) @ residual)
 
@@ -113,9 +108,8 @@ def _rewrites(
 
     def build(use: Use, bias: Array, editor: CopyEditor) -> Value:
         product = multiply(editor, editor.cast(editor.copies[use.input], dtype, "float32"))
-        return editor.cast(
-            editor.node("Add", product, editor.const(bias, role="bias")), "float32", dtype
-        )
+        result = editor.node("Add", product, editor.const(bias, role="bias"))
+        return editor.cast(result, "float32", dtype)
 
     rewrites = []
     for use in layer.uses:

@@ -222,6 +222,5 @@ def uses_gptq(layer: Layer) -> bool:
 
     The first ones see smooth images, on which their rounding errors add up instead of cancelling.
     """
-    return (
-        layer.kind == Kind.CONVOLUTION and not layer.is_grouped and layer.depth <= _MAX_GPTQ_DEPTH
-    )
+    is_shallow = layer.depth <= _MAX_GPTQ_DEPTH
+    return layer.kind == Kind.CONVOLUTION and not layer.is_grouped and is_shallow

@@ -23,15 +23,18 @@ def judge(verifier: Verifier, net: Net, journal: Journal, exact: Verdict) -> Ver
     """
     quantization = journal.details.get("quantization", {})
     if quantization.get("layers"):
-        return _of_quantization(quantization, exact, verifier.context.options)
+        return _judge_quantization(quantization, exact, verifier.context.options)
     if tensors := journal.details.get("weights", {}).get("tensors"):
-        return _of_weights(tensors, verifier, net)
+        return _judge_weights(tensors, verifier, net)
     return exact
 
 
-def _of_quantization(details: Mapping[str, Any], exact: Verdict, options: ModelOptions) -> Verdict:
+def _judge_quantization(
+    details: Mapping[str, Any], exact: Verdict, options: ModelOptions
+) -> Verdict:
     """Return a verdict with the error that the quantiser measured against its input net."""
-    facts = {"budget": details["budget"], "compared": "held-back samples"}
+    compared = "held-back samples" if options.samples else "made-up inputs"
+    facts = {"budget": details["budget"], "compared": compared}
     if exact.outcome == "skipped" and exact.reason != Reason.NOTHING_CHANGED:
         # The quantiser's input was not shown to equal the source.
         if options.verify == "require" or exact.reason in TRANSIENT:
@@ -40,7 +43,7 @@ def _of_quantization(details: Mapping[str, Any], exact: Verdict, options: ModelO
     return Verdict("passed", max_error=details["error"], facts=facts)
 
 
-def _of_weights(tensors: Mapping[str, Any], verifier: Verifier, net: Net) -> Verdict:
+def _judge_weights(tensors: Mapping[str, Any], verifier: Verifier, net: Net) -> Verdict:
     """Measure the error that narrower weights cause, and raise if it is over the budget."""
     options = verifier.context.options
     verdict = verifier.measure(net)
