@@ -2,9 +2,11 @@
 
 import warnings
 from collections import Counter
+from contextlib import suppress
 
 import numpy as np
 import onnx
+import onnx.version_converter
 import pytest
 from onnx import numpy_helper
 
@@ -55,27 +57,53 @@ def outcome(model, case):
     return "right"
 
 
-@pytest.mark.slow
-def test_backend_cases_keep_their_outputs_down_and_up_again():
+@pytest.fixture(scope="module")
+def backend_cases():
+    """The cases that the runtime does not get wrong unconverted, each with whether it runs."""
     from onnx.backend.test.case.node import collect_testcases
 
     with warnings.catch_warnings(action="ignore"):
         cases = collect_testcases(None)
-    counts = Counter()
+    usable = []
     for case in cases:
         standard = any(not entry.domain and entry.version > 7 for entry in case.model.opset_import)
         if not standard or "expanded" in case.name or case.name.startswith(LEFT_OUT):
             continue
-        if (before := outcome(case.model, case)) == "wrong":
-            continue
-        runs, lowest, results = before == "right", case.model, []
-        for target in (n for n in (22, 17, 12, 7) if n < opset_of(case.model)):
-            try:
-                results.append(lowest := migrated(case.model, target))
-            except ModelError:
-                break
-        for result in [*results, migrated(lowest, 28)] if results else ():
+        if (before := outcome(case.model, case)) != "wrong":
+            usable.append((case, before == "right"))
+    return usable
+
+
+def down_and_up_again(model, convert, refusal):
+    """Yield `model` at lower and lower opsets until it is refused, then the lowest at opset 28."""
+    lowest = None
+    with suppress(refusal):
+        for target in (n for n in (22, 17, 12, 7) if n < opset_of(model)):
+            lowest = convert(model, target)
+            yield lowest
+    if lowest is not None:
+        yield convert(lowest, 28)
+
+
+@pytest.mark.slow
+def test_backend_cases_keep_their_outputs_down_and_up_again(backend_cases):
+    counts = Counter()
+    for case, runs in backend_cases:
+        for result in down_and_up_again(case.model, migrated, ModelError):
             found = outcome(result, case)
             assert found != "wrong" and (found in ("right", "no kernel") or not runs), case.name
             counts[found] += 1
+    print(f"zooport, {len(backend_cases)} cases: {counts['right']} right, {counts['wrong']} wrong")
     assert counts["right"] > 2500
+
+
+@pytest.mark.slow
+def test_onnxs_own_converter_gets_some_backend_cases_wrong(backend_cases):
+    """This is why zooport does not use it."""
+    counts, convert = Counter(), onnx.version_converter.convert_version
+    for case, _ in backend_cases:
+        with suppress(Exception):  # it has no error class of its own
+            for result in down_and_up_again(case.model, convert, Exception):
+                counts[outcome(result, case)] += 1
+    print(f"onnx.version_converter: {counts['right']} right, {counts['wrong']} wrong")
+    assert counts["wrong"]

@@ -194,6 +194,21 @@ def test_a_step_does_not_read_sizes_that_are_only_declared(outputs, annotations,
     assert_same_outputs(actual, run(source, feeds, optimise=True))
 
 
+@pytest.mark.parametrize(
+    ("node", "opset", "target"),
+    [
+        ("Softmax<axis=1>(r)", 13, 12),
+        ("Concat<axis=-1>(r, r)", 11, 10),
+        ("LayerNormalization<axis=1>(r, w)", 17, 13),
+    ],
+)
+def test_a_step_takes_the_inferred_rank_over_a_declared_one(node, opset, target):
+    body = f"s = Shape(x) r = Reshape(x, s) y = {node}"
+    source = model(opset, body, "float[2,3,4] x, float[3,4] w", "float[?,?,?] y", "float[6,4] r")
+    feeds = feeds_for(source)
+    assert_same_outputs(run(migrated(source, target), feeds), run(source, feeds))
+
+
 def test_a_wrong_declaration_that_a_newer_opset_would_expose_is_corrected():
     body = "s = Shape(x) r = Reshape(x, s) y = Relu(r)"
     source = model(13, body, "float[2,4] x", "float[8] y")

@@ -90,3 +90,10 @@ def test_onnx_learns_the_width_of_a_fused_attention():
     result, rules = check_strictly(source, [{"n": 2, "t": 3}])
     assert rules["fuse_attention"]
     assert [dims(value) for value in result.graph.value_info] == [[None, None, 4]]
+
+
+def test_a_reshape_that_can_only_fail_does_not_make_the_checker_fail():
+    text = """g (float[2,3] x) => (float[2,3] y) {
+        s = Shape(x)  t = Concat<axis=0>(s, five)  y = Reshape(x, t) }"""
+    result, _ = check_strictly(parse(text, 12, five=[5]), [])
+    assert dims(result.graph.output[0]) == [None] * 3

@@ -115,6 +115,20 @@ def test_attention_to_an_empty_past_and_new_tokens_is_fused():
     assert rules["fuse_attention"]
 
 
+def test_attention_within_each_of_no_detections():
+    text = f"""g (float[5,3,4] x, bool[5] found) => (float[?,?,?] y) {{
+        q = Compress<axis=0>(x, found)  k = Relu(q)  {ATTEND} }}"""
+    feeds = {"x": np.ones((5, 3, 4), np.float32), "found": np.zeros(5, bool)}
+    check_strictly(parse(text, 23), [feeds])
+
+
+@pytest.mark.parametrize("axis", ["v0", "v1"])
+def test_attention_over_all_but_the_first_of_one(axis):
+    text = f"""g (float[n,t,4] x) => (float[?,?,?] y) {{
+        q = Slice(x, v1, end, {axis})  k = Relu(q)  {ATTEND} }}"""
+    check_strictly(parse(text, 23, end=[2**62], **VECTORS), [{"n": 1, "t": 1}])
+
+
 def test_attention_among_no_detections():
     text = f"""g (float[1,5,4] x, bool[5] found) => (float[?,?,?] y) {{
         q = Compress<axis=1>(x, found)  k = Relu(q)  {ATTEND} }}"""

@@ -44,7 +44,8 @@ def convert(net: Net, target: int, journal: Journal) -> None:
     if target >= int8.FIRST_AFFECTED_OPSET:
         for graph, _ in _top_level_graphs(net):
             converter.keep_int8_loadable(graph)
-    if converter.added_a_shape or claims.inference_reaches_further(net, sources[0], target):
+    doubts_claims = converter.added_a_shape or converter.facts.met_a_wrong_rank
+    if doubts_claims or claims.inference_reaches_further(net, sources[0], target):
         claims.settle_claims(net)
     ir.update_version(net, sources[0], target)
     source = next(source for source in sources if source != target)

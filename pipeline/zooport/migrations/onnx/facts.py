@@ -46,6 +46,7 @@ class NetFacts:
     def __init__(self, net: Net, calls: Calls) -> None:
         self.opsets: dict[Node, int] = {}  # the opset that each standard node has reached
         self.constant = partial(constant, net)
+        self.met_a_wrong_rank = False  # whether inference has contradicted a declared rank
         self._calls = calls
         self._net = net
         self._types: dict[Value, TypeProto | None] = {}
@@ -139,6 +140,8 @@ class NetFacts:
         if found and value.dtype and value.shape is not None and not _has_shape(found):
             # Declared sizes are often those of one sample input, so only the rank is believed.
             found = helper.make_tensor_type_proto(CODES[value.dtype], [None] * len(value.shape))
+        if found and value.shape is not None and (shape := _shape(found)) is not None:
+            self.met_a_wrong_rank |= len(shape) != len(value.shape)
         self._types[value] = found
 
     def evaluate(self, node: Node, operands: Mapping[Value, Tensor | None]) -> Tensor | None:

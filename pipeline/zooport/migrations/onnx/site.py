@@ -86,8 +86,7 @@ class Site(NodeEditor):
 
     def rank(self, index: int = 0) -> int:
         value = self.input(index)
-        shape = self.facts.shape(value) if value.shape is None else value.shape
-        return len(self.known(shape, f"the rank of {value.name!r} is unknown"))
+        return len(self.known(self.facts.shape(value), f"the rank of {value.name!r} is unknown"))
 
     def size(self, axis: int, index: int = 0) -> int | None:
         """Return the size of an input along `axis`, if that is a known number."""

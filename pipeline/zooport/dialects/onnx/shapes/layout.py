@@ -59,7 +59,7 @@ def _reshape(c: Call) -> Sizes:
     rest = _remainder(source, given) if len(given) < len(shape) else 1
     result = tuple(rest if size is None else size for size in shape)
     if c.input(0).static_shape is not None and product(source) != product(result):
-        raise ValueError("the number of elements changes")
+        return tuple(sizes.unknown() for _ in result)  # it cannot run, but ONNX infers this rank
     return result
 
 

@@ -8,7 +8,7 @@ from functools import reduce
 import numpy as np
 
 from zooport.dialects.onnx.dialect import OnnxMatch
-from zooport.dialects.onnx.shapes.sizes import Size, Sizes, at_most, origins
+from zooport.dialects.onnx.shapes.sizes import Size, Sizes, at_most, is_length, origins, symbols
 from zooport.passes.onnx.fusions.patterns import (
     exactly,
     fits_into,
@@ -65,7 +65,7 @@ def fuse_attention(
     m.require(0 not in (*q, *k, *v), "ONNX Runtime refuses empty operands")
     # ONNX's inference, which runtimes believe, would give the result a width of 0.
     m.require(rank == 4 or isinstance(v[-1], int), "the width of V is not fixed")
-    _check_lengths(m, q[-2], k[-1])
+    _check_lengths(m, q[:-2], q[-2], k[-1])
     for operand in found.operands:
         _check_term(m, operand, (*q[:-1], k[-1]))
     key = _transposed(m, flipped)
@@ -86,11 +86,21 @@ def fuse_attention(
     return m.node("Where", m.node("IsNaN", result), zeros, result)
 
 
-def _check_lengths(m: OnnxMatch, queries: Size, keys: Size) -> None:
-    """Decline if the queries or keys may be empty even when the model's inputs are not."""
+def _check_lengths(m: OnnxMatch, batch: Sizes, queries: Size, keys: Size) -> None:
+    """Decline if an operand may be empty even when the model's inputs are not."""
     m.require(at_most(queries, keys) or m.dialect.is_never_zero(keys), "there may be no keys")
-    is_given = origins(queries) <= m.dialect.input_symbols()
-    m.require(is_given or m.dialect.is_never_zero(queries), "there may be no queries")
+    m.require(_is_empty_only_if_given_so(m, queries), "there may be no queries")
+    m.require(all(_is_empty_only_if_given_so(m, size) for size in batch), "the batch may be empty")
+
+
+def _is_empty_only_if_given_so(m: OnnxMatch, size: Size) -> bool:
+    """Return whether `size` is positive while no input is empty, as `n` is and `n - 1` is not."""
+    if m.dialect.is_never_zero(size):
+        return True
+    if not (origins(size) <= m.dialect.input_symbols() and is_length(size - 1)):
+        return False
+    operands = [operand for symbol in symbols(size) for operand in symbol.operands]
+    return all(_is_empty_only_if_given_so(m, operand) for operand in operands)
 
 
 def _share_their_input(m: OnnxMatch, *operands: Value) -> bool:
