@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from zooport.config import Settings
 from zooport.options import SourceSpec
@@ -17,6 +17,7 @@ from zooport.run.session import Session
 from zooport.terminal.progress import Progress, on_stderr
 from zooport_codecs.errors import UsageError
 from zooport_codecs.storage import Location
+from zooport_codecs.storage.location import PathOrUrl
 from zooport_codecs.store import Store, layout
 
 if TYPE_CHECKING:
@@ -24,14 +25,12 @@ if TYPE_CHECKING:
 
     from zooport_codecs.store.check import CheckResult
 
-Where: TypeAlias = str | os.PathLike[str]
-
 
 def convert(
-    source: Where | None = None,
-    store: Where | None = None,
+    source: PathOrUrl | None = None,
+    store: PathOrUrl | None = None,
     *,
-    config: Where | None = None,
+    config: PathOrUrl | None = None,
     client: Client | None = None,
     progress: bool = False,
     **options: Any,
@@ -53,9 +52,9 @@ def convert(
 
 
 def migrate(
-    store: Where,
+    store: PathOrUrl,
     *,
-    config: Where | None = None,
+    config: PathOrUrl | None = None,
     client: Client | None = None,
     progress: bool = False,
     **options: Any,
@@ -70,11 +69,11 @@ def migrate(
 
 
 def export(
-    store: Where,
-    dest: Where,
+    store: PathOrUrl,
+    dest: PathOrUrl,
     models: str | Sequence[str] = (),
     *,
-    config: Where | None = None,
+    config: PathOrUrl | None = None,
     client: Client | None = None,
     progress: bool = False,
     **options: Any,
@@ -90,11 +89,11 @@ def export(
 
 
 def check(
-    store: Where,
+    store: PathOrUrl,
     *,
     read_data: bool = False,
     run: bool = False,
-    config: Where | None = None,
+    config: PathOrUrl | None = None,
     client: Client | None = None,
     **options: Any,
 ) -> CheckResult:
@@ -111,7 +110,7 @@ def check(
 
 
 def _session(
-    command: str, store: Where, settings: Settings, client: Client | None, progress: bool
+    command: str, store: PathOrUrl, settings: Settings, client: Client | None, progress: bool
 ) -> Session:
     location = Location.of(store, settings.options.store_options)
     shown = on_stderr(command, settings.options.dry_run) if progress else Progress()

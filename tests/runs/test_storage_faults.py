@@ -279,7 +279,7 @@ def test_a_lease_is_renewed_but_never_brought_back(zoo, store, monkeypatch):
         wait_for(lambda: path.stat().st_mtime_ns != first)
         # In the renewing thread, since from this one it could fall between its look and its write.
         meanwhile(monkeypatch, leases, "require", path.unlink)
-        lease._heart.join(60)
+        lease._renewer.join(60)
         assert not path.exists()
         with pytest.raises(leases.LeaseLapsedError):
             lease.require()

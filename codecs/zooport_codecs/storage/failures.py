@@ -1,4 +1,4 @@
-"""Sorting the errors of filesystems: which are worth another try, and of what kind each is.
+"""Classifying the errors of filesystems: which are worth another try, and of what kind each is.
 
 Each cloud library has its own exception classes and may not be installed, so they go by name.
 """
@@ -13,7 +13,7 @@ from zooport_codecs.errors import ErrorKind
 _FULL_ERRNOS = {errno.ENOSPC, errno.EDQUOT}
 _PERMISSION_ERRNOS = {errno.EACCES, errno.EPERM, errno.EROFS}
 _PERMISSION_NAMES = ("Credentials", "Authentication", "Permission")
-_OTHER_LASTING_ERRNOS = {
+_OTHER_PERMANENT_ERRNOS = {
     errno.EEXIST,
     errno.EFBIG,
     errno.EISDIR,
@@ -21,7 +21,7 @@ _OTHER_LASTING_ERRNOS = {
     errno.ENAMETOOLONG,
     errno.ENOTDIR,
 }
-_OTHER_LASTING_NAMES = ("Validation", "NotFound")
+_OTHER_PERMANENT_NAMES = ("Validation", "NotFound")
 
 
 def kind_of(error: Exception) -> ErrorKind:
@@ -37,16 +37,16 @@ def kind_of(error: Exception) -> ErrorKind:
     return ErrorKind.STORAGE
 
 
-def is_lasting(error: Exception) -> bool:
+def is_permanent(error: Exception) -> bool:
     """Return whether trying again is pointless."""
     if found_no_credentials(error):
         return False
     return (
         kind_of(error) is not ErrorKind.STORAGE
         or isinstance(error, TypeError | ValueError | NotImplementedError)
-        or getattr(error, "errno", None) in _OTHER_LASTING_ERRNOS
+        or getattr(error, "errno", None) in _OTHER_PERMANENT_ERRNOS
         or _status_of(error) in (HTTPStatus.BAD_REQUEST, HTTPStatus.NOT_FOUND)
-        or _is_named(error, _OTHER_LASTING_NAMES)
+        or _is_named(error, _OTHER_PERMANENT_NAMES)
     )
 
 

@@ -1,4 +1,4 @@
-"""The few operations that everything else needs of a filesystem."""
+"""The interface of a folder on any filesystem, with its retries."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ BACKOFF_SECONDS = (0.1, 0.4, 1.5, 4.0)
 class Folder(ABC):
     """Files under one root, named by relative keys with `/`.
 
-    Passing faults are retried. A missing file is a FileNotFoundError to `read` and is nothing to
+    Transient faults are retried. A missing file is a FileNotFoundError to `read` and is nothing to
     `stat`, `list` and `delete`; every other failure is a StorageError.
     """
 
@@ -104,7 +104,7 @@ class Folder(ABC):
 
     @contextmanager
     def batch(self) -> Iterator[Writer]:
-        """Give a function that writes files from any thread. All are flushed by the end."""
+        """Yield a function that writes files from any thread. All are flushed by the end."""
         yield lambda key, parts: self.write(key, b"".join(parts))
 
     def move_in(self, key: str, path: Path) -> None:
@@ -133,6 +133,7 @@ class Folder(ABC):
         return self.map_io(function, items)
 
     def _try(self, verb: str, key: str, operation: Callable[[], T]) -> T:
+        """Run `operation` with retries, and turn its last error into a StorageError."""
         pauses = iter(BACKOFF_SECONDS)
         while True:
             try:
@@ -142,10 +143,10 @@ class Folder(ABC):
                     raise FileNotFoundError(
                         errno.ENOENT, "no such file", self.url_of(key)
                     ) from None
-                is_lasting = failures.is_lasting(error)
-                if verb in ("write", "delete") and not is_lasting:
+                is_permanent = failures.is_permanent(error)
+                if verb in ("write", "delete") and not is_permanent:
                     self.unanswered[key] += 1
-                pause = None if is_lasting else next(pauses, None)
+                pause = None if is_permanent else next(pauses, None)
                 if pause is None:
                     # The original error can quote credentials, so it is not chained.
                     raise self._failure(verb, key, error) from None

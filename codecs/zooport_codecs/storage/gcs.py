@@ -14,9 +14,10 @@ from zooport_codecs.storage.web import session_options
 
 
 class GcsFileSystem(gcsfs.GCSFileSystem):  # type: ignore[misc]
-    """gcsfs would wait half a minute within each of our tries, and has no option for it."""
+    """gcsfs with fewer retries. It would wait half a minute within each of our tries."""
 
-    # These names are private. Should they go, the stock class only takes longer to give up.
+    # It has no option for that. These names are private; should they go,
+    # the stock class only takes longer to give up.
     if hasattr(gcsfs.GCSFileSystem, "_request") and hasattr(gcsfs.retry, "retry_request"):
         _request = gcsfs.retry.retry_request(retries=2)(
             inspect.unwrap(gcsfs.GCSFileSystem._request)

@@ -50,7 +50,7 @@ class HubFolder(RemoteFolder):
         return super()._connect(url, options | {"skip_instance_cache": True})
 
     def _name(self, key: str) -> str:
-        """Return the path as HfFileSystem spells it in listings, at our commit if we have one."""
+        """Return the path as HfFileSystem writes it in listings, at our commit if we have one."""
         path = super()._name(key)
         uri = _parse(path)
         if uri is None or not self._commit:

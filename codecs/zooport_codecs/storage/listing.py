@@ -1,4 +1,4 @@
-"""What a folder says of its files."""
+"""The entries of a folder's listing."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ TOOL_FOLDERS = (".git", ".cache")  # what git and the Hub's client keep beside a
 
 class Entry(NamedTuple):
     size: int
-    fingerprint: str | None  # changes whenever the content may have; None if nothing tells
+    fingerprint: str | None  # changes whenever the content may have; None if unknown
     modified: float  # by the storage's clock
-    executable: bool = False  # only local disks tell
+    executable: bool = False  # known only on local disks
     # If false, the file must be fetched in one request, and `size` may be less than its length.
     has_ranges: bool = True
 

@@ -31,8 +31,8 @@ def temporary_name() -> str:
 
 def _entry(status: os.stat_result) -> Entry:
     # The change time catches an edit whose modification time was set back.
-    marks = f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}-{status.st_ino}"
-    return Entry(status.st_size, marks, status.st_mtime, bool(status.st_mode & stat.S_IXUSR))
+    fingerprint = f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}-{status.st_ino}"
+    return Entry(status.st_size, fingerprint, status.st_mtime, bool(status.st_mode & stat.S_IXUSR))
 
 
 def flush_path(path: str) -> None:
@@ -175,7 +175,7 @@ class LocalFolder(Folder):
 
     @contextlib.contextmanager
     def batch(self) -> Iterator[Writer]:
-        """Small files wait under temporary names, to be flushed together."""
+        """Yield a writer whose small files wait under temporary names, to be flushed together."""
         keys: list[str] = []
         waiting: dict[str, str] = {}
         room = _WAITING_BYTES
@@ -217,12 +217,14 @@ class LocalFolder(Folder):
             os.unlink(self.url_of(key))
 
     def flush(self, keys: Iterable[str]) -> None:
-        """`write` flushes a file's content; its name lasts once the folders above are flushed."""
+        """Flush the folders above `keys`. `write` has flushed the files' content already."""
         self._flush_paths(self._folders_above([*keys]))
 
     def _folders_above(self, keys: Collection[str]) -> set[str]:
+        if not keys:
+            return set()
         folders = {key.rsplit("/", up)[0] for key in keys for up in range(1, key.count("/") + 1)}
-        return {self.url, *map(self.url_of, folders)} if keys else set()
+        return {self.url, *map(self.url_of, folders)}
 
     def _flush_paths(self, paths: Collection[str]) -> None:
         try:
@@ -258,7 +260,7 @@ def _status(item: os.DirEntry[str]) -> os.stat_result | None:
 def _is_folder(item: os.DirEntry[str]) -> bool:
     try:
         return item.is_dir()
-    except OSError:  # `_status` meets the same error, and sorts it
+    except OSError:  # `_status` meets the same error, and reports it
         return False
 
 
@@ -267,6 +269,7 @@ def _is_tool_folder(item: os.DirEntry[str]) -> bool:
 
 
 def _leads_back(link: str, visited: Iterable[str]) -> bool:
+    """Return whether following `link` would lead to one of the `visited` folders again."""
     target = Path(link).resolve()
     return any(Path(folder).resolve().is_relative_to(target) for folder in visited)
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from zooport_codecs.errors import UsageError
 from zooport_codecs.storage.backends import open_remote
 from zooport_codecs.storage.folder import Folder
 from zooport_codecs.storage.local import LocalFolder
 from zooport_codecs.storage.secrets import redact, split_query
+
+PathOrUrl: TypeAlias = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,16 +26,16 @@ class Location:
     revision: str = ""  # the one commit that is read, if `pinned` found one
 
     @classmethod
-    def of(
-        cls, where: str | os.PathLike[str], options: Mapping[str, Any] | None = None
-    ) -> Location:
+    def of(cls, where: PathOrUrl, options: Mapping[str, Any] | None = None) -> Location:
         url = os.fspath(where).removeprefix("file://").removeprefix("local://")
         if not url:  # most likely a shell variable that is not set
             raise UsageError("a path is empty; write . for the current folder")
         if "://" not in url:
             return cls(os.path.abspath(os.path.expanduser(url)).replace(os.sep, "/"))
         url, query = split_query(url)
-        return cls(url if url.endswith("://") else url.rstrip("/"), dict(options or {}), query)
+        if not url.endswith("://"):
+            url = url.rstrip("/")
+        return cls(url, dict(options or {}), query)
 
     @property
     def is_local(self) -> bool:
@@ -52,7 +54,9 @@ class Location:
     def split(self) -> tuple[Location, str]:
         """Return the folder above, and the last part of the path."""
         folder, _, name = self.url.rpartition("/")
-        return replace(self, url=f"{folder}/" if folder[-2:] in ("", ":/") else folder), name
+        if not folder or folder.endswith(":/"):  # a root keeps its slash
+            folder += "/"
+        return replace(self, url=folder), name
 
     def open(self) -> Folder:
         if self.is_local:

@@ -1,4 +1,4 @@
-"""Which local folders are on a network filesystem. Only Linux tells."""
+"""Telling whether a local folder is on a network filesystem, which works only on Linux."""
 
 from __future__ import annotations
 

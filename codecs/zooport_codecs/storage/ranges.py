@@ -45,7 +45,7 @@ class RangeCache:
 
 
 class RangeReader:
-    """Reads one file from any thread. `fetch(start, stop)` makes one request."""
+    """A reader of one file, for any thread. `fetch(start, stop)` makes one request."""
 
     def __init__(
         self, name: str, size: int, fetch: Callable[[int, int], bytes], cache: RangeCache

@@ -23,21 +23,28 @@ from zooport_codecs.threads import Budget
 
 SMALL_REQUESTS_AT_ONCE = 32
 UPLOAD_BYTES = 24 << 20  # the most that a batch has under way, since each upload is copied twice
-_CONTENT_MARKS = ("ETag", "etag", "generation", "blob_id", "sha", "md5Hash")
+_CONTENT_TAGS = ("ETag", "etag", "generation", "blob_id", "sha", "md5Hash")
 _TIMES = ("LastModified", "last_modified", "updated", "mtime", "created")
 
 
 def _entry(info: Mapping[str, Any]) -> Entry:
-    time = next((info[key] for key in _TIMES if info.get(key)), None)
+    size, seconds = int(info.get("size") or 0), _modified(info)
+    tags = (str(info[key]).strip('"') for key in _CONTENT_TAGS if info.get(key))
+    tag = next(tags, seconds)
+    if not tag:  # nothing would show a change between two ranges
+        return Entry(size, None, seconds, has_ranges=False)
+    return Entry(size, f"{size}-{tag}", seconds)
+
+
+def _modified(info: Mapping[str, Any]) -> float:
+    """Return the file's time in seconds since 1970, or 0 if the filesystem gives none."""
+    time = next((info[key] for key in _TIMES if info.get(key)), 0)
     if isinstance(time, str):
         try:
             time = datetime.fromisoformat(time)
         except ValueError:
-            time = None
-    seconds = time.timestamp() if isinstance(time, datetime) else float(time or 0)
-    mark = next((str(info[key]).strip('"') for key in _CONTENT_MARKS if info.get(key)), seconds)
-    size = int(info.get("size") or 0)
-    return Entry(size, f"{size}-{mark}" if mark else None, seconds, has_ranges=bool(mark))
+            return 0.0
+    return time.timestamp() if isinstance(time, datetime) else float(time)
 
 
 def _one_line(text: str, url: str, options: Mapping[str, Any]) -> str:
@@ -47,6 +54,8 @@ def _one_line(text: str, url: str, options: Mapping[str, Any]) -> str:
 
 
 class RemoteFolder(Folder):
+    """A folder on any fsspec filesystem. Subclasses adapt it to one service."""
+
     concurrency = 12  # each may hold a chunk, both plain and compressed
 
     def __init__(self, url: str, options: Mapping[str, Any]) -> None:

@@ -21,12 +21,12 @@ def is_secret(name: str) -> bool:
 
 
 def redact(text: str) -> str:
-    """`text` without the logins and query strings of the URLs in it."""
+    """Return `text` without the logins and query strings of the URLs in it."""
     return _QUERY.sub(r"\1", _LOGIN.sub("", text))
 
 
 def split_query(url: str) -> tuple[str, str]:
-    """A web address and its `?query`, which may be a signature. Elsewhere, `?` is in a name."""
+    """Split a web address from its `?query`, maybe a signature. Elsewhere, `?` is in a name."""
     if not url.startswith(("http://", "https://")):
         return url, ""
     address, mark, query = url.partition("?")
@@ -34,7 +34,7 @@ def split_query(url: str) -> tuple[str, str]:
 
 
 def scrub(text: str, url: str, options: Mapping[str, Any]) -> str:
-    """`text` without any credential from the URL, the options or the clouds' variables."""
+    """Return `text` without any credential from the URL, the options or the clouds' variables."""
     variables = {name: value for name, value in os.environ.items() if _CLOUD_VARIABLE.match(name)}
     secrets = {*_secrets(options), *_secrets(variables)}
     secrets.update(login[:-1].rpartition(":")[2] for login in _LOGIN.findall(url))

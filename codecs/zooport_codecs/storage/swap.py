@@ -49,6 +49,7 @@ def swap_in(new: Path, target: Path, obsolete: Collection[str] = ()) -> None:
 
 
 def in_the_way(path: Path) -> ZooportError:
+    """Return the error for a `path` that cannot be replaced."""
     message = f"a file, folder or link of another kind is in the way of {path}"
     return ZooportError(message, kind=ErrorKind.WOULD_OVERWRITE)
 

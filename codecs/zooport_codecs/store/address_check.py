@@ -34,7 +34,7 @@ class ChunkedTensor(Protocol):
 
 
 class AddressCheck:
-    """Hashes each chunk of one tensor once, as soon as all those before it have been read.
+    """A running hash of one tensor, which takes each chunk once all earlier ones have been read.
 
     It keeps no chunk in memory. One that came early and that its reader has dropped is read again.
     """

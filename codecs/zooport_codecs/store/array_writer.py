@@ -24,7 +24,7 @@ _THREADED_BYTES = 256 << 10  # a smaller tensor is mostly Python's work, which t
 
 
 class ArrayWriter:
-    """Writes the arrays of one model. Until `commit`, no reader or writer takes them as there.
+    """A writer of one model's arrays. Other processes take them for absent until `commit`.
 
     Use it under a `write` lease, which another process may hold.
     """
@@ -56,7 +56,7 @@ class ArrayWriter:
     def write(self, tensors: Sequence[Tensor]) -> list[str]:
         """Write the chunks that the store lacks, and return the name of each tensor's array.
 
-        The name is the tensor's address, unless a trace condemns the array at that address.
+        The name is the tensor's address, unless a late request may delete the array of that name.
         """
         if not tensors:
             return []
@@ -76,7 +76,7 @@ class ArrayWriter:
         return [self._names[tensor] for tensor in tensors]
 
     def commit(self) -> None:
-        """Mark the new arrays as complete. Their chunks would already survive a power cut."""
+        """Write each new array's `zarr.json`, which marks it complete. Its chunks are flushed."""
 
         def mark(name: str) -> None:
             metadata = self._new[name].metadata(self._sizes[name])
@@ -86,7 +86,7 @@ class ArrayWriter:
             self._folder.map_small_io(mark, self._new)
 
     def _put(self, write: Writer, key: str, parts: Parts) -> None:
-        with layout.unless_written(self._folder, key, parts):
+        with layout.tolerate_duplicate_write(self._folder, key, parts):
             write(key, parts)
 
     def _write(self, tensor: Tensor, write: Writer, helpers: ThreadPoolExecutor) -> None:
@@ -111,14 +111,14 @@ class ArrayWriter:
             self._sizes[name], self._new[name] = sum(sizes), grid
 
     def _claim(self, tensor: Tensor, address: str) -> bool:
-        """Choose the tensor's array, and return whether it falls to the caller to write it."""
+        """Choose the tensor's array, and return whether the caller must write it."""
         name = self._safe_name(address)
         with self._lock:
             self._names[tensor] = name
             if name in self._sizes:
                 return False
             self._sizes[name] = 0
-        size = self._size_if_whole(StoredTensor(self._folder, name, tensor.dtype, tensor.shape))
+        size = self._size_if_complete(StoredTensor(self._folder, name, tensor.dtype, tensor.shape))
         if size is None:
             return True
         self._sizes[name] = size
@@ -131,7 +131,8 @@ class ArrayWriter:
         names = itertools.chain([address], (f"{address}-{n}" for n in itertools.count(1)))
         return next(name for name in names if not traces.deleter(array_folder(name)))
 
-    def _size_if_whole(self, array: StoredTensor) -> int | None:
+    def _size_if_complete(self, array: StoredTensor) -> int | None:
+        """Return the array's stored size, or None if it must be written."""
         size = array.stored_bytes()
         # A paused writer may have marked an array whose chunks a collector had removed.
         if size is None or not array.has_every_chunk():

@@ -77,7 +77,7 @@ class StoredTensor(Tensor):
         flat = np.empty(stop - start, self.carrier)
 
         def fill(index: int) -> Array:
-            """Return what the check needs to stay alive until the earlier chunks have come."""
+            """Copy a chunk into `flat`. The result keeps it alive until the check has hashed it."""
             low, high = self.grid.span(index)
             chunk = self.fetch(index)
             part = flat[max(low, start) - start : min(high, stop) - start]
@@ -91,6 +91,7 @@ class StoredTensor(Tensor):
         return flat
 
     def chunk(self, index: int) -> Array:
+        """Read one chunk, and add it to the check of the address."""
         chunk = self.fetch(index)
         self._check.add(self, index, chunk)
         return chunk.elements
@@ -102,7 +103,7 @@ class StoredTensor(Tensor):
         return data
 
     def checked_files(self, ahead: int) -> Iterator[bytes]:
-        """Yield the chunks' files in order, `ahead` at once. Trust none until the last has come."""
+        """Yield the chunks' files in order. The address is checked only with the last one."""
         check = AddressCheck()
         for index, data in enumerate(map_ahead(self._file, range(self.grid.count), ahead)):
             check.add(self, index, self._decode(index, data))
@@ -132,7 +133,7 @@ class StoredTensor(Tensor):
         return array_key(self.name, self.grid.key(index))
 
     def stored_bytes(self) -> int | None:
-        """Return the compressed size, or None unless a sound `zarr.json` marks the array."""
+        """Return the compressed size, or None unless the array has a valid `zarr.json`."""
         return self.grid.stored_bytes(self.folder.read_if_present(array_key(self.name)))
 
     def has_every_chunk(self) -> bool:

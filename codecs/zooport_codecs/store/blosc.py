@@ -4,7 +4,7 @@ The low bytes of float weights are noise, and the high ones are skewed but seldo
 plane of bytes is a stream of its own: noise is copied, and zstd hardly looks for repeats in the
 rest, which leaves its Huffman coder. Blosc's encoder can be told neither. On published weights it
 takes 1.5 times as long, and its frames are 1.6% larger and take 1.3 times as long to decode. It
-does better where rows repeat, and so is left those chunks.
+does better where rows repeat, so it encodes those chunks.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ _FEW_REPEATS = zstandard.ZstdCompressionParameters(
 
 
 def compress(flat: Array, floats: bool) -> list[Part]:
-    """The frame, in parts. `floats` says that the carriers hold floating-point numbers."""
+    """Return the frame, in parts. `floats` says that the carriers hold floating-point numbers."""
     if floats and flat.itemsize in (2, 4) and flat.size >= _SHORTEST_PLANE and not _repeats(flat):
         return _by_planes(flat.view(f"<u{flat.itemsize}"))
     from numcodecs import blosc
@@ -60,7 +60,7 @@ def decompress_to_map(frame: memoryview, size: int) -> memoryview:
 
 
 def _repeats(flat: Array) -> bool:
-    """Whether many of the eight bytes at the start of each run occur at the start of another."""
+    """Return whether over a fifth of the runs start with the same eight bytes as another."""
     runs = flat[: flat.size - flat.size % _RUN].reshape(-1, _RUN)
     starts = np.sort(runs.view(np.uint64)[:, 0])
     starts = starts[starts != 0]  # zeros shrink either way
@@ -86,7 +86,7 @@ def _by_planes(words: Array) -> list[Part]:
 
 
 def _plane(words: Array, index: int) -> Array:
-    """One byte of each word.
+    """Return byte `index` of each word.
 
     Words that are read from `index` bytes further on have that byte as their lowest, which is
     all that narrowing them keeps. This is four times as fast as copying with a stride.

@@ -29,10 +29,10 @@ class CheckResult:
     versions: int = 0
     arrays: int = 0
     problems: list[Problem] = field(default_factory=list)
-    # The rest is about distinct nets, if running them was asked for.
+    # With `run`, these count distinct nets.
     ran: int = 0
     failed: list[Problem] = field(default_factory=list)
-    not_run: list[Problem] = field(default_factory=list)  # through no fault of theirs
+    not_run: list[Problem] = field(default_factory=list)  # for want of a runtime, inputs or memory
 
     @property
     def ok(self) -> bool:
@@ -42,13 +42,16 @@ class CheckResult:
         return {"ok": self.ok, **asdict(self)}
 
 
-# Takes arrays, each under one model that has it, and gives the faults that `read_back` finds.
+# Takes arrays, grouped by a model that uses them, and returns what `read_back` would.
 Reader: TypeAlias = Callable[[Mapping[str, Sequence[StoredTensor]]], Mapping[str, str]]
 
 
 def check(store: Store, read_data: bool = False, reader: Reader | None = None) -> CheckResult:
-    """Check every graph, tag and array. With `read_data`, `reader` or else we read all weights."""
-    # What refers is read before what it refers to, so that a run that is under way causes no alarm.
+    """Check every graph, tag and array. With `read_data`, also hash all weights.
+
+    `reader` does the hashing elsewhere, such as on a cluster.
+    """
+    # Tags and records are read before the listing, so that a run under way causes no false alarm.
     result = CheckResult()
     tagged = _tagged(store, result.problems)
     recorded = recorded_versions(store)
@@ -72,27 +75,35 @@ def check(store: Store, read_data: bool = False, reader: Reader | None = None) -
                 users[name].append(version)
 
     store.folder.map_small_io(read_graph, versions)
-    files = store.folder.list(WEIGHTS)
-    declared = store.folder.map_io(StoredTensor.stored_bytes, arrays.values())
-    faults, to_read = {}, defaultdict(list)
-    for array, size in zip(arrays.values(), declared, strict=True):
-        if size is None:
-            faults[array.name] = (
-                f"{store.folder.url_of(array_key(array.name))} is missing or damaged"
-            )
-        # Another build of Blosc may have written a chunk, so an odd size is only a reason to look.
-        elif read_data or size != _listed_bytes(array, files):
-            to_read[min(users[array.name]).model].append(array)
-    if read_data and reader is not None:
-        faults.update(reader(to_read))
-    else:
-        faults.update(read_back(store.folder, [a for some in to_read.values() for a in some]))
+    faults = _array_faults(store.folder, arrays, users, read_data, reader)
     for name, fault in faults.items():
         if affected := sorted(v for v in users[name] if store.folder.stat(v.key)):
             result.problems.append(Problem(fault, list(map(str, affected))))
     result.problems.sort(key=lambda problem: (problem.models, problem.message))
     result.versions, result.arrays = len(versions), len(arrays)
     return result
+
+
+def _array_faults(
+    folder: Folder,
+    arrays: Mapping[str, StoredTensor],
+    users: Mapping[str, list[Version]],
+    read_data: bool,
+    reader: Reader | None,
+) -> dict[str, str]:
+    """Return the fault of each missing or damaged array, by its name."""
+    files = folder.list(WEIGHTS)
+    declared = folder.map_io(StoredTensor.stored_bytes, arrays.values())
+    faults, to_read = {}, defaultdict(list)
+    for array, size in zip(arrays.values(), declared, strict=True):
+        if size is None:
+            faults[array.name] = f"{folder.url_of(array_key(array.name))} is missing or damaged"
+        # Another build of Blosc may have written a chunk, so an odd size is only a reason to look.
+        elif read_data or size != _listed_bytes(array, files):
+            to_read[min(users[array.name]).model].append(array)
+    if read_data and reader is not None:
+        return faults | dict(reader(to_read))
+    return faults | read_back(folder, [array for group in to_read.values() for array in group])
 
 
 def read_back(folder: Folder, arrays: Sequence[StoredTensor]) -> dict[str, str]:
@@ -115,6 +126,7 @@ def _listed_bytes(array: StoredTensor, files: Mapping[str, Entry]) -> int:
 
 
 def _tagged(store: Store, problems: list[Problem]) -> dict[Version, str]:
+    """Return each tagged version with one of its tags, and add damaged tags to `problems`."""
     tagged: dict[Version, str] = {}
     for tag in store.tags.names():
         try:
@@ -125,7 +137,7 @@ def _tagged(store: Store, problems: list[Problem]) -> dict[Version, str]:
 
 
 def recorded_versions(store: Store) -> list[Version]:
-    """Return each model's version as recent runs last saw it. Nothing else tells of a lost one."""
+    """Return each model's version as recent runs last saw it. Only this shows a lost one."""
     last: dict[str, str | None] = {}
     for run in records.run_ids(store.folder)[-_RECENT_RUNS:]:
         command = records.command_of(run)

@@ -36,20 +36,24 @@ class Grid:
         length, row = shape[self._axis], math.prod(shape[self._axis + 1 :])
         rows = math.ceil(length / math.ceil(length / (limit // row)))
         self.chunk_shape = (*[1] * self._axis, rows, *shape[self._axis + 1 :])
-        self._step, self._line, self._cuts = rows * row, length * row, math.ceil(length / rows)
-        self.count = math.prod(shape[: self._axis]) * self._cuts
+        # A *line* is the elements at one index of the earlier axes.
+        self._chunk_size, self._line_size = rows * row, length * row
+        self._chunks_per_line = math.ceil(length / rows)
+        self.count = math.prod(shape[: self._axis]) * self._chunks_per_line
 
     def span(self, index: int) -> tuple[int, int]:
-        line, cut = divmod(index, self._cuts)
-        start = line * self._line + cut * self._step
-        return start, min(start + self._step, (line + 1) * self._line)
+        """Return the start and stop of a chunk among the flattened elements."""
+        line, cut = divmod(index, self._chunks_per_line)
+        start = line * self._line_size + cut * self._chunk_size
+        return start, min(start + self._chunk_size, (line + 1) * self._line_size)
 
     def index_of(self, element: int) -> int:
-        line, within = divmod(element, self._line)
-        return line * self._cuts + within // self._step
+        line, within = divmod(element, self._line_size)
+        return line * self._chunks_per_line + within // self._chunk_size
 
     def key(self, index: int) -> str:
-        rest, cut = divmod(index, self._cuts)
+        """Return the name of a chunk's file, such as `c.0.1`."""
+        rest, cut = divmod(index, self._chunks_per_line)
         position = [cut] + [0] * (len(self.shape) - self._axis - 1)
         for size in reversed(self.shape[: self._axis]):
             rest, coordinate = divmod(rest, size)
@@ -57,18 +61,19 @@ class Grid:
         return ".".join(["c", *map(str, position)])
 
     def encode(self, flat: Array) -> Parts:
-        if flat.size < self._step:  # Zarr pads the chunks at an edge
-            flat = np.concatenate([flat, np.zeros(self._step - flat.size, flat.dtype)])
+        """Return the parts of the file of a chunk with these elements."""
+        if flat.size < self._chunk_size:  # Zarr pads the chunks at an edge
+            flat = np.concatenate([flat, np.zeros(self._chunk_size - flat.size, flat.dtype)])
         parts = blosc.compress(flat, dtypes.is_float(self.dtype))
         checksum: int = reduce(google_crc32c.extend, parts, 0)
         parts.append(checksum.to_bytes(4, "little"))
         return [part if isinstance(part, bytes) else part.data for part in parts]
 
     def decode(self, index: int, data: bytes, has_many_readers: bool = False) -> Array:
-        """Raises ValueError, which Blosc alone would not for most damage."""
+        """Return a chunk's elements. Raise ValueError for damage, most of which Blosc misses."""
         if google_crc32c.value(data) != _CRC_RESIDUE:
             raise ValueError("fails its checksum")
-        size = self._step * self.carrier.itemsize
+        size = self._chunk_size * self.carrier.itemsize
         if int.from_bytes(data[4:8], "little") != size:
             raise ValueError("has the wrong size")
         start, stop = self.span(index)
@@ -78,7 +83,7 @@ class Grid:
         return np.frombuffer(blosc.decompress(frame), self.carrier, stop - start)
 
     def metadata(self, stored_bytes: int) -> dict[str, Any]:
-        """The content of `zarr.json`. Importing zarr for it would cost each process 0.3 s."""
+        """Return the content of `zarr.json`. Importing zarr for it would cost 0.3 s."""
         fill = {"b": False, "f": 0.0, "c": [0.0, 0.0]}.get(self.carrier.kind, 0)
         return {
             "zarr_format": 3,
@@ -100,7 +105,7 @@ class Grid:
         }
 
     def stored_bytes(self, metadata: bytes | None) -> int | None:
-        """The size that a `zarr.json` gives, or None unless it is sound and describes this grid."""
+        """Return the size that a `zarr.json` gives, or None unless it describes this grid."""
         try:
             found = json.loads(metadata or b"")
             size = int(found["attributes"]["stored_bytes"])

@@ -28,7 +28,7 @@ class _Document(NamedTuple):
 
 
 class Copier:
-    """Copies under a `write` lease on `dest`. Without one, it only counts what it would send.
+    """A copy into `dest` under a `write` lease. Without one, it only counts what it would send.
 
     It takes no lease on `source`, and trusts nothing that it reads there before checking it.
     """
@@ -36,9 +36,10 @@ class Copier:
     def __init__(self, source: Store, dest: Store, lease: Lease | None) -> None:
         self._source, self._dest, self._lease = source, dest, lease
         self._traces = Traces.read(dest.folder, ["delete"])
-        self._map = max(source.folder, dest.folder, key=lambda folder: folder.concurrency).map_io
+        more_distant = max(source.folder, dest.folder, key=lambda folder: folder.concurrency)
+        self._map = more_distant.map_io
         self._memory = Budget(_MEMORY_BYTES)
-        self._faults: dict[str, ZooportError | None] = {}  # of each array that has been handled
+        self._faults: dict[str, ZooportError | None] = {}  # by array; None if `dest` has it
         self.sent_arrays: list[int] = []  # the bytes of each
         self.sent_documents: list[int] = []
 
@@ -50,6 +51,7 @@ class Copier:
             yield from self._copy_some(ordered[start : start + _VERSIONS_AT_ONCE])
 
     def _copy_some(self, versions: Sequence[Version]) -> list[tuple[Version, ZooportError | None]]:
+        """Send the arrays of `versions`, and then their documents."""
         documents = dict(zip(versions, self._map(self._read, versions), strict=True))
         wanted = {
             array.name: array
@@ -70,10 +72,10 @@ class Copier:
 
     def _read(self, version: Version) -> _Document | ZooportError:
         if holder := self._traces.deleter(version.key):
-            return _condemned("it", holder)
+            return _pending_deletion("it", holder)
         try:
             check_name(version.model)  # a tag or a bucket could name a path outside the store
-            return _Document(*self._source.verbatim(version))
+            return _Document(*self._source.text_and_arrays(version))
         except (DamageError, ModelError, NotFoundError) as error:
             return error
 
@@ -81,7 +83,7 @@ class Copier:
         """Make sure that the destination has `array`, or return why it cannot."""
         # A run would take another name, but here that would change the document, and so its id.
         if holder := self._traces.deleter(array_folder(array.name)):
-            return _condemned(f"its array {array.name}", holder)
+            return _pending_deletion(f"its array {array.name}", holder)
         there = StoredTensor(self._dest.folder, array.name, array.dtype, array.shape)
         if there.stored_bytes() is not None and there.has_every_chunk():
             return None
@@ -112,19 +114,20 @@ class Copier:
             with folder.batch() as write, BoundedThreadPool(_CHUNKS_AT_ONCE) as pool:
 
                 def put(key: str, data: bytes) -> None:
-                    with layout.unless_written(folder, key, [data]):
+                    with layout.tolerate_duplicate_write(folder, key, [data]):
                         write(key, [data])
 
                 for index, size in enumerate(sizes[:-1]):
                     pool.submit(put, array.chunk_key(index), spool.read(size))
                 put(array.chunk_key(grid.count - 1), spool.read())
-        # Each array is marked at once, so that a copy that is stopped does not send it again.
+        # `zarr.json` follows at once, so that a copy that is stopped does not send the array again.
         metadata = json.dumps(grid.metadata(sum(sizes))).encode()
         layout.write_shared(folder, array_key(array.name), metadata)
         folder.flush([array_key(array.name)])
         return sum(sizes)
 
     def _publish(self, version: Version, document: _Document | ZooportError) -> ZooportError | None:
+        """Write the document if all its arrays have arrived, or else return the first fault."""
         if not isinstance(document, _Document):
             return document
         for array in document.arrays:
@@ -136,7 +139,7 @@ class Copier:
         return None
 
 
-def _condemned(what: str, holder: str) -> StoreBusyError:
+def _pending_deletion(what: str, holder: str) -> StoreBusyError:
     return StoreBusyError(
         f"the process {holder} was stopped while removing {what} from the destination, and may "
         f"yet do so; try again later, or {advice(holder)}"

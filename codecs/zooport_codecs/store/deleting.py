@@ -11,7 +11,7 @@ from zooport_codecs.store.intents import Intent, subject_of
 from zooport_codecs.store.layout import ZARR_JSON
 from zooport_codecs.store.leases import Lease
 
-_BATCH = 1000  # subjects in one intent, which is the most that a stopped process leaves condemned
+_BATCH = 1000  # subjects in one intent, which is the most that a stopped process can block
 
 
 def delete_files(folder: Folder, lease: Lease, keys: Iterable[str], in_order: bool = False) -> None:
@@ -28,11 +28,11 @@ def delete_files(folder: Folder, lease: Lease, keys: Iterable[str], in_order: bo
                 lease.require()
                 intent.delete(key)
 
-            # An array's mark goes before its chunks, so that no marked array is hollow.
+            # `zarr.json` goes before the chunks, so that no array with one lacks a chunk.
             doomed = [key for subject in batch for key in files[subject]]
-            marks = [key for key in doomed if key.endswith(f"/{ZARR_JSON}")]
+            metadata = [key for key in doomed if key.endswith(f"/{ZARR_JSON}")]
             others = [key for key in doomed if not key.endswith(f"/{ZARR_JSON}")]
-            for stage in (marks, others):
+            for stage in (metadata, others):
                 if in_order:
                     for key in stage:
                         delete(key)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -43,10 +42,12 @@ class Retention:
 
 @dataclass
 class Garbage:
+    """What `gc` removes."""
+
     versions: list[Version]
     array_files: list[str]
-    leftovers: list[str]  # that nothing can ever need again
-    files: dict[str, int] = field(default_factory=dict)  # all of it, with sizes
+    leftovers: list[str]  # temporary files, and expired records, caches and leases
+    files: dict[str, int] = field(default_factory=dict)  # the size of each of the above
     traces: list[str] = field(default_factory=list)  # the processes whose intents stand
 
     @property
@@ -64,7 +65,7 @@ def collect(
     with Lease(folder, "gc") as lease:
         intents.tidy(folder, forget)
         garbage = _find(store, retention, lease.storage_time)
-        # Arrays are condemned only once their versions are gone, so what is visible stays whole.
+        # Versions go before their arrays, so that every version that is left has all its chunks.
         delete_files(folder, lease, [version.key for version in garbage.versions])
         delete_files(folder, lease, garbage.array_files)
         folder.map_io(folder.delete, garbage.leftovers)
@@ -76,14 +77,15 @@ def collect(
 
 
 def _find(store: Store, retention: Retention, now: float) -> Garbage:
+    """Return the garbage. Raise if any document or tag is unreadable, since it may need arrays."""
     traces = Traces.read(store.folder)
     files = store.folder.list()
     history = Version.grouped(files)
     try:
         since = None if retention.days is None else now - retention.days * _DAY
         tagged, earlier = store.tags.protected(since)
-        for problem in missing_graphs(store, history, tagged, recorded_versions(store)):
-            raise NotFoundError(problem.message)
+        if lost := next(missing_graphs(store, history, tagged, recorded_versions(store)), None):
+            raise NotFoundError(lost.message)
         doomed = [
             version
             for versions in history.values()
@@ -130,25 +132,29 @@ def _needed_arrays(
     needed: set[str] = set()
 
     def read(version: Version) -> None:
-        may_vanish = [NotFoundError] if traces.deleter(version.key) else []
-        with suppress(*may_vanish):
+        try:
             body = store.document(version)[1]
-            if version not in doomed:
-                needed.update(array_names(body))
+        except NotFoundError:
+            if traces.deleter(version.key):  # a late request has just deleted it
+                return
+            raise
+        if version not in doomed:
+            needed.update(array_names(body))
 
     store.folder.map_small_io(read, [v for versions in history.values() for v in versions])
     return needed
 
 
 def _leftovers(files: dict[str, Entry], retention: Retention, now: float) -> Iterable[str]:
-    lasting = records.lasting_files(key for key in files if key.startswith(f"{RUNS}/"))
+    """Yield the temporary files, records, caches and leases that are too old to be needed."""
+    permanent = records.permanent_files(key for key in files if key.startswith(f"{RUNS}/"))
     for key, entry in files.items():
         top, days = key.partition("/")[0], (now - entry.modified) / _DAY
         if key.rpartition("/")[2].startswith(TEMPORARY_PREFIX):
             # Leases, records and caches are written without a lease, perhaps at this moment.
             stale = top in (MODELS, WEIGHTS) or days > 1
         elif top == RUNS:
-            stale = retention.days is not None and days > retention.days and key not in lasting
+            stale = retention.days is not None and days > retention.days and key not in permanent
         elif top == LEASES:
             stale = days > _CACHE_DAYS and not intents.is_trace(key, files)
         else:

@@ -73,6 +73,7 @@ class Intent:
             self._folder.write(self._key, _lines(self._digests), durable=False)
 
     def _send(self, key: str, request: Callable[[], None]) -> None:
+        """Send the request, and remember `key` if a try of it may still land."""
         started, answered = time.time(), False
         unanswered = self._folder.unanswered[key]
         self._in_doubt.add(key)
@@ -83,11 +84,13 @@ class Intent:
             answered = True  # unless the folder knows otherwise
             raise
         finally:
-            prompt = answered and abs(time.time() - started) < SLOW_SECONDS
-            if self._folder.unanswered[key] == unanswered and (prompt or _is_disk(self._folder)):
+            was_prompt = answered and abs(time.time() - started) < SLOW_SECONDS
+            has_lost_a_try = self._folder.unanswered[key] != unanswered
+            if not has_lost_a_try and (was_prompt or _is_disk(self._folder)):
                 self._in_doubt.discard(key)
 
     def _withdraw(self) -> None:
+        """Delete the intent, or leave a trace for the requests that may still land."""
         if not self._key:
             return
         with contextlib.suppress(StorageError):  # then it stays, which is safe
@@ -115,6 +118,8 @@ def _is_disk(folder: Folder) -> bool:
 
 
 class _File(NamedTuple):
+    """The file of an intent, as a listing shows it."""
+
     key: str
     has_ended: bool  # its holder sends no more, so only requests under way can still land
     verb: str
@@ -170,10 +175,13 @@ class Traces:
         return sorted(set(self._holders.values()))
 
     def _holder(self, verb: Verb, subject: str) -> str | None:
-        return self._holders.get((verb, short_digest(subject))) if self._holders else None
+        if not self._holders:  # the usual case, which needs no hash
+            return None
+        return self._holders.get((verb, short_digest(subject)))
 
 
 def advice(holder: str) -> str:
+    """Return the end of a message that says how to clear the trace of `holder`."""
     return f"if that process is gone for good, run `zooport gc STORE --forget {holder}`"
 
 

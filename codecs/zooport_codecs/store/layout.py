@@ -1,4 +1,4 @@
-"""The folders of a store, and the file that says that it is one."""
+"""The folders of a store, and `store.yaml`, which marks a store and gives its format version."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ BLOSC: dict[str, Any] = {"cname": "zstd", "clevel": 1, "shuffle": "shuffle", "bl
 
 
 class Feature(IntEnum):
-    """What a store may hold, with the format version that brought it.
+    """A feature of the store, whose value is the format version that introduced it.
 
     A store keeps the lowest version that covers what it has held, so that older releases can use it
     for as long as that is safe, and refuse it by name from then on.
@@ -90,13 +90,13 @@ def enable(folder: Folder, feature: Feature) -> None:
 
 def write_shared(folder: Folder, key: str, data: bytes) -> None:
     """Write a file that other processes may be writing too, with the same content."""
-    with unless_written(folder, key, [data]):
+    with tolerate_duplicate_write(folder, key, [data]):
         folder.write(key, data)
 
 
 @contextmanager
-def unless_written(folder: Folder, key: str, parts: Parts) -> Iterator[None]:
-    """Let a write of `parts` fail if another process has made the same one.
+def tolerate_duplicate_write(folder: Folder, key: str, parts: Parts) -> Iterator[None]:
+    """Ignore a failed write of `parts` if another process has written the same bytes.
 
     GCS allows one write a second to a name, so of many writers some run out of tries.
     """
@@ -137,6 +137,7 @@ def require_store_or_room(folder: Folder) -> bool:
 
 
 def create(folder: Folder) -> None:
+    """Make `folder` a store, unless it is one already."""
     group = f"{WEIGHTS}/{ZARR_JSON}"
     if not require_store_or_room(folder):
         write_shared(folder, MARKER, block(_description(int(Feature.BASICS))).encode())

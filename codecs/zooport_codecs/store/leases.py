@@ -1,4 +1,4 @@
-"""Leases, by which writers and the collector keep out of each other's way.
+"""Leases, which keep `gc` and the commands that write from running at the same time.
 
 Each side writes its own lease and then lists the others', so at least one sees the other, without
 any conditional write. Ages are differences between the storage's own timestamps.
@@ -50,7 +50,7 @@ class LeaseLapsedError(ZooportError):
 
 
 class StoreBusyError(ZooportError):
-    pass
+    """Another process's lease or trace is in the way."""
 
 
 class Lease:
@@ -67,7 +67,7 @@ class Lease:
         self._token = ""
         self._renewed = 0.0
         self._released = threading.Event()
-        self._heart = threading.Thread(target=self._beat, daemon=True)
+        self._renewer = threading.Thread(target=self._keep_renewing, daemon=True)
 
     def __enter__(self) -> Self:
         try:
@@ -75,12 +75,12 @@ class Lease:
         except BaseException:
             self._withdraw()
             raise
-        self._heart.start()
+        self._renewer.start()
         return self
 
     def __exit__(self, *error: object) -> None:
         self._released.set()
-        self._heart.join(RENEWAL_SECONDS)
+        self._renewer.join(RENEWAL_SECONDS)
         self._withdraw()
 
     def require(self) -> None:
@@ -90,6 +90,7 @@ class Lease:
             raise LeaseLapsedError
 
     def _acquire(self) -> None:
+        """Wait until no rival holds a lease. `gc` does not wait."""
         deadline, warned = time.monotonic() + PATIENCE_SECONDS, False
         while rival := self._find_rival(self._announce()):
             url = self._folder.url_of(rival)
@@ -138,7 +139,9 @@ class Lease:
             age = self.storage_time - files[newest].modified
             if age < EXPIRY_SECONDS and not has_ended(holder):
                 return newest
-            for key in sorted(keys, key=lambda key: not key.startswith(_TOKEN)):
+            tokens = [key for key in keys if key.startswith(_TOKEN)]
+            heartbeats = [key for key in keys if not key.startswith(_TOKEN)]
+            for key in tokens + heartbeats:
                 self._folder.delete(key)
         return None
 
@@ -147,7 +150,7 @@ class Lease:
         self._folder.write(self.key, b"", durable=False)
         self._renewed = started
 
-    def _beat(self) -> None:
+    def _keep_renewing(self) -> None:
         while not self._released.wait(RENEWAL_SECONDS):
             try:
                 self.require()
@@ -185,13 +188,13 @@ def _is_original(token: Entry | None, key: str) -> bool:
 
 
 def confirm(folder: Folder, key: str) -> None:
-    """Raise unless nobody has broken the lease `key` since it was taken. No clock bears on this."""
+    """Raise if the lease `key` has been broken since it was taken. This depends on no clock."""
     if not _is_original(folder.stat(_token_of(key)), key):
         raise LeaseLapsedError
 
 
-def was_broken_blindly(folder: Folder, key: str) -> bool:
-    """Return whether the first release, which knows no tokens or intents, broke the lease."""
+def was_broken_by_first_release(folder: Folder, key: str) -> bool:
+    """Return whether release 0.1.0, which knows no tokens or intents, broke the lease."""
     return folder.stat(key) is None and _is_original(folder.stat(_token_of(key)), key)
 
 

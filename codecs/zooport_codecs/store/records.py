@@ -29,12 +29,13 @@ def new_run_id(command: str, folder: Folder | None = None) -> str:
     It starts with this machine's time, or just after the latest run's if that is later. So a wrong
     clock can make ids look odd, but cannot change their order.
     """
-    times = [datetime.now(UTC)]
+    time = datetime.now(UTC)
     names = folder.children(RUNS) if folder else ()
-    if latest := max((match[1] for match in map(_TIME.match, names) if match), default=None):
+    earlier = [match[1] for match in map(_TIME.match, names) if match]
+    if earlier:
         with suppress(ValueError, OverflowError):  # somebody else's file
-            times.append(datetime.fromisoformat(latest) + timedelta(microseconds=1))
-    return f"{max(times).strftime('%Y%m%dT%H%M%S.%f')}Z-{command}-{os.urandom(3).hex()}"
+            time = max(time, datetime.fromisoformat(max(earlier)) + timedelta(microseconds=1))
+    return f"{time.strftime('%Y%m%dT%H%M%S.%f')}Z-{command}-{os.urandom(3).hex()}"
 
 
 def mark_start(folder: Folder, run: str) -> None:
@@ -65,16 +66,20 @@ def was_removed(folder: Folder, keys: Iterable[str]) -> set[str]:
     return {key for key in keys if key in recorded or _REMOVED + short_digest(key) in names}
 
 
-def lasting_files(keys: Iterable[str]) -> set[str]:
+def permanent_files(keys: Iterable[str]) -> set[str]:
     """Return the files of `runs/` that never expire: the latest run's, and what `rm` has left."""
     runs = {key: key.removeprefix(f"{RUNS}/").removeprefix(_STARTED) for key in keys}
-    lasting = {key for key, run in runs.items() if command_of(run) == "rm" or _REMOVED in key}
-    dated = [key for key, run in runs.items() if _TIME.match(run)]
-    return lasting | set(sorted(dated, key=runs.__getitem__)[-1:])
+    permanent = {key for key, run in runs.items() if command_of(run) == "rm" or _REMOVED in key}
+    dated = [(run, key) for key, run in runs.items() if _TIME.match(run)]
+    if dated:
+        _, latest = max(dated)
+        permanent.add(latest)
+    return permanent
 
 
 def command_of(run: str) -> str:
-    return [*run.split("-"), ""][1]
+    """Return the command in a run's id, or "" if it is no id."""
+    return run.partition("-")[2].partition("-")[0]
 
 
 def run_ids(folder: Folder) -> list[str]:
@@ -101,6 +106,7 @@ def read_run(folder: Folder, run: str) -> dict[str, Any]:
 
 
 def read_cache(folder: Folder, name: str) -> dict[str, Any]:
+    """Return the cache's content, which is empty if it is missing or damaged."""
     return _mapping(folder.read_if_present(f"{CACHE}/{name}.json") or b"")
 
 

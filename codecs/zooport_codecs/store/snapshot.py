@@ -26,18 +26,21 @@ _CHUNKS_AT_ONCE = 4  # of one remote tensor
 
 
 class Snapshot(NamedTuple):
+    """A tensor's address, and the chunks that gave it."""
+
     address: str
     chunk: Callable[[int], Array]  # by index, from any thread
 
 
 class Snapshots:
-    """Shares a bounded amount of memory and of disk among the threads that take snapshots."""
+    """A source of snapshots, which bounds the memory and the disk that they take together."""
 
     def __init__(self) -> None:
         self._memory = Budget(HOLD_BYTES + _CHUNKS_AT_ONCE * CHUNK_BYTES)
         self._disk = Budget(SPOOL_BYTES)
 
     def take(self, tensor: Tensor, grid: Grid) -> AbstractContextManager[Snapshot]:
+        """Hash `tensor`, and keep its chunks in memory or on disk, or read them again."""
         if tensor.is_cheap_to_reread and tensor.nbytes > REREAD_BYTES:
             return self._reread(tensor, grid)
         if tensor.nbytes <= HOLD_BYTES:
@@ -107,6 +110,7 @@ def _checksum(flat: Array) -> int:
 
 
 def _hash(tensor: Tensor, grid: Grid, keep: Callable[[Array], object]) -> str:
+    """Return the tensor's address, and pass each chunk to `keep`."""
     hasher = tensor.hasher()
     read = partial(_read, tensor, grid)
     for flat in map_ahead(read, range(grid.count), _chunks_at_once(tensor)):

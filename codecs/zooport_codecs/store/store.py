@@ -30,7 +30,7 @@ class Loaded(NamedTuple):
 
 
 class Store:
-    """Making one costs no request; `open` also checks that the store is there and readable."""
+    """A store of models. The constructor sends no request; `open` checks that the store exists."""
 
     def __init__(self, location: Location) -> None:
         self.location = location
@@ -44,14 +44,14 @@ class Store:
         return store
 
     def history(self, prefix: str = "") -> dict[str, list[Version]]:
-        """The versions of each model at or below `prefix`, oldest first, from one listing."""
+        """Return the versions of each model at or below `prefix`, oldest first, in one listing."""
         return Version.grouped(self.folder.keys(join(layout.MODELS, prefix)))
 
     def current(self, prefix: str = "") -> dict[str, Version]:
         return {name: versions[-1] for name, versions in self.history(prefix).items()}
 
     def select(self, prefix: str = "", tag: str | None = None) -> dict[str, Version]:
-        """The current or the tagged version of each model at or below `prefix`."""
+        """Return the current or the tagged version of each model at or below `prefix`."""
         prefix = prefix.strip("/")
         if tag is None:
             return self.current(prefix)
@@ -62,23 +62,26 @@ class Store:
         return bool(self._versions(name))
 
     def versions(self, name: str) -> list[Version]:
+        """Return the model's versions, oldest first, or raise NotFoundError."""
         versions = self._versions(name)
         if not versions:
             raise self.no_such_model(name)
         return versions
 
     def _versions(self, name: str) -> list[Version]:
-        escapes = not name or ".." in name.split("/")
-        return [] if escapes else self.history(name).get(name, [])
+        if not name or ".." in name.split("/"):
+            return []
+        return self.history(name).get(name, [])
 
     def no_such_model(self, name: str) -> NotFoundError:
+        """Return the error for an unknown model, with a similar name as a hint."""
         names = list(self.history())
-        inside = [other for other in names if name and name.casefold() in other.casefold()]
-        hint = did_you_mean(name, inside, cutoff=0) or did_you_mean(name, names)
+        longer = [other for other in names if name and name.casefold() in other.casefold()]
+        hint = did_you_mean(name, longer, cutoff=0) or did_you_mean(name, names)
         return NotFoundError(f"{self.folder.url} has no model {name!r}{hint}")
 
     def resolve(self, reference: str) -> Version:
-        """The version that `MODEL`, `MODEL@NUMBER`, `MODEL@ID` or `MODEL@TAG` names."""
+        """Return the version that `MODEL`, `MODEL@NUMBER`, `MODEL@ID` or `MODEL@TAG` names."""
         if versions := self._versions(reference):  # a model's own name may hold an @
             return versions[-1]
         name, at, wanted = reference.rpartition("@")
@@ -90,15 +93,15 @@ class Store:
             if tagged is None:
                 raise NotFoundError(f"the tag {wanted!r} does not include {name}")
             return tagged
+        version_id, number = wanted.removesuffix(".yaml"), wanted.lstrip("0")
         for version in reversed(versions):
-            if wanted.removesuffix(".yaml") == version.id or wanted.lstrip("0") == str(
-                version.number
-            ):
+            if version.id == version_id or str(version.number) == number:
                 return version
         numbers = ", ".join(str(version.number) for version in versions)
         raise NotFoundError(f"{name} has no version {wanted!r}; it has {numbers}")
 
     def header(self, version: Version) -> Header:
+        """Return the version's header, without reading all of a large document."""
         with self._reading(version):
             data = self.folder.read(version.key, 0, _USUAL_HEADER_BYTES)
             if BODY_START not in data:
@@ -106,7 +109,7 @@ class Store:
             return _checked_header(version, data)[0]
 
     def headers(self, versions: Sequence[Version]) -> Sequence[Header | ZooportError]:
-        """Each header, or else the error that says why it cannot be had."""
+        """Return each version's header, or the error for one that is damaged or missing."""
 
         def read(version: Version) -> Header | ZooportError:
             try:
@@ -117,11 +120,11 @@ class Store:
         return self.folder.map_small_io(read, versions)
 
     def document(self, version: Version) -> tuple[Header, bytes]:
-        """The header and the text of the body, both checked."""
+        """Return the header and the text of the body, both checked against their checksums."""
         with self._reading(version):
             return _checked_document(version, self.folder.read(version.key))
 
-    def verbatim(self, version: Version) -> tuple[bytes, list[StoredTensor]]:
+    def text_and_arrays(self, version: Version) -> tuple[bytes, list[StoredTensor]]:
         """Return the document's whole text, checked, and the arrays that it refers to."""
         arrays: dict[str, StoredTensor] = {}
         with self._reading(version):
@@ -130,7 +133,7 @@ class Store:
         return text, list(arrays.values())
 
     def load(self, version: Version) -> Loaded:
-        """The net, whose weights are read when they are asked for."""
+        """Return the version's header and net, whose weights are read when they are asked for."""
         header, body = self.document(version)
         arrays: dict[str, StoredTensor] = {}
         with self._reading(version):
@@ -169,13 +172,13 @@ class Store:
             layout.enable(self.folder, layout.Feature.BUNDLES_LABELS_AND_TRANSLATIONS)
         with Intent(self.folder, lease, "keep", map(array_folder, array_names(text))) as intent:
             intent.write(version.key, text)
-        if leases.was_broken_blindly(self.folder, lease):
+        if leases.was_broken_by_first_release(self.folder, lease):
             self.folder.delete(version.key)  # that collector may have missed it
             raise leases.LeaseLapsedError
         self.folder.flush([version.key])
 
     def set_aside(self, version: Version, lease: str) -> None:
-        """Keep a damaged document for whoever wants to look, but not as a version."""
+        """Rename a damaged document to `*.damaged`, so that it is kept but is no version."""
         data = self.folder.read_if_present(version.key)
         if data is not None:
             self.folder.write(f"{version.key}.damaged", data)
@@ -184,6 +187,7 @@ class Store:
 
     @contextmanager
     def _reading(self, version: Version) -> Iterator[None]:
+        """Turn the errors of reading a document into ones that name its file."""
         url = self.folder.url_of(version.key)
         try:
             yield

@@ -8,7 +8,7 @@ from typing import Any
 
 from zooport_codecs.store.versions import Version
 
-MOST_MOVES = 1000  # that a tag remembers
+MAX_MOVES = 1000  # in a tag's history
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,8 @@ class Move:
 
     def to_data(self) -> dict[str, Any]:
         changes = [[change.name, change.old, change.new] for change in self.changes]
-        return {key: value for key, value in vars(self).items() if value != ""} | {
-            "changes": changes
-        }
+        data = {**vars(self), "changes": changes}
+        return {key: value for key, value in data.items() if value != ""}
 
     @property
     def replaced(self) -> set[Version]:
@@ -83,7 +82,7 @@ class Tag:
                 versions.pop(change.name, None)
             else:
                 versions[change.name] = change.new_version
-        return Tag(versions, [*self.moves, move][-MOST_MOVES:])
+        return Tag(versions, [*self.moves, move][-MAX_MOVES:])
 
     def undoable(self) -> Iterator[Move]:
         """Yield the moves that still stand, newest first, each without what has been undone of it.
@@ -103,7 +102,8 @@ class Tag:
 
         After a rollback there are two: the value that it left, and the one that another would give.
         """
-        moves = [move for move in self.moves if move.command != "rm"][-1:]
+        counted = [move for move in self.moves if move.command != "rm"]
+        moves = counted[-1:]
         if next_to_undo := next(self.undoable(), None):
             moves.append(next_to_undo)
         if since is not None:
@@ -112,4 +112,5 @@ class Tag:
 
 
 def replaced_by(moves: Iterable[Move]) -> set[Version]:
+    """Return the versions that undoing `moves` would need."""
     return {version for move in moves for version in move.replaced}

@@ -6,6 +6,7 @@ from one listing which tags have changed since, and read only those.
 
 from __future__ import annotations
 
+import itertools
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -18,7 +19,10 @@ INDEX = f"{CACHE}/tags.index"
 
 @dataclass
 class TagIndex:
-    """The first line of its file has the tags. Each further one has a model and its masks."""
+    """The tags on each version, as a mask with one bit for each tag.
+
+    The first line of its file has the tags. Each further one has a model and its versions' masks.
+    """
 
     # By tag: the fingerprint of its file, and its bit in the masks.
     tags: dict[str, tuple[str | None, int]] = field(default_factory=dict)
@@ -29,7 +33,10 @@ class TagIndex:
         """Return the index of `models`, or of all. A damaged file gives an empty one."""
         try:
             first, *lines = data.splitlines()
-            tags = {tag: (mark, int(bit)) for tag, (mark, bit) in json.loads(first).items()}
+            tags = {
+                tag: (fingerprint, int(bit))
+                for tag, (fingerprint, bit) in json.loads(first).items()
+            }
             if lines.pop() != b"null":
                 raise ValueError("it is cut short")
             wanted = {json.dumps(model).encode() for model in models or ()}
@@ -53,16 +60,16 @@ class TagIndex:
     def keep_only(self, fingerprints: Mapping[str, str | None]) -> None:
         """Drop the tags whose files are gone, or do not have these fingerprints."""
         self.tags = {
-            tag: (mark, bit)
-            for tag, (mark, bit) in self.tags.items()
-            if mark is not None and fingerprints.get(tag) == mark
+            tag: (fingerprint, bit)
+            for tag, (fingerprint, bit) in self.tags.items()
+            if fingerprint is not None and fingerprints.get(tag) == fingerprint
         }
         kept = sum(1 << bit for _, bit in self.tags.values())
         self.masks = {version: mask & kept for version, mask in self.masks.items() if mask & kept}
 
     def add(self, tag: str, fingerprint: str | None, versions: Iterable[Version]) -> None:
         taken = {bit for _, bit in self.tags.values()}
-        bit = min(set(range(len(taken) + 1)) - taken)
+        bit = next(bit for bit in itertools.count() if bit not in taken)
         self.tags[tag] = fingerprint, bit
         for version in versions:
             self.masks[version] = self.masks.get(version, 0) | 1 << bit

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -16,7 +16,6 @@ from zooport_codecs.storage import Folder
 from zooport_codecs.store import layout
 from zooport_codecs.store.intents import Intent
 from zooport_codecs.store.layout import TAGS
-from zooport_codecs.store.leases import Lease
 from zooport_codecs.store.tag_history import Move, Tag, replaced_by
 from zooport_codecs.store.tag_index import INDEX, TagIndex
 from zooport_codecs.store.versions import Version
@@ -34,8 +33,12 @@ def check_tag(tag: str) -> None:
         )
 
 
-def _sealed(text: bytes) -> bytes:
+def _with_checksum(text: bytes) -> bytes:
     return f'checksum: "{sha256(text)}"\n'.encode() + text
+
+
+def _yaml_list(items: Iterable[Any]) -> bytes:
+    return "".join(f"- {flow(item)}\n" for item in items).encode()
 
 
 def _versions_in(data: Mapping[str, Any]) -> dict[str, Version]:
@@ -48,6 +51,8 @@ def tag_key(tag: str) -> str:
 
 
 class Tags:
+    """The tags of one store."""
+
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
 
@@ -68,12 +73,13 @@ class Tags:
         return self.load(tag) if self._folder.stat(tag_key(tag)) else Tag()
 
     def _text(self, tag: str) -> bytes:
+        """Return the tag's file without its first line, the checksum, after checking that."""
         data = self._folder.read_if_present(tag_key(tag))
         if data is None:
             hint = did_you_mean(tag, self.names())
             raise NotFoundError(f"{self._folder.url} has no tag {tag!r}{hint}")
         text = data.partition(b"\n")[2]
-        if _sealed(text) != data:
+        if _with_checksum(text) != data:
             raise DamageError(f"the tag {self._folder.url_of(tag_key(tag))} is damaged")
         return text
 
@@ -114,26 +120,20 @@ class Tags:
         """Return the tags on one version, for display."""
         return self.by_version([version.model]).get(version, [])
 
-    def write(self, tag: str, versions: Collection[Version]) -> None:
-        """Give the tag these versions and no history, under a lease of its own."""
-        with Lease(self._folder, "edit") as lease:
-            self.save(tag, Tag({version.model: version for version in versions}), lease.key)
-            self.update_index()
-
     def save(self, name: str, tag: Tag, lease: str) -> None:
         """Replace the tag's file, under the caller's `edit` lease.
 
         The caller makes sure that its versions exist, and that no trace condemns them.
         """
         key, versions = tag_key(name), sorted(tag.versions.values())
-        text = "".join(["versions:\n", *(f"- {flow(list(v))}\n" for v in versions)]).encode()
+        text = b"versions:\n" + _yaml_list(list(version) for version in versions)
         if tag.moves:
-            text += _MOVES + "".join(f"- {flow(move.to_data())}\n" for move in tag.moves).encode()
-        if replaced_by(tag.moves):  # which the first release's `gc` would not keep
+            text += _MOVES + _yaml_list(move.to_data() for move in tag.moves)
+        if replaced_by(tag.moves):  # which the `gc` of release 0.1.0 would not keep
             layout.enable(self._folder, layout.Feature.EARLIER_TAG_VALUES)
         subjects = [key, *(version.key for version in (*versions, *tag.earlier_versions()))]
         with Intent(self._folder, lease, "keep", subjects) as intent:
-            intent.write(key, _sealed(text))
+            intent.write(key, _with_checksum(text))
         self._folder.flush([key])
 
     def delete(self, tag: str, lease: str) -> None:
@@ -171,5 +171,9 @@ class Tags:
         self._folder.map_io(add, sorted(fingerprints.keys() - index.tags.keys()))
 
     def _fingerprints(self) -> dict[str, str | None]:
-        matches = ((_KEY.fullmatch(key), entry) for key, entry in self._folder.list(TAGS).items())
-        return {match[1]: entry.fingerprint for match, entry in matches if match}
+        """Return the fingerprint of each tag's file, by the tag's name."""
+        return {
+            match[1]: entry.fingerprint
+            for key, entry in self._folder.list(TAGS).items()
+            if (match := _KEY.fullmatch(key))
+        }

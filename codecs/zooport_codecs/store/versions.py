@@ -27,12 +27,13 @@ class Version(NamedTuple):
 
     @classmethod
     def after(cls, model: str, parent: Version | None, kind: Kind, checksum: str) -> Version:
+        """Return the version that follows `parent`, for a document with this checksum."""
         number = parent.number + 1 if parent else 1
         return cls(model, f"{number:08d}-{_RANKS[kind]}-{kind}-{checksum[:12]}")
 
     @classmethod
     def grouped(cls, keys: Iterable[str]) -> dict[str, list[Version]]:
-        """The versions among a store's files, by model and oldest first."""
+        """Return the versions among a store's files, by model and oldest first."""
         found: dict[str, list[Version]] = {}
         for model, id in sorted(match.groups() for match in map(_KEY.fullmatch, keys) if match):
             found.setdefault(model, []).append(cls(model, id))
@@ -59,6 +60,7 @@ class Version(NamedTuple):
 
 
 def check_name(name: str) -> None:
+    """Raise unless `name` is a relative path that any storage can hold."""
     try:
         parts = name.encode().split(b"/")
     except UnicodeEncodeError:
@@ -75,5 +77,5 @@ def is_below(name: str, prefix: str) -> bool:
 
 
 def folded(name: str) -> str:
-    """Equal for names that some filesystem would take for the same."""
+    """Return a key that is equal for names that some filesystem would take for the same."""
     return unicodedata.normalize("NFC", unicodedata.normalize("NFD", name).casefold())

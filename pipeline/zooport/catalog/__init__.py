@@ -1,4 +1,4 @@
-"""Looking into a store and looking after it. Nothing here imports Dask."""
+"""Reading and maintaining a store. Nothing here imports Dask."""
 
 from zooport.catalog.model import Model, ModelInfo
 from zooport.catalog.model_store import ModelStore, open_store

@@ -6,7 +6,6 @@ too. Keywords win over it.
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -17,16 +16,16 @@ from zooport.config import Settings
 from zooport.options import Options
 from zooport_codecs.errors import UsageError
 from zooport_codecs.storage import Location
+from zooport_codecs.storage.location import PathOrUrl
 from zooport_codecs.store import Store
 from zooport_codecs.store.gc import Retention
 
-Where: TypeAlias = str | os.PathLike[str]
 Models: TypeAlias = str | Sequence[str] | None
 StorageOptions: TypeAlias = Mapping[str, Any] | None
 
 
 def tag(
-    store: Where,
+    store: PathOrUrl,
     name: str,
     models: Models = None,
     *,
@@ -35,7 +34,7 @@ def tag(
     delete: bool = False,
     dry_run: bool = False,
     prefix: str | None = None,
-    config: Where | None = None,
+    config: PathOrUrl | None = None,
     store_options: StorageOptions = None,
 ) -> TagResult:
     """Move the tag `name` to the current versions of `models`, or to those of `from_tag`.
@@ -52,13 +51,13 @@ def tag(
 
 
 def rollback(
-    store: Where,
+    store: PathOrUrl,
     models: Models = None,
     *,
     run: str | None = None,
     tag: str | None = None,
     prefix: str | None = None,
-    config: Where | None = None,
+    config: PathOrUrl | None = None,
     store_options: StorageOptions = None,
 ) -> RollbackResult:
     """Go back to earlier versions of `models`, undo a `run`, or undo the last move of a `tag`."""
@@ -72,14 +71,14 @@ def rollback(
 
 
 def copy(
-    store: Where,
-    dest: Where,
+    store: PathOrUrl,
+    dest: PathOrUrl,
     models: Models = None,
     *,
     tag: str | None = None,
     dry_run: bool = False,
     prefix: str | None = None,
-    config: Where | None = None,
+    config: PathOrUrl | None = None,
     store_options: StorageOptions = None,
     dest_options: StorageOptions = None,
 ) -> CopyResult:
@@ -92,11 +91,11 @@ def copy(
 
 
 def diff(
-    store: Where,
+    store: PathOrUrl,
     old: str,
     new: str | None = None,
     *,
-    config: Where | None = None,
+    config: PathOrUrl | None = None,
     store_options: StorageOptions = None,
 ) -> DiffResult:
     """Compare two versions or models, or two tags that are written `@TAG`."""
@@ -104,13 +103,13 @@ def diff(
 
 
 def gc(
-    store: Where,
+    store: PathOrUrl,
     *,
     keep_last: int | None = None,
     keep_days: float | None = None,
     dry_run: bool = False,
     forget: str | Sequence[str] = (),
-    config: Where | None = None,
+    config: PathOrUrl | None = None,
     store_options: StorageOptions = None,
 ) -> GcResult:
     """Remove the old versions that no limit and no tag keeps, and the arrays that none uses."""
@@ -125,12 +124,12 @@ def gc(
     return removing.collect_garbage(opened, retention, dry_run, _listed(forget))
 
 
-def _options(config: Where | None, **keywords: Any) -> Options:
+def _options(config: PathOrUrl | None, **keywords: Any) -> Options:
     given = {key: value for key, value in keywords.items() if value is not None}
     return Settings.load(config, given).options
 
 
-def _open(store: Where, options: Options) -> Store:
+def _open(store: PathOrUrl, options: Options) -> Store:
     return Store.open(Location.of(store, options.store_options))
 
 

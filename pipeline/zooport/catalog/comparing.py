@@ -1,4 +1,4 @@
-"""From the arguments of `diff` to the pairs of versions that it compares."""
+"""Resolving the arguments of `diff` to the pairs of versions that it compares."""
 
 from __future__ import annotations
 
@@ -11,7 +11,8 @@ from zooport_codecs.store.tag_history import changes_between
 
 def compare(store: Store, old: str, new: str | None = None) -> DiffResult:
     """Compare two versions, or two tags that are written `@TAG`."""
-    old_tag, new_tag = _tag_in(store, old), _tag_in(store, new) if new else None
+    old_tag = _tag_in(store, old)
+    new_tag = None if new is None else _tag_in(store, new)
     if new is not None and (old_tag is None) != (new_tag is None):
         raise UsageError("compare a tag with a tag, or a model with a model, such as MODEL@TAG")
     if old_tag is not None:

@@ -18,13 +18,13 @@ from zooport_codecs.store.versions import folded, is_below
 
 
 @dataclass(frozen=True)
-class _Choice:
+class _Selection:
     """What is to be copied, as the source was at one moment."""
 
     history: Mapping[str, list[Version]]  # of all of the source
     versions: set[Version]
     tags: Mapping[str, Tag]
-    covers: Callable[[str], bool]  # whether a model was asked for with whatever version it has
+    covers: Callable[[str], bool]  # whether a name or a glob selects the model
     is_everything: bool
 
 
@@ -41,25 +41,25 @@ def copy(
         raise UsageError(f"{source.folder.url} cannot be copied onto itself")
     layout.require_store_or_room(dest.folder)
     result = CopyResult.start(dest, "copy", source=source.folder.url, dry_run=dry_run)
-    choice = _choose(source, references, tag, prefix, result)
+    selection = _select(source, references, tag, prefix, result)
     with ExitStack() as stack:
         lease = None
         if not dry_run:
             layout.create(dest.folder)
             # It lasts until the tags have moved, or `gc` could take a version that is not current.
             lease = stack.enter_context(Lease(dest.folder, "write"))
-        _copy_versions(Copier(source, dest, lease), source, dest, choice, result)
-        if choice.tags:
+        _copy_versions(Copier(source, dest, lease), source, dest, selection, result)
+        if selection.tags:
             with editing(dest, dry_run) as editor:
-                _move_tags(editor, dest, choice, result)
+                _move_tags(editor, dest, selection, result)
     if not dry_run and (result.models or result.tags):
         result.save(dest)
     return result
 
 
-def _choose(
+def _select(
     source: Store, references: Sequence[str], tag: str | None, prefix: str, result: CopyResult
-) -> _Choice:
+) -> _Selection:
     # Tags are read first, so that the listing has every version that they name.
     tags = _readable_tags(source, result) if tag is None else {tag: source.tags.load(tag)}
     history = source.history()
@@ -73,7 +73,7 @@ def _choose(
     if not versions:
         raise NotFoundError(f"{source.folder.url} has no models to copy")
     is_everything = not (references or tag or prefix)
-    return _Choice(history, versions, tags, covers, is_everything)
+    return _Selection(history, versions, tags, covers, is_everything)
 
 
 def _versions_of(
@@ -89,6 +89,7 @@ def _versions_of(
 
 
 def _readable_tags(source: Store, result: CopyResult) -> dict[str, Tag]:
+    """Return the source's tags, and add the damaged ones to `result`."""
     tags = {}
 
     def read(name: str) -> None:
@@ -104,17 +105,18 @@ def _readable_tags(source: Store, result: CopyResult) -> dict[str, Tag]:
 
 
 def _copy_versions(
-    copier: Copier, source: Store, dest: Store, choice: _Choice, result: CopyResult
+    copier: Copier, source: Store, dest: Store, selection: _Selection, result: CopyResult
 ) -> None:
+    """Copy the selected versions that `dest` lacks, and add the outcomes to `result`."""
     present = dest.history()
-    missing = {v for v in choice.versions if v not in present.get(v.model, ())}
-    result.unchanged = len(choice.versions) - len(missing)
-    refusals = _refusals(missing, choice.history, present)
+    missing = {v for v in selection.versions if v not in present.get(v.model, ())}
+    result.unchanged = len(selection.versions) - len(missing)
+    refusals = _refusals(missing, selection.history, present)
     for version in missing:
         if version.model in refusals:
             result.models.append(Copied(*version, "failed", refusals[version.model]))
     for version, fault in copier.copy(v for v in missing if v.model not in refusals):
-        result.models.append(_outcome(source, version, fault, choice))
+        result.models.append(_outcome(source, version, fault, selection))
     result.models.sort(key=lambda model: (model.name, model.version))
     result.arrays = len(copier.sent_arrays)
     result.bytes = sum(copier.sent_arrays) + sum(copier.sent_documents)
@@ -146,12 +148,12 @@ def _refusals(
 
 
 def _outcome(
-    source: Store, version: Version, fault: ZooportError | None, choice: _Choice
+    source: Store, version: Version, fault: ZooportError | None, selection: _Selection
 ) -> Copied:
     if fault is None:
         return Copied(*version, "copied")
     # `gc` deletes a document before its arrays, so one that is still there has really been damaged.
-    listed = choice.history.get(version.model, [])
+    listed = selection.history.get(version.model, [])
     if version not in listed or source.folder.stat(version.key) is not None:
         return Copied(*version, "failed", str(fault))
     if version == listed[-1] and source.has(version.model):
@@ -160,17 +162,17 @@ def _outcome(
     return Copied(*version, "skipped", "it was removed from the source meanwhile")
 
 
-def _move_tags(editor: TagEditor, dest: Store, choice: _Choice, result: CopyResult) -> None:
+def _move_tags(editor: TagEditor, dest: Store, selection: _Selection, result: CopyResult) -> None:
     """Move each tag whole, or not at all if one of its versions could not be copied."""
     copied = {Version(m.name, m.version) for m in result.models if m.status == "copied"}
     if result.dry_run:
         for version in copied:
             editor.history.setdefault(version.model, []).append(version)
     lacking = {Version(model.name, model.version) for model in result.models} - copied
-    for name, theirs in choice.tags.items():
+    for name, theirs in selection.tags.items():
         try:
             ours = dest.tags.load_or_new(name)
-            changes = _changes(ours, theirs, choice)
+            changes = _changes(ours, theirs, selection)
             for change in changes:
                 if change.new_version in lacking:
                     raise NotFoundError(f"{change.new_version} was not copied")
@@ -181,26 +183,32 @@ def _move_tags(editor: TagEditor, dest: Store, choice: _Choice, result: CopyResu
         if not changes:
             continue
         moved = ours.after(editor.new_move(result, changes, result.source))
-        # A backup takes the source's history, unless the tag has a past of its own here.
-        continues = list(theirs.moves[: len(ours.moves)]) == list(ours.moves)
-        is_same = choice.is_everything and moved.versions == theirs.versions
-        has_no_own_past = continues and (ours.moves or not ours.versions)
-        editor.save(name, theirs if is_same and has_no_own_past else moved)
+        is_backup = selection.is_everything and moved.versions == theirs.versions
+        if is_backup and _is_earlier_state(ours, theirs):
+            moved = theirs  # with the source's history
+        editor.save(name, moved)
         result.tags[name] = changes
 
 
-def _changes(ours: Tag, theirs: Tag, choice: _Choice) -> list[Change]:
+def _is_earlier_state(ours: Tag, theirs: Tag) -> bool:
+    """Return whether our tag is new, or its history is the start of theirs."""
+    if not ours.moves:
+        return not ours.versions
+    return list(theirs.moves[: len(ours.moves)]) == list(ours.moves)
+
+
+def _changes(ours: Tag, theirs: Tag, selection: _Selection) -> list[Change]:
     """Return what makes our tag agree with the source's, for the models that were asked for.
 
     Models that the source has never known keep their place, so several stores can feed one tag.
     """
-    known = choice.history.keys() | {c.name for move in theirs.moves for c in move.changes}
+    known = selection.history.keys() | {c.name for move in theirs.moves for c in move.changes}
     wanted = {
         name: version
         for name, version in ours.versions.items()
-        if name in theirs.versions or name not in known or not choice.covers(name)
+        if name in theirs.versions or name not in known or not selection.covers(name)
     }
     for name, version in theirs.versions.items():
-        if version in choice.versions or choice.covers(name):
+        if version in selection.versions or selection.covers(name):
             wanted[name] = version
     return changes_between(ours.versions, wanted)

@@ -1,4 +1,4 @@
-"""How two versions or two models differ, as plain data."""
+"""Comparing two versions or two models. The result is plain data."""
 
 from __future__ import annotations
 
@@ -43,12 +43,12 @@ def diff(store: Store, old: Version, new: Version) -> dict[str, Any]:
 
 def _compare(store: Store, old: _Side, new: _Side) -> dict[str, Any]:
     a, b = old.net, new.net
-    ends = [interface(a), interface(b)]
+    old_ports, new_ports = interface(a), interface(b)
     data: dict[str, Any] = {
         "settings": _changes(_settings(old.header), _settings(new.header)),
         "metadata": _changes(metadata_of(a), metadata_of(b)),
-        "inputs": _changes(*(_by_name(end["inputs"]) for end in ends)),
-        "outputs": _changes(*(_by_name(end["outputs"]) for end in ends)),
+        "inputs": _changes(_by_name(old_ports["inputs"]), _by_name(new_ports["inputs"])),
+        "outputs": _changes(_by_name(old_ports["outputs"]), _by_name(new_ports["outputs"])),
         "operators": _changes(operator_counts(a), operator_counts(b), absent=0),
         "attributes": _changes(*_common(_attributes(a), _attributes(b))),
     }
@@ -73,8 +73,10 @@ def _settings(header: Header) -> dict[str, Any]:
 
 
 def _changes(old: Mapping[str, Any], new: Mapping[str, Any], absent: Any = None) -> list[Any]:
+    """Return a row for each name whose value differs. A side that lacks it gives `absent`."""
     rows = [
-        {"name": k, "old": old.get(k, absent), "new": new.get(k, absent)} for k in {**old, **new}
+        {"name": name, "old": old.get(name, absent), "new": new.get(name, absent)}
+        for name in {**old, **new}
     ]
     return [row for row in rows if row["old"] != row["new"]]
 
@@ -84,7 +86,9 @@ def _by_name(values: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _common(old: dict[str, str], new: dict[str, str]) -> tuple[dict[str, str], dict[str, str]]:
-    return {k: v for k, v in old.items() if k in new}, {k: v for k, v in new.items() if k in old}
+    """Return both mappings with only the names that they share."""
+    shared = [name for name in old if name in new]
+    return {name: old[name] for name in shared}, {name: new[name] for name in shared}
 
 
 def _attributes(net: Net) -> dict[str, str]:
@@ -138,8 +142,9 @@ def _files(old: Net, new: Net) -> dict[str, Any]:
     a, b = content_of(old), content_of(new)
     digests = [[piece.digest() for piece in pieces_of(net)] for net in (old, new)]
     is_same = digests[0] == digests[1]
-    if a.size == b.size and min(map(len, digests)) == 1 < max(map(len, digests)):
-        is_same = a.digest() == b.digest()  # one was stored before files were cut
+    is_cut = [len(pieces) > 1 for pieces in digests]
+    if a.size == b.size and is_cut[0] != is_cut[1]:  # one was stored by release 0.1.0
+        is_same = a.digest() == b.digest()
     weights: dict[str, Any] = {"unchanged": int(is_same), "added": [], "removed": [], "changed": []}
     if not is_same:
         weights["changed"] = [{"name": name, **_unmeasured(a, b)} for name in named_tensors(new)]
@@ -168,14 +173,18 @@ def _tensors(net: Net) -> dict[str, Tensor]:
         return {}
     if net.format != BUNDLE:
         return named_tensors(net)
-    members = contents_of(net).members.items()
-    return {f"{path}/{k}": t for path, member in members for k, t in _tensors(member).items()}
+    return {
+        f"{path}/{name}": tensor
+        for path, member in contents_of(net).members.items()
+        for name, tensor in _tensors(member).items()
+    }
 
 
 def _weights(store: Store, old: dict[str, Tensor], new: dict[str, Tensor]) -> dict[str, Any]:
     changed = [name for name in old if name in new and old[name].digest() != new[name].digest()]
     # Passes rename tensors, so one is only added or removed if the other side lacks its content.
-    before, after = ({tensor.digest() for tensor in side.values()} for side in (old, new))
+    before = {tensor.digest() for tensor in old.values()}
+    after = {tensor.digest() for tensor in new.values()}
     rows = store.folder.map_io(
         lambda name: {"name": name, **_distance(old[name], new[name])}, changed
     )
@@ -183,11 +192,12 @@ def _weights(store: Store, old: dict[str, Tensor], new: dict[str, Tensor]) -> di
         "unchanged": sum(tensor.digest() in before for tensor in new.values()),
         "added": [n for n, t in new.items() if n not in old and t.digest() not in before],
         "removed": [n for n, t in old.items() if n not in new and t.digest() not in after],
-        "changed": sorted(rows, key=_gravest_first),
+        "changed": sorted(rows, key=_worst_first),
     }
 
 
-def _gravest_first(row: dict[str, Any]) -> tuple[bool, float]:
+def _worst_first(row: dict[str, Any]) -> tuple[bool, float]:
+    """Return a sort key: tensors with NaN or infinity first, then by falling distance."""
     is_finite = not any(row[kind]["new"] for kind in ("nan", "infinite") if kind in row)
     return is_finite, -math.inf if row["relative"] is None else -row["relative"]
 
@@ -225,7 +235,9 @@ def _distance(old: Tensor, new: Tensor) -> dict[str, Any]:
             norm += float(np.square(np.abs(a[finite])).sum())
     measures = {"max_difference": largest, "relative": math.sqrt(distance / norm) if norm else None}
     if compared:
-        row |= {key: n for key, n in measures.items() if n is not None and math.isfinite(n)}
+        for key, measure in measures.items():
+            if measure is not None and math.isfinite(measure):
+                row[key] = measure
     return row | {"nan": nan, "infinite": infinite}
 
 

@@ -1,14 +1,15 @@
-"""What speaks against moving a tag from one version of a model to another."""
+"""Finding the reasons not to move a tag from one version of a model to another."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from zooport.catalog.interfaces import breaking_changes, some_tensors
+from zooport.catalog.interfaces import breaking_changes, tensors_phrase
 from zooport.catalog.model import named_tensors
 from zooport.catalog.results import Concern
 from zooport_codecs.document.header import Header
@@ -28,7 +29,7 @@ class _Member(NamedTuple):
 
 
 def concerns(store: Store, changes: Sequence[Change], read_weights: bool = True) -> list[Concern]:
-    """Judge each change. Without `read_weights`, a model that is new costs only its header."""
+    """Return the concerns about `changes`. Without `read_weights`, skip new models' weights."""
 
     def judge(change: Change) -> list[Concern]:
         if change.new_version is None:
@@ -40,7 +41,7 @@ def concerns(store: Store, changes: Sequence[Change], read_weights: bool = True)
         except (DamageError, NotFoundError) as error:
             return [Concern(change.name, "", "damaged", str(error))]
 
-    return [concern for some in store.folder.map_small_io(judge, changes) for concern in some]
+    return list(chain.from_iterable(store.folder.map_small_io(judge, changes)))
 
 
 def _concerns(store: Store, old: Version | None, new: Version) -> Iterator[Concern]:
@@ -53,28 +54,29 @@ def _concerns(store: Store, old: Version | None, new: Version) -> Iterator[Conce
         message = "it has left the bundle" if path else "it has become a bundle"
         yield Concern(name, path, "gone", message)
     for path, member in after.items():
-        was = before.get(path)
-        if was is not None and was.header.graph_digest == member.header.graph_digest:
+        previous = before.get(path)
+        if previous is not None and previous.header.graph_digest == member.header.graph_digest:
             continue
-        if was is not None:
-            for change in breaking_changes(was.net, member.net):
+        if previous is not None:
+            for change in breaking_changes(previous.net, member.net):
                 yield Concern(name, path, "interface", change)
-        if gained := _gained_nan(was.net if was else None, member.net):
-            yield Concern(name, path, "nan", f"there is new NaN in {some_tensors(gained)}")
+        if gained := _gained_nan(previous.net if previous else None, member.net):
+            yield Concern(name, path, "nan", f"there is new NaN in {tensors_phrase(gained)}")
         if member.header.is_unverified:
             yield _unverified(name, path, member.header)
 
 
 def _members(store: Store, version: Version) -> dict[str, _Member]:
+    """Return a bundle's members by path, or any other model under the empty path."""
     header, net, _ = store.load(version)
     nets = contents_of(net).members if header.format == BUNDLE else {"": net}
-    return {path: _Member(own, nets[path]) for path, own in header.by_member().items()}
+    return {path: _Member(member, nets[path]) for path, member in header.by_member().items()}
 
 
 def _unverified_members(name: str, header: Header) -> Iterator[Concern]:
-    for path, own in header.by_member().items():
-        if own.is_unverified:
-            yield _unverified(name, path, own)
+    for path, member in header.by_member().items():
+        if member.is_unverified:
+            yield _unverified(name, path, member)
 
 
 def _unverified(name: str, path: str, header: Header) -> Concern:

@@ -1,4 +1,4 @@
-"""Whether a client that calls one net can call another in the same way. No runtime is needed."""
+"""Finding the changes between two nets that would break a client. No runtime is needed."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from typing import NamedTuple
 from zooport.catalog.model import named_tensors
 from zooport.dialects.runtime import Port, is_fixed
 from zooport.terminal.text import tensor_type
+from zooport_codecs.formats.file import PLAIN_FILE
 from zooport_codecs.graph import Net, Value
 
-_MOST_TENSORS = 3  # named in a message
+_MAX_TENSORS = 3  # named in a message
 
 
 class _Call(NamedTuple):
@@ -33,7 +34,7 @@ def breaking_changes(old: Net, new: Net) -> Iterator[str]:
                 yield from (about + change for change in _call_changes(was, calls[name]))
             else:
                 yield f"the signature {name!r} is gone"
-    elif old.format != "file":
+    elif old.format != PLAIN_FILE.name:
         yield from _tensor_changes(old, new)
 
 
@@ -62,24 +63,27 @@ def _call_changes(old: _Call, new: _Call) -> Iterator[str]:
         ("input", old.inputs, new.inputs),
         ("output", old.outputs, new.outputs),
     ):
-        places = []
+        positions = []
         for was in before:
-            place = next((n for n, now in enumerate(after) if was.name in now.names), None)
-            if place is None:
+            position = next((n for n, now in enumerate(after) if was.name in now.names), None)
+            if position is None:
                 yield f"the {side} {was.name!r} is gone"
                 continue
-            places.append(place)
-            if change := _port_change(side, was, after[place]):
+            positions.append(position)
+            if change := _port_change(side, was, after[position]):
                 yield f"the {side} {was.name!r} {change}"
         order_matters = side == "output" or old.by_position
-        if order_matters and len(places) == len(before) and places != list(range(len(places))):
+        has_moved = len(positions) == len(before) and positions != list(range(len(positions)))
+        if order_matters and has_moved:
             yield f"the {side}s are in another order"
-        for place, now in enumerate(after):
-            if side == "input" and place not in places and not now.has_default:
-                yield f"the input {now.name!r} is new, and must be given"
+        if side == "input":
+            for position, now in enumerate(after):
+                if position not in positions and not now.has_default:
+                    yield f"the input {now.name!r} is new, and must be given"
 
 
 def _port_change(side: str, was: Port, now: Port) -> str:
+    """Return how an input or output has changed for its clients, or "" if it has not."""
     if (was.dtype and now.dtype and was.type != now.type) or not _shapes_agree(side, was, now):
         return f"was {tensor_type(was.type, was.shape)}, and is {tensor_type(now.type, now.shape)}"
     if was.quantisation != now.quantisation:
@@ -109,13 +113,14 @@ def _tensor_changes(old: Net, new: Net) -> Iterator[str]:
     gone = [name for name in before if name not in after]
     resized = [name for name in before if name in after and before[name].shape != after[name].shape]
     if gone:
-        yield f"it has lost {some_tensors(gone)}"
+        yield f"it has lost {tensors_phrase(gone)}"
     if resized:
-        yield f"the shape has changed of {some_tensors(resized)}"
+        yield f"it has another shape for {tensors_phrase(resized)}"
 
 
-def some_tensors(names: Sequence[str]) -> str:
+def tensors_phrase(names: Sequence[str]) -> str:
     """Return a phrase that names the first few tensors, and counts the rest."""
-    listed = ", ".join(map(repr, names[:_MOST_TENSORS]))
-    more = f" and {len(names) - _MOST_TENSORS:,} more" if len(names) > _MOST_TENSORS else ""
-    return f"the tensor{'s' if len(names) > 1 else ''} {listed}{more}"
+    listed = ", ".join(map(repr, names[:_MAX_TENSORS]))
+    if len(names) > _MAX_TENSORS:
+        listed += f" and {len(names) - _MAX_TENSORS:,} more"
+    return f"the tensor {listed}" if len(names) == 1 else f"the tensors {listed}"

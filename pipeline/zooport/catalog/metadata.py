@@ -1,4 +1,4 @@
-"""What a net's own file says about it, such as its producer and its licence."""
+"""Reading the metadata in a net's own file, such as its producer and its licence."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def _onnx(net: Net) -> Iterator[tuple[Any, Any]]:
 
 
 def _tflite(net: Net) -> Iterator[tuple[Any, Any]]:
-    """Its entries are buffers in formats of their own, so only their names are given."""
+    """Yield the description and the entries' names. Their values have formats of their own."""
     yield "description", net.extras.get("description")
     names = [_text(entry.get("name", "")) for entry in net.extras.get("metadata", ())]
     yield "metadata", ", ".join(names)
@@ -53,7 +53,7 @@ def _xml_values(element: list[Any], prefix: str) -> Iterator[tuple[str, Any]]:
 
 
 def _in_graphs(net: Net) -> Iterator[tuple[Any, Any]]:
-    """safetensors and GGUF keep theirs as `metadata`, and a plug-in's format may too."""
+    """Yield each graph's `metadata`, where safetensors, GGUF and plug-ins keep theirs."""
     for graph in (net.graph, *net.others):
         if isinstance(metadata := graph.extras.get("metadata"), dict):
             yield from metadata.items()

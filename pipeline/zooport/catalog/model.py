@@ -28,7 +28,7 @@ from zooport_codecs.store import Version
 
 @dataclass(frozen=True)
 class ModelInfo:
-    """What is known of a version without reading its graph."""
+    """A version's name, header and tags, which are known without reading its graph."""
 
     name: str
     version: str
@@ -75,9 +75,12 @@ def named_tensors(net: Net) -> dict[str, Tensor]:
 def _tensors_in(data: Any, path: str) -> Iterator[tuple[str, Tensor]]:
     if isinstance(data, Tensor):
         yield path, data
-    elif isinstance(data, dict | list):
-        for key, item in data.items() if isinstance(data, dict) else enumerate(data):
+    elif isinstance(data, dict):
+        for key, item in data.items():
             yield from _tensors_in(item, f"{path}.{key}")
+    elif isinstance(data, list):
+        for index, item in enumerate(data):
+            yield from _tensors_in(item, f"{path}.{index}")
 
 
 def member_of(name: str, header: Header, net: Net, path: str) -> tuple[Header, Net]:
@@ -91,7 +94,7 @@ def member_of(name: str, header: Header, net: Net, path: str) -> tuple[Header, N
 
 
 class Model:
-    """Its graph is in memory, and its weights are read when they are asked for."""
+    """One version of a model. Its graph is in memory, and its weights are read on demand."""
 
     def __init__(
         self,
@@ -117,11 +120,11 @@ class Model:
         return self._net.graph
 
     def graphs(self) -> Iterator[Graph]:
-        """The main graph, functions, branches and the bodies of fused nodes, outer ones first."""
+        """Yield the main graph, functions, branches and fused nodes' bodies, outer ones first."""
         return self._net.walk()
 
     def nodes(self) -> Iterator[Node]:
-        """The nodes of all `graphs`."""
+        """Yield the nodes of all `graphs`."""
         return (node for graph in self.graphs() for node in graph.nodes)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""A store, as Python programs see it."""
+"""The Python API for reading a store."""
 
 from __future__ import annotations
 
@@ -21,26 +21,28 @@ def open_store(
 
 
 class ModelStore:
+    """A store that is open for reading."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 
     def __iter__(self) -> Iterator[str]:
-        """The models' names, from one listing."""
+        """Yield the models' names, from one listing."""
         return iter(self._store.history())
 
     def __contains__(self, name: object) -> bool:
         return isinstance(name, str) and self._store.has(name)
 
     def ls(self, prefix: str = "", tag: str | None = None) -> list[ModelInfo]:
-        """The current version of each model below `prefix`, or the one that `tag` names."""
+        """Return the current version of each model below `prefix`, or the one that `tag` names."""
         return self._infos(list(self._store.select(prefix, tag).values()))
 
     def log(self, name: str) -> list[ModelInfo]:
-        """The versions of a model, the current one first."""
+        """Return the versions of a model, the current one first."""
         return self._infos(self._store.versions(name)[::-1])
 
     def load(self, model: str) -> Model:
-        """`MODEL`, `MODEL@VERSION` or `MODEL@TAG`."""
+        """Load `MODEL`, `MODEL@VERSION` or `MODEL@TAG`. No weights are read yet."""
         version = self._store.resolve(model)
         header, net, _ = self._store.load(version)
         find_tags = partial(self._store.tags.of, version)

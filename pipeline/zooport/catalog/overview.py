@@ -1,4 +1,4 @@
-"""What `show` says of a model, as plain data."""
+"""Describing a model for `show`, as plain data."""
 
 from __future__ import annotations
 
@@ -16,8 +16,9 @@ LARGEST_TENSORS = 10
 
 
 def overview(info: ModelInfo, net: Net) -> dict[str, Any]:
+    """Return what `show --json` prints."""
     tensors = named_tensors(net)
-    largest = sorted(tensors, key=lambda name: -tensors[name].nbytes)[:LARGEST_TENSORS]
+    largest = sorted(tensors.items(), key=lambda item: -item[1].nbytes)[:LARGEST_TENSORS]
     data = {
         **info.to_json(),
         **interface(net),
@@ -25,7 +26,7 @@ def overview(info: ModelInfo, net: Net) -> dict[str, Any]:
         "tensors": len(tensors),
         "largest_tensors": [
             {"name": name, "dtype": t.dtype, "shape": list(t.shape), "bytes": t.nbytes}
-            for name, t in zip(largest, map(tensors.__getitem__, largest), strict=True)
+            for name, t in largest
         ],
         "tables": get_format(net.format).facts(net),
         "metadata": metadata_of(net),
@@ -37,6 +38,8 @@ def overview(info: ModelInfo, net: Net) -> dict[str, Any]:
 
 
 def interface(net: Net) -> dict[str, list[dict[str, Any]]]:
+    """Return the names, types and shapes of the net's inputs and outputs."""
+
     def row(value: Value) -> dict[str, Any]:
         shape = None if value.shape is None else list(value.shape)
         return {"name": value.name, "dtype": value.dtype, "shape": shape}
@@ -47,6 +50,7 @@ def interface(net: Net) -> dict[str, list[dict[str, Any]]]:
 
 
 def operator_counts(net: Net) -> dict[str, int]:
+    """Return how often each operator occurs, the most frequent first."""
     nodes = get_format(net.format).operators(net)
     counts = Counter(f"{node.domain}.{node.op}" if node.domain else node.op for node in nodes)
     return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))

@@ -1,4 +1,4 @@
-"""From the names, versions and globs that users type to versions."""
+"""Resolving the names, versions and globs that users type."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def resolve_all(
             raise NotFoundError(f"{reference} is outside the chosen tag or prefix")
         return [version]
 
-    return one_each(version for reference in references for version in resolve(reference))
+    return one_per_model(version for reference in references for version in resolve(reference))
 
 
 def name_filter(
@@ -51,7 +51,8 @@ def name_filter(
     return is_selected
 
 
-def one_each(versions: Iterable[Version]) -> list[Version]:
+def one_per_model(versions: Iterable[Version]) -> list[Version]:
+    """Return the distinct versions in order. Two of one model are an error."""
     chosen: dict[str, Version] = {}
     for version in versions:
         if chosen.setdefault(version.model, version) != version:

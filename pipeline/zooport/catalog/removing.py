@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from zooport.catalog.results import GcResult, RemoveResult, VersionRef
-from zooport.catalog.tagging import TagEditor, refuse_condemned
+from zooport.catalog.tagging import TagEditor, refuse_pending_deletion
 from zooport_codecs.errors import ZooportError
 from zooport_codecs.store import Store, Version, gc, records
 from zooport_codecs.store.deleting import delete_files
@@ -25,7 +25,9 @@ def remove(store: Store, references: Sequence[str], force: bool = False) -> Remo
         if not force:
             _refuse_tagged(tags, doomed)
         _refuse_kept(editor.traces, doomed)
-        refuse_condemned(editor.traces, _uncovered(editor.history, doomed), "would become current")
+        refuse_pending_deletion(
+            editor.traces, _becoming_current(editor.history, doomed), "would become current"
+        )
 
         # The record comes first, so that `check` never takes these for lost.
         result = RemoveResult.start(store, "rm", models=VersionRef.all_of(sorted(doomed)))
@@ -58,11 +60,14 @@ def _refuse_kept(traces: Traces, versions: Iterable[Version]) -> None:
             )
 
 
-def _uncovered(history: dict[str, list[Version]], doomed: Collection[Version]) -> Iterable[Version]:
+def _becoming_current(
+    history: dict[str, list[Version]], doomed: Collection[Version]
+) -> Iterable[Version]:
     """Yield the versions that become current when `doomed` are removed."""
     for versions in history.values():
-        if versions[-1] in doomed:
-            yield from [version for version in versions if version not in doomed][-1:]
+        remaining = [version for version in versions if version not in doomed]
+        if remaining and versions[-1] in doomed:
+            yield remaining[-1]
 
 
 def collect_garbage(

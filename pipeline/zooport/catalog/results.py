@@ -51,7 +51,7 @@ class Concern:
 
 @dataclass
 class Record:
-    """What all commands that change a store leave in its `runs/`."""
+    """The fields that every command that changes a store records in its `runs/`."""
 
     id: str
     command: str
@@ -60,6 +60,7 @@ class Record:
 
     @classmethod
     def start(cls, store: Store, command: str, **fields: Any) -> Self:
+        """Return the record of a new run of `command`."""
         run = records.new_run_id(command, store.folder)
         return cls(run, command, records.now(), store.folder.url, **fields)
 
@@ -142,7 +143,7 @@ class DiffResult:
 
     @property
     def identical(self) -> bool:
-        """Whether both sides have the same models, with equal graphs and weights."""
+        """True if both sides have the same models, with equal graphs and weights."""
         same_models = all(change.old and change.new for change in self.changes)
         return same_models and all(details["identical"] for details in self.details.values())
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from zooport.catalog import tagging
-from zooport.catalog.references import one_each
+from zooport.catalog.references import one_per_model
 from zooport.catalog.results import Restored, RollbackResult, Skipped
 from zooport.config.globs import matches
 from zooport_codecs import __version__
@@ -38,11 +38,11 @@ def rollback(
         history = store.history(prefix)
         if run is None:
             found = (_targets(store, r, history, prefix, result.skipped) for r in references)
-            targets = one_each(version for versions in found for version in versions)
+            targets = one_per_model(version for versions in found for version in versions)
         else:
             result.undoes = _last_run(store, history) if run == "last" else run
             targets = _before_run(store, result.undoes, history, result.skipped)
-        store.folder.map_small_io(lambda target: _require_whole(store, target), targets)
+        store.folder.map_small_io(lambda target: _require_complete(store, target), targets)
 
         def restore(target: Version) -> None:
             version = _publish_copy(store, target, history[target.model][-1], result, lease)
@@ -90,7 +90,7 @@ def _publish_copy(
     return store.publish(target.model, current, "rollback", header, body, lease.key)
 
 
-def _require_whole(store: Store, version: Version) -> None:
+def _require_complete(store: Store, version: Version) -> None:
     """Raise if a chunk of the version is missing, since a copy of it would lack that too."""
     arrays = list(store.load(version).arrays.values())
     found = store.folder.map_small_io(StoredTensor.has_every_chunk, arrays)

@@ -23,7 +23,7 @@ _log = logging.getLogger("zooport")
 
 
 class TagEditor:
-    """The one way to change tags. Without a lease it makes the same checks, and writes nothing."""
+    """An editor of tags, under an `edit` lease. Without one, it checks and writes nothing."""
 
     def __init__(self, store: Store, lease: Lease | None) -> None:
         self._store, self._lease = store, lease
@@ -43,7 +43,7 @@ class TagEditor:
         for version in versions:
             if version not in self.history.get(version.model, ()):
                 raise NotFoundError(f"no tag was moved, because {version} has been removed")
-        refuse_condemned(self.traces, versions, "would be tagged")
+        refuse_pending_deletion(self.traces, versions, "would be tagged")
 
     def save(self, name: str, tag: Tag | None) -> None:
         """Write the tag, or delete it for None."""
@@ -61,6 +61,7 @@ class TagEditor:
 
 @contextmanager
 def editing(store: Store, dry_run: bool = False) -> Iterator[TagEditor]:
+    """Yield a TagEditor that holds an `edit` lease, or in a dry run one without a lease."""
     if dry_run:
         yield TagEditor(store, None)
         return
@@ -71,7 +72,8 @@ def editing(store: Store, dry_run: bool = False) -> Iterator[TagEditor]:
             store.tags.update_index()
 
 
-def refuse_condemned(traces: Traces, versions: Iterable[Version], consequence: str) -> None:
+def refuse_pending_deletion(traces: Traces, versions: Iterable[Version], consequence: str) -> None:
+    """Raise if a late request may delete one of `versions`."""
     for version in versions:
         if holder := traces.deleter(version.key):
             raise StoreBusyError(
@@ -94,19 +96,18 @@ def tag(
     with editing(store, dry_run) as editor:
         result = TagResult.start(store, "tag", tag=name, dry_run=dry_run)
         if from_tag is None:
-            among = {
-                m: versions[-1] for m, versions in editor.history.items() if is_below(m, prefix)
-            }
+            current = {model: versions[-1] for model, versions in editor.history.items()}
+            candidates = _below(current, prefix)
         else:
-            among = store.select(prefix, from_tag)
-        chosen = resolve_all(store, references, among, prefix)
+            candidates = store.select(prefix, from_tag)
+        chosen = resolve_all(store, references, candidates, prefix)
         if not chosen:
             raise NotFoundError(f"{store.folder.url} has no models to tag")
         old = _load(store, name, replace_damaged=not (references or prefix or gate))
         if references or (prefix and from_tag is None):
             kept = dict(old.versions)
-        else:
-            kept = {m: version for m, version in old.versions.items() if not is_below(m, prefix)}
+        else:  # below the prefix, the tag becomes exactly what was chosen
+            kept = _without(old.versions, _below(old.versions, prefix))
         result.models = VersionRef.all_of(chosen)
         result.previous = VersionRef.all_of(old.versions.values())
         result.changes = changes_between(old.versions, kept | {v.model: v for v in chosen})
@@ -132,9 +133,8 @@ def untag(
         with suppress(DamageError):
             store.tags.read(name)  # it must exist
         old = _load(store, name, replace_damaged=not (references or prefix))
-        within = {m: version for m, version in old.versions.items() if is_below(m, prefix)}
-        chosen = {version.model for version in resolve_all(store, references, within, prefix)}
-        rest = {m: version for m, version in old.versions.items() if m not in chosen}
+        chosen = resolve_all(store, references, _below(old.versions, prefix), prefix)
+        rest = _without(old.versions, {version.model for version in chosen})
         result.changes = changes_between(old.versions, rest)
         result.removed = VersionRef.all_of(old.versions[c.name] for c in result.changes)
         if not rest:
@@ -144,6 +144,14 @@ def untag(
     if not dry_run:
         result.save(store)
     return result
+
+
+def _below(versions: Mapping[str, Version], prefix: str) -> dict[str, Version]:
+    return {model: version for model, version in versions.items() if is_below(model, prefix)}
+
+
+def _without(versions: Mapping[str, Version], models: Collection[str]) -> dict[str, Version]:
+    return {model: version for model, version in versions.items() if model not in models}
 
 
 def _load(store: Store, name: str, replace_damaged: bool) -> Tag:
@@ -181,9 +189,10 @@ def undo_run(store: Store, run: str, prefix: str = "") -> RollbackResult | None:
     """Undo what `run` did to tags, except to models moved since. Return None if it moved none."""
     try:
         record = records.read_run(store.folder, run)
-        names = [record["tag"]] if "tag" in record else list(record.get("tags", ()))
     except NotFoundError:  # it was killed, or its record has expired
         record, names = {}, store.tags.names()
+    else:
+        names = [record["tag"]] if "tag" in record else list(record.get("tags", ()))
     if not names:
         return None
     with editing(store) as editor:
@@ -240,6 +249,7 @@ def _apply_undo(
     tags: Mapping[str, Tag],
     undo: dict[str, list[Change]],
 ) -> None:
+    """Make the changes in `undo` to each tag, after checking that all of them can be made."""
     move = editor.new_move(result, [], undoes=result.undoes or "")
     moved = {name: tags[name].after(replace(move, changes=undo[name])) for name in undo}
     for name, tag in moved.items():

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class Weight:
-    """Reads nothing until it is asked to. `weight[10:20]` fetches only the chunks it needs."""
+    """A tensor that is read on demand. `weight[10:20]` fetches only the chunks that it needs."""
 
     def __init__(self, tensor: Tensor) -> None:
         self._tensor = tensor
@@ -33,7 +33,7 @@ class Weight:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """An `ml_dtypes` type where NumPy has none, and `object` for byte strings."""
+        """The NumPy type: one of `ml_dtypes` where NumPy has none, and `object` for strings."""
         is_text = isinstance(self._tensor, StringTensor)
         return self._tensor.carrier if is_text else dtypes.to_numpy(self._tensor.dtype)
 
@@ -42,6 +42,7 @@ class Weight:
         return self._tensor.nbytes
 
     def numpy(self) -> Array:
+        """Read the whole tensor into a writable array."""
         array = self._tensor.numpy()
         return array if array.flags.writeable else array.copy()
 
@@ -55,7 +56,10 @@ class Weight:
         return np.asarray(self._zarr[index]).view(self.dtype)
 
     def zarr(self) -> zarr.Array[Any]:
-        """Types that Zarr lacks come as unsigned integers; `.view(weight.dtype)` restores them."""
+        """Return the tensor as a Zarr array.
+
+        Types that Zarr lacks come as unsigned integers; `.view(weight.dtype)` restores them.
+        """
         array: zarr.Array[Any] = self._zarr
         return array
 
@@ -76,7 +80,7 @@ class Weight:
         return zarr.create_array({}, data=flat.reshape(self.shape), chunks=chunks, config=config)
 
     def dask(self) -> dask.array.Array:
-        """A Dask array with one block for each chunk."""
+        """Return a Dask array with one block for each chunk."""
         import dask.array
 
         tensor = self._tensor
