@@ -55,7 +55,10 @@ def containers():
 def test_every_command_line_parses():
     unit = (DEPLOY / "systemd/zooport.service").read_text().replace("\\\n", "")
     services = load("compose.yaml")[0]["services"]
-    assert_parses(shlex.split(re.search(r"ExecStart=(.*)", unit)[1]))
+    start = re.search(r"ExecStart=(.*)", unit)[1]
+    # Parsing reads the config, which the manual installs from `configs/`.
+    configs = str(ROOT / "configs")
+    assert_parses([word.replace("/etc/zooport", configs) for word in shlex.split(start)])
     for name in ("scheduler", "worker", "convert"):
         assert_parses(services[name]["command"])
     for container in containers():
