@@ -182,7 +182,7 @@ class Options(Variant):
         default=False, metadata=_about("Redo models that are up to date too, and repair damage.")
     )
     adopt: bool = field(
-        default=False, metadata=_about("Replace stored models whose name came from another source.")
+        default=False, metadata=_about("Replace models of the same name from another source.")
     )
     retry_failed: bool = field(
         default=False, metadata=_about("Try again the models that failed and have not changed.")

@@ -154,6 +154,14 @@ def test_a_glob_may_leave_out_the_start_of_a_name(load):
     assert not settings.matches(["*int8*"], "team/int8/hub/a.onnx")
 
 
+def test_a_part_of_a_job_need_not_have_all_of_its_dimensions(zoo, store, tmp_path, in_process):
+    (job := tmp_path / "job.yaml").write_text("dim: {batch: 1, seq: 16}\nverify: off")
+    convert = ["convert", zoo, store, "--config", job]
+    assert "named seq" in cli(*convert, status=2).stderr
+    assert "named sq" in cli(*convert, "--include", "a.onnx", "--dim", "sq=1", status=2).stderr
+    assert "1 converted" in cli(*convert, "--include", "a.onnx").stdout
+
+
 def test_odd_spaces_may_stand_in_names_quotes_and_comments(load):
     options = load('include: [a\u00a0b, "\u00a0c"]  #\u00a0a comment').options
     assert options.include == ("a\u00a0b", "\u00a0c")

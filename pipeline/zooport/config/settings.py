@@ -127,6 +127,14 @@ class Settings:
             )
         return self._by_globs[globs]
 
+    def must_find_dimension(self, name: str) -> bool:
+        """Return whether it is a mistake if no selected model has the dimension `name`.
+
+        It is not if the config names it, and flags select only a part of the config's models.
+        """
+        is_narrowed = "include" in self._flags or "exclude" in self._flags
+        return not is_narrowed or name in self._flags.get("dim", {})
+
     def overrides_used(self, names: Collection[str]) -> dict[str, bool]:
         """Return for the glob of each override whether it matches one of `names`."""
         globs = [glob for glob, _ in self._overrides]

@@ -32,7 +32,9 @@ def check_options(
     for glob, is_used in overrides.items():
         if not is_used:
             warn(f"the override {glob!r} matches no selected model")
-    _check_dims(inventories, dims, names)
+    if inventories:
+        must_find = inventories[0].settings.must_find_dimension  # all have the same flags
+        _check_dims(inventories, set(filter(must_find, dims)), names)
 
 
 def warn_of_empty_selections(inventories: Sequence[Inventory], warn: Callable[[str], None]) -> None:
