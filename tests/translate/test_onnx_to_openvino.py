@@ -44,6 +44,41 @@ def test_a_round_trip_keeps_float32_and_equal_input_gives_equal_files(tmp_path):
     np.testing.assert_allclose(back, expected, atol=2e-6)
 
 
+@pytest.mark.parametrize(
+    ("opset", "call"),
+    [
+        (20, "DFT(x)"),
+        (20, 'DFT<inverse = 1>(x, "", zero)'),
+        (20, "DFT<onesided = 1>(x)"),
+        (20, 'DFT<onesided = 1>(x, "", zero)'),
+        (17, "DFT<onesided = 1>(x)"),
+        (17, "DFT<onesided = 1, axis = 2>(x, six)"),
+    ],
+)
+def test_a_fourier_transform_keeps_its_axis_and_its_side(opset, call, tmp_path):
+    graph = f"net (float[4, 5, 4, 1] x) => (float[?, ?, ?, 2] y) {{ y = {call} }}"
+    model, x = parse(graph, opset, zero=np.int64(0), six=np.int64(6)), weights(4, 5, 4, 1)
+    path, _ = translate(model, tmp_path)
+    np.testing.assert_allclose(infer(path, x)[0], run(model, {"x": x})["y"], atol=1e-5)
+
+
+def test_a_scan_may_read_values_that_are_computed_outside_it(tmp_path):
+    graph = """net (float[5, 2] x, float[2] gain) => (float[2] last, float[5, 2] all) {
+        doubled = Add(gain, gain)
+        last, all = Scan<num_scan_inputs = 1, body = step (float[2] sum, float[2] row)
+                => (float[2] next, float[2] copy) {
+            scaled = Mul(row, doubled)
+            moved = Add(scaled, gain)
+            next = Add(sum, moved)
+            copy = Identity(next)
+        }>(start, x)
+    }"""
+    model, feeds = parse(graph, start=weights(2)), {"x": weights(5, 2), "gain": weights(2)}
+    path, _ = translate(model, tmp_path)
+    for got, want in zip(infer(path, *feeds.values()), run(model, feeds).values(), strict=True):
+        np.testing.assert_allclose(got, want, atol=1e-5)
+
+
 def test_all_unsupported_operators_are_listed(tmp_path):
     graph = "net (float[2] x) => (float[2] y) { a = mine.First(x)  y = mine.Second(a) }"
     model = parse(graph)

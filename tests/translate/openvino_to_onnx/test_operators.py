@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from tests.support.openvino_cases import assert_agrees, case, weights
+from tests.support.openvino_cases import assert_agrees, case, session, translate_file, weights
 from tests.support.openvino_models import needs_openvino
 from tests.support.tflite_cases import X, given
 from zooport.translate.openvino_to_onnx.builder import TABLE
@@ -195,7 +195,7 @@ INDEXING = [
     case("Reverse", X((2, 3, 4)), [False, True, False], mode="mask"),
     case("ReverseSequence", X((3, 4, 2)), given([2, 4]), batch_axis=2, seq_axis=1),
     case("Roll-7", CUBE, [1, -7], [0, -1]),
-    case("Roll-7", X((2, 4, 5)), given(2), [1, 2]),
+    case("Roll-7", X((2, 4, 5)), given([2, -1]), [1, 2]),
     case("EmbeddingBagPackedSum-3", weights(3, 2), given(PLACES), X((2, 4))),
     case("EmbeddingBagPacked-15", weights(3, 2), given(PLACES), reduction="mean"),
 ]
@@ -408,6 +408,15 @@ CASES = [
 @pytest.mark.parametrize("layer", CASES, ids=lambda layer: f"{layer.op}-{layer.version}.")
 def test_an_operator_computes_what_openvino_does(layer):
     assert_agrees(layer)
+
+
+def test_a_scalar_shift_rolls_every_axis(tmp_path):
+    """NumPy is the reference, since OpenVINO's CPU runtime may refuse this valid layer."""
+    ir, _ = case("Roll-7", X((2, 4, 5)), given(2), [1, 2]).ir()
+    proto, _ = translate_file(ir.write(tmp_path))
+    x = weights(2, 4, 5)
+    [rolled] = session(proto, optimised=False).run(None, {"x1": x, "x2": np.array(2, np.int32)})
+    np.testing.assert_array_equal(rolled, np.roll(x, 2, (1, 2)))
 
 
 def test_every_operator_has_a_case():

@@ -15,6 +15,7 @@ from zooport.rewrite.journal import Correspondence
 from zooport.stages.stage import Resources, StageContext
 from zooport.translate import Translator
 from zooport.translate.builder import FIX_SIZES, REMEDY
+from zooport.translate.onnx_to_openvino.workarounds import apply_workarounds
 from zooport.translate.ports import remove_defaults
 from zooport.verify import Verdict, VerifyContext
 from zooport.verify.reasons import Reason
@@ -30,6 +31,7 @@ class OnnxToOpenVino(Translator):
         if find_spec("openvino") is None:
             raise missing_extra("translating to OpenVINO IR", "openvino", "openvino")
         remove_defaults(net, "OpenVINO IR", context.journal)
+        apply_workarounds(net)
         remedy = REMEDY
         if _has_free_sizes(net):
             remedy += f". If free sizes are the cause, {FIX_SIZES}"
