@@ -90,8 +90,11 @@ def test_two_different_files_at_one_path_are_refused(store, tmp_path):
     assert len(result.failed) == 2
     assert all(f"has a different file at {weights}" in model.error for model in result.failed)
     assert exported(store, tmp_path / "out", xml.name) == [xml.name]
-    assert not zooport.export(store, tmp_path / "out", weights).ok
+    assert "or give --delete" in zooport.export(store, tmp_path / "out", weights).failed[0].error
     assert (tmp_path / "out" / weights).read_bytes() == xml.with_suffix(".bin").read_bytes()
+    assert zooport.export(store, tmp_path / "out", weights, delete=True).ok
+    assert visible_files(tmp_path / "out") == [weights]
+    assert (tmp_path / "out" / weights).read_bytes() == b"something else"
 
 
 def test_a_source_is_not_overwritten_but_can_be_restored(zoo, store, out):
