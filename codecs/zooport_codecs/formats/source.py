@@ -293,17 +293,22 @@ class Source:
         self._searches[pattern] = matching(self._folder.children(self._base), pattern)
         return self._searches[pattern]
 
-    def inputs(self) -> dict[str, Any]:
-        """Return all that the decoder has looked at, by key. The net depends on nothing else."""
-        fingerprints = {
+    # The net depends on nothing but these three, so the plan can tell when it would change.
+
+    def fingerprints(self) -> dict[str, str | None]:
+        """Return the fingerprint of each key that the decoder looked up; None if it was absent."""
+        return {
             self.key_of(name): entry.fingerprint if entry else None
             for name, entry in self._looked_up.items()
         }
-        return {
-            "files": fingerprints,
-            "searches": [[self._base, glob, found] for glob, found in self._searches.items()],
-            "parts": [self.key_of(name) for name in self.files if name != self.name],
-        }
+
+    def searches(self) -> list[Any]:
+        """Return the decoder's searches, each as a folder, a glob and the names that matched."""
+        return [[self._base, glob, found] for glob, found in self._searches.items()]
+
+    def side_files(self) -> list[str]:
+        """Return the keys of the files that the decoder opened besides the main one."""
+        return [self.key_of(name) for name in self.files if name != self.name]
 
     def check_unchanged(self) -> None:
         """Raise if a file has changed since it was opened, so that reads may have mixed states."""

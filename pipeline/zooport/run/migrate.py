@@ -57,7 +57,7 @@ def migrate(session: Session) -> None:
         session.warn("none of the selected models is of a format that has a target")
 
     def remember(task: Task, outcome: Outcome) -> None:
-        if outcome.repeats and not (outcome.result.published or options.dry_run):
+        if outcome.is_repeatable and not (outcome.result.published or options.dry_run):
             cache[task.name] = CacheEntry().with_result(outcome.result, digests[task.name], "")
             cache.save_if_due()
 

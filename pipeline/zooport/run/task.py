@@ -62,7 +62,7 @@ class Outcome:
     """Holds what a task gives back, whether it succeeded or failed."""
 
     result: ModelResult
-    repeats: bool = True  # whether the same source and settings would give the same again
+    is_repeatable: bool = True  # whether the same source and settings would give the same again
     observed: Observed | None = None
     value: Any = None  # for the tasks that need this one, or for the driver
 
@@ -107,10 +107,10 @@ class Task(ABC):
         version = self.parent.id if self.parent else None
         return ModelResult(self.name, self.format, status, reason=self.reason, version=version)
 
-    def failure(self, cause: str, kind: ErrorKind, repeats: bool = False) -> Outcome:
+    def failure(self, cause: str, kind: ErrorKind, is_repeatable: bool = False) -> Outcome:
         result = self.result("failed")
         result.fail(cause, kind)
-        return Outcome(result, repeats)
+        return Outcome(result, is_repeatable)
 
     def failure_from(self, error: Exception, run: RunContext) -> Outcome:
         """Return the outcome for an error that costs one model. Raise one that stops the run."""
@@ -119,10 +119,10 @@ class Task(ABC):
             raise error
         if isinstance(error, StorageError) and not (source and error.root == repr(source)):
             raise error  # nothing can go on without the store or the destination
-        cause, kind, repeats = _explain(error)
+        cause, kind, is_repeatable = _explain(error)
         for location in filter(None, [run.store, source]):
             cause = scrub(cause, location.url + location.query, location.options)
-        return self.failure(cause, kind, repeats)
+        return self.failure(cause, kind, is_repeatable)
 
 
 @dataclass(frozen=True, eq=False)

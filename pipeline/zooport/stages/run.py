@@ -68,17 +68,17 @@ def run_stages(
     """Apply `stages` to `net`, a copy of `original`. Raise if the result cannot be trusted."""
     results: list[Result] = []
     for index, (own_stages, translation) in enumerate(_legs(stages)):
-        room = replace(resources, scratch=resources.scratch / f"leg-{index}")
+        for_leg = replace(resources, scratch=resources.scratch / f"leg-{index}")
         own_options = options if FIX_SIZES in own_stages else _without_fixing(options)
-        context = _verify_context(original, own_options, room)
-        results.append(Leg(net.format, own_stages, context, room, stopwatch).run(net))
+        context = _verify_context(original, own_options, for_leg)
+        results.append(Leg(net.format, own_stages, context, for_leg, stopwatch).run(net))
         if translation is not None:
             net = results[-1].net
             if results[-1].journal.changed:
-                original = _Intermediate.of(net, room.scratch / "result")
-            room = replace(room, scratch=room.scratch / "translation")
-            results.append(_translate(original, net, translation, options, room, stopwatch))
-            original = _Intermediate.of(results[-1].net, room.scratch / "result")
+                original = _Intermediate.of(net, for_leg.scratch / "result")
+            for_step = replace(resources, scratch=for_leg.scratch / "translation")
+            results.append(_translate(original, net, translation, options, for_step, stopwatch))
+            original = _Intermediate.of(results[-1].net, for_step.scratch / "result")
             net = original.net()
     result = _joined(results)
     if options.verify == "require":
@@ -114,12 +114,14 @@ def _without_fixing(options: ModelOptions) -> ModelOptions:
     return replace(options, dim={}, input_shapes={}, verify_dims=verify_dims)
 
 
-def _verify_context(original: Original, options: ModelOptions, room: Resources) -> VerifyContext:
-    scratch = room.scratch / "verify"
+def _verify_context(
+    original: Original, options: ModelOptions, resources: Resources
+) -> VerifyContext:
+    scratch = resources.scratch / "verify"
     if options.verify != "off":
         scratch.mkdir(parents=True)
     return VerifyContext(
-        original.net, original.path, options, scratch, room.memory, room.runtime_timeout
+        original.net, original.path, options, scratch, resources.memory, resources.runtime_timeout
     )
 
 
@@ -128,17 +130,17 @@ def _translate(
     net: Net,
     stage: Translation,
     options: ModelOptions,
-    room: Resources,
+    resources: Resources,
     stopwatch: Stopwatch,
 ) -> Result:
     journal = Journal()
     with stopwatch(stage.timer):
-        translated = stage.apply(clone(net), StageContext(options, journal, room))
+        translated = stage.apply(clone(net), StageContext(options, journal, resources))
     if options.verify == "off":
         return Result(translated, journal)
     with stopwatch("verify"):
         translator = plugins("translators")[f"{net.format}.{stage.target}"].load()
-        context = _verify_context(original, options, room)
+        context = _verify_context(original, options, resources)
         verdict: Verdict = translator.verify(context, clone(translated), journal.correspondence)
     if verdict.outcome == "mismatch":
         message = f"its translation to {stage.target} failed verification: {verdict.explanation}"

@@ -39,7 +39,7 @@ class MemberTask(ConvertTask):
     def current(self, store: Store) -> Current | None:
         return Current(self.parent, self.previous) if self.parent and self.previous else None
 
-    def deliver(
+    def hand_over(
         self, document: Document, prepared: Prepared, store: Store, run: RunContext
     ) -> Outcome:
         return Outcome(replace(prepared.result, status="converted"), value=document)
@@ -114,8 +114,8 @@ def members_failure(task: Task, members: Sequence[Outcome]) -> Outcome:
     causes = [error.removeprefix(f"{task.name}/") for error in errors[:_MOST_FAILURES]]
     if len(errors) > _MOST_FAILURES:
         causes.append(f"and {len(errors) - _MOST_FAILURES} more members failed")
-    repeats = all(member.repeats for member in failed)
-    return task.failure("; ".join(causes), ErrorKind.MEMBER_FAILED, repeats)
+    is_repeatable = all(member.is_repeatable for member in failed)
+    return task.failure("; ".join(causes), ErrorKind.MEMBER_FAILED, is_repeatable)
 
 
 class _BundleSource(ModelSource):

@@ -133,7 +133,7 @@ class ConvertTask(Task):
         """Return the stored version to compare with."""
         return read_current(store, self.parent, check_body=True) if self.parent else None
 
-    def deliver(
+    def hand_over(
         self, document: Document, prepared: Prepared, store: Store, run: RunContext
     ) -> Outcome:
         """Publish the finished document. A bundle's member passes it on to its bundle instead."""
@@ -168,7 +168,7 @@ def finish(
     store: Store,
     run: RunContext,
 ) -> Outcome:
-    """Complete the document with the addresses of its weights and its origin, and deliver it."""
+    """Complete the document with the addresses of its weights and its origin, and hand it over."""
     header, body = prepared.draft.document(weights)
     previous = prepared.current.header if prepared.current else None
     header = replace(
@@ -183,7 +183,7 @@ def finish(
         converted_digest=header.graph_digest,
     )
     prepared.result.bytes_written = weights.written_bytes
-    return replace(task.deliver(Document(header, body), prepared, store, run), observed=observed)
+    return replace(task.hand_over(Document(header, body), prepared, store, run), observed=observed)
 
 
 def ask_for_more_memory(verification: dict[str, object], resources: Resources) -> None:

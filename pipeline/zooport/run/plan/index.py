@@ -108,7 +108,7 @@ class SourceIndex:
             self.cache[key] = replace(
                 entry,
                 side_files=side_files_after(entry, outcome),
-                are_side_files_stale=outcome.has_failed and not outcome.repeats,
+                are_side_files_stale=outcome.has_failed and not outcome.is_repeatable,
                 dims=observed.dims if observed else None,
             )
         return outcomes
@@ -116,7 +116,7 @@ class SourceIndex:
     def _read_indexes(self, keys: Sequence[str]) -> None:
         for key, outcome in zip(keys, self._run(keys, index_only=True), strict=True):
             entry = replace(self.cache[key], members=outcome.value or [])
-            self.cache[key] = entry if outcome.repeats else replace(entry, files={})
+            self.cache[key] = entry if outcome.is_repeatable else replace(entry, files={})
 
     def _try_optional(self, keys: Sequence[str]) -> None:
         """Take the files that their optional format cannot read for ordinary files."""
@@ -124,7 +124,7 @@ class SourceIndex:
             if outcome.has_failed:
                 entry = self.cache[key]
                 self.cache[key] = CacheEntry(
-                    files=entry.files if outcome.repeats else {},
+                    files=entry.files if outcome.is_repeatable else {},
                     why_passed_over=outcome.result.cause,
                     adopted=entry.adopted,
                 )

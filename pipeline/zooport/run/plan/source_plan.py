@@ -88,7 +88,7 @@ class SourcePlan:
             for member in candidate.members:
                 if member.name in outcomes:
                     self._cache[member.key] = self._entry_after(member.key, outcomes[member.name])
-        if outcome.repeats:
+        if outcome.is_repeatable:
             entry = entry.with_result(outcome.result, candidate.settings.digest, self._limits)
         self._update_cache(candidate.key, entry)
 
@@ -100,7 +100,7 @@ class SourcePlan:
             why_passed_over=old.why_passed_over,
             members=old.members,
             side_files=side_files_after(old, outcome),
-            are_side_files_stale=outcome.has_failed and not outcome.repeats,
+            are_side_files_stale=outcome.has_failed and not outcome.is_repeatable,
             size=old.size,
             adopted=old.adopted,
         )
