@@ -101,10 +101,8 @@ class FileSource(ModelSource):
         )
 
     def looked_at(self) -> Observed:
-        inputs = self._source.inputs()
-        return Observed(
-            inputs["files"], inputs["searches"], side_files=inputs["parts"], dims=self._dims
-        )
+        source = self._source
+        return Observed(source.fingerprints(), source.searches(), source.side_files(), self._dims)
 
     def start_hashing(self) -> None:
         source, pool = self._source, ThreadPoolExecutor(_HASHING_THREADS)
