@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import dask
 import jsonschema
 import pytest
 import yaml
@@ -126,6 +127,14 @@ def test_the_kubernetes_job_fits_the_operators_definitions():
 
     job["spec"]["job"]["spec"]["containers"][0]["envfrom"] = []
     assert not validator.is_valid(job["spec"])
+
+
+def test_the_kubernetes_job_waits_while_the_schedulers_image_is_pulled():
+    job, _ = load("kubernetes/daskjob.yaml")
+    (container,) = job["spec"]["job"]["spec"]["containers"]
+    variables = {variable["name"]: variable["value"] for variable in container["env"]}
+    timeout = dask.config.collect_env(variables)["distributed"]["comm"]["timeouts"]["connect"]
+    assert dask.utils.parse_timedelta(timeout) >= 600
 
 
 def test_the_kubernetes_parts_name_each_other():
