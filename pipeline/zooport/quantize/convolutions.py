@@ -51,9 +51,8 @@ def _rewrites(
 
     def build(use: Use, bias: Array, editor: CopyEditor) -> Value:
         offsets = editor.const(bias.astype(dtypes.to_numpy(dtype)), role="bias")
-        return editor.node(
-            "Conv", editor.copies[use.input], editor.widen(narrow, dtype), offsets, like=use.node
-        )
+        kernels = editor.widen(narrow, dtype)
+        return editor.node("Conv", editor.copies[use.input], kernels, offsets, like=use.node)
 
     return [
         Rewrite(use.result, partial(build, use, corrected_bias(layer, use, calibration, residual)))

@@ -58,9 +58,8 @@ def sensitivities(plan: Plan, builder: NetBuilder, evaluator: Evaluator) -> dict
         for group in groups
     ]
     batches = evaluator.samples.calibration[: min(max(runs // len(groups), 1), _MAX_BATCHES)]
-    errors = evaluator.probe(
-        assembly.sensitivity_probe(builder.onnx.net, rewrites), batches, len(groups)
-    )
+    probe = assembly.sensitivity_probe(builder.onnx.net, rewrites)
+    errors = evaluator.probe(probe, batches, len(groups))
     found = {}
     for group, error in zip(groups, errors, strict=True):
         total = math.hypot(*(local[layer] for layer in group))

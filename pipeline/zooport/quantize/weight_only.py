@@ -17,9 +17,7 @@ from zooport_codecs.graph import Array, ArrayTensor, Tensor, Value, derived
 def in_float16(layer: Layer) -> list[Rewrite]:
     """Store any weight in float16."""
     narrow = NarrowWeight.of(rounding.to_float(layer.tensor, "float16"), layer.tensor.shape)
-    return _rewrites(
-        layer, lambda editor, indices: editor.widen(narrow, layer.tensor.dtype, indices)
-    )
+    return _widening(layer, narrow)
 
 
 def weight_in_int8(layer: Layer) -> list[Rewrite]:
@@ -28,9 +26,7 @@ def weight_in_int8(layer: Layer) -> list[Rewrite]:
     matrix, axis = rounding.as_matrix(layer.tensor, channel)
     rounded = rounding.to_int8(matrix, axis)
     narrow = NarrowWeight.of(rounded, shape, channel).in_memory()
-    return _rewrites(
-        layer, lambda editor, indices: editor.widen(narrow, layer.tensor.dtype, indices)
-    )
+    return _widening(layer, narrow)
 
 
 def table_in(dtype: str, layer: Layer) -> list[Rewrite]:
@@ -62,9 +58,13 @@ def _column_moments(table: Tensor) -> tuple[Array, Array]:
         squares += np.einsum("ij,ij->j", rows, rows, dtype=np.float64)
     mean = total / table.shape[0]
     spread = np.sqrt(np.maximum(squares / table.shape[0] - mean**2, 0))
-    return mean.astype(np.float32), rounding.at_least_normal(
-        np.maximum(spread, 1e-6 * np.abs(mean))
-    )
+    spread = np.maximum(spread, 1e-6 * np.abs(mean))  # for a constant column
+    return mean.astype(np.float32), rounding.at_least_normal(spread)
+
+
+def _widening(layer: Layer, narrow: NarrowWeight) -> list[Rewrite]:
+    dtype = layer.tensor.dtype
+    return _rewrites(layer, lambda editor, indices: editor.widen(narrow, dtype, indices))
 
 
 def _rewrites(layer: Layer, widen: Callable[[CopyEditor, Value | None], Value]) -> list[Rewrite]:
