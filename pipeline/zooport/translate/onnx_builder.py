@@ -261,6 +261,10 @@ class OnnxBuilder(Builder):
                 self.obstacles.add("the interface", f"{port.name!r} is of type {port.dtype}")
         self.obstacles.raise_if_any("ONNX")
         make_names_unique(self.graph)
+        if self._state_ports:  # an input that has just been numbered needs its output to follow
+            for taken, given in self._state_ports:
+                given.name = next_state_name(taken.name)
+            make_names_unique(self.graph)
         state = [(taken.name, given.name) for taken, given in self._state_ports]
         self.context.journal.correspondence.state = state
         extras = {

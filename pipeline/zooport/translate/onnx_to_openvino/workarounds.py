@@ -81,7 +81,9 @@ def _carry_captured_values(onnx: OnnxDialect, node: Node) -> None:
     parameters, results = [], []
     for value in captured:
         facts = onnx.facts(value)
-        shape = facts.shape and tuple(n if isinstance(n, int) else None for n in facts.shape)
+        shape = None
+        if facts.shape is not None:
+            shape = [size if isinstance(size, int) else None for size in facts.shape]
         parameter = Value(f"{value.name}_carried", facts.dtype, shape)
         for reader, index in list(value.uses):
             if reader.graph in inner_graphs:
