@@ -62,6 +62,25 @@ def test_a_fourier_transform_keeps_its_axis_and_its_side(opset, call, tmp_path):
     np.testing.assert_allclose(infer(path, x)[0], run(model, {"x": x})["y"], atol=1e-5)
 
 
+INT16 = """net (int16[1, 2, 4, 4] x) => (float[1, 2, 4, 4] y) {
+    real = DequantizeLinear(x, coarse, zero)
+    codes = QuantizeLinear(real, coarse, zero)
+    image = DequantizeLinear(codes, coarse, zero)
+    sums = Conv(image, kernel)
+    saturated = QuantizeLinear(sums, fine, zero)
+    features = DequantizeLinear(saturated, fine, zero)
+    y = Conv(features, kernel)
+}"""
+
+
+def test_16_bit_values_saturate(tmp_path):
+    numbers = {"coarse": np.float32(1e-3), "fine": np.float32(1e-4), "zero": np.int16(0)}
+    model = parse(INT16, 21, kernel=weights(2, 2, 1, 1), **numbers)
+    x = weights(1, 2, 4, 4, dtype="int16", low=-32_000, high=32_000)
+    path, _ = translate(model, tmp_path)
+    np.testing.assert_allclose(infer(path, x)[0], run(model, {"x": x})["y"], atol=1e-3)
+
+
 def test_a_scan_may_read_values_that_are_computed_outside_it(tmp_path):
     graph = """net (float[5, 2] x, float[2] gain) => (float[2] last, float[5, 2] all) {
         doubled = Add(gain, gain)

@@ -140,6 +140,18 @@ def test_state_is_an_input_with_a_default_and_an_output(is_computed):
     assert total.tolist() == state.tolist() == [3, 4, 5]
 
 
+def test_state_without_names_is_still_paired_by_name():
+    m = Model()
+    x = m.take(X((2, 4)))
+    for _ in range(2):
+        x = m.add("RNN", x, weights(4, 4), weights(4, 4), weights(4), State((2, 4)))
+    m.returns(x)
+    for tensor in m.graph.tensors:
+        tensor.name = ""
+    _, journal = assert_agrees(m, calls=2)
+    assert journal.correspondence.state == [("state", "state_next"), ("state_2", "state_2_next")]
+
+
 def test_a_variable_that_is_only_read_is_a_constant():
     m = Model()
     m.add("CALL_ONCE", out=[], initSubgraphIndex=1)

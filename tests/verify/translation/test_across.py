@@ -56,6 +56,15 @@ def test_the_tolerance_of_floats(across, difference, tmp_path, factor, outcome):
     assert across(difference, net).outcome == outcome
 
 
+@pytest.mark.parametrize(("limit", "outcome"), [(32_768, "passed"), (20_000, "mismatch")])
+def test_int16_inputs_reach_their_extremes(across, tmp_path, limit, outcome):
+    text = "g (int16[64] x) => (float[64] y) {{ real = Cast <to = 1> (x) y = {} }}"
+    source = saved(parse(text.format("Identity(real)")), tmp_path)
+    (tmp_path / "result").mkdir()
+    net = onnx_net(tmp_path / "result", text.format("Min(real, limit)"), limit=np.float32(limit))
+    assert across(source, net).outcome == outcome
+
+
 def test_a_result_that_does_not_load_or_run(across, difference, tmp_path):
     text = "g (float[N,8] a, float[N,8] b) => (float[N,8] y) {{ {} }}"
     unknown = onnx_net(tmp_path, text.format("y = Unheard(a, b)"))

@@ -1,10 +1,13 @@
-"""Rewriting valid ONNX that OpenVINO's converter misreads, into ONNX that computes the same."""
+"""Rewriting valid ONNX that OpenVINO gets wrong, into ONNX that computes the same."""
 
 from __future__ import annotations
+
+import numpy as np
 
 from zooport.dialects.onnx.dialect import OnnxDialect
 from zooport.rewrite import Editor
 from zooport.translate.onnx_builder import int64
+from zooport_codecs.formats.onnx.tensors import CODES
 from zooport_codecs.graph import Graph, Net, Node, Value
 from zooport_codecs.graph.names import make_names_unique
 
@@ -16,15 +19,35 @@ def apply_workarounds(net: Net) -> None:
     """Change `net` in place. Its values keep their names, by which verification pairs them."""
     onnx = OnnxDialect(net)
     nodes = [node for graph in onnx.graphs() for node in graph.nodes if not onnx.domain(node)]
-    transforms = [node for node in nodes if node.op == "DFT"]
-    scans = [node for node in nodes if node.op == "Scan"]
-    for node in transforms:
-        _simplify_transform(onnx, node)
-    if onnx.opset >= _FIRST_OPSET_WITH_PLAIN_SCAN:
-        for node in scans:
+    for node in nodes:
+        if node.op == "DFT":
+            _simplify_transform(onnx, node)
+        elif node.op == "QuantizeLinear":
+            _quantize_16_bits_in_floats(onnx, node)
+        elif node.op == "Scan" and onnx.opset >= _FIRST_OPSET_WITH_PLAIN_SCAN:
             _carry_captured_values(onnx, node)
-    if transforms or scans:
-        make_names_unique(net.graph)
+    make_names_unique(net.graph)
+
+
+def _quantize_16_bits_in_floats(onnx: OnnxDialect, node: Node) -> None:
+    """Round and saturate with arithmetic, since the CPU runtime drops a 16-bit FakeQuantize."""
+    x, scale, zero_point = (node.input(index) for index in range(3))
+    result, graph, dtype = node.output, node.graph, onnx.dtype(node.output)
+    assert graph is not None
+    if dtype not in ("int16", "uint16") or x is None or scale is None:
+        return
+    if onnx.dtype(x) != "float32" or onnx.shape(scale) not in ((), (1,)):
+        return  # if the runtime drops it, verification fails the net
+
+    editor = Editor(graph, f"{result.name}_in_floats", at=node)
+    codes = editor.node("Round", editor.node("Div", x, scale))
+    if zero_point is not None:
+        offset = editor.node("Cast", zero_point, attrs={"to": CODES["float32"]})
+        codes = editor.node("Add", codes, offset)
+    limits = np.iinfo(dtype)
+    codes = editor.node("Clip", codes, np.float32(limits.min), np.float32(limits.max))
+    graph.detach(node)
+    editor.add(Node("Cast", [codes], [result], {"to": CODES[dtype]}))
 
 
 def _simplify_transform(onnx: OnnxDialect, node: Node) -> None:

@@ -26,7 +26,14 @@ MAX_ELEMENTS = 1 << 24  # in a set whose sizes are ours to choose
 MAX_FIXED_ELEMENTS = 1 << 28  # in one whose sizes the model or the user chose
 _MAX_OVERRIDDEN = 4096  # elements; larger defaults are weights that happen to be listed as inputs
 _MAX_SETTING = 4  # elements; a vector this short may be a setting, such as a speed
-_SMALL_RANGES = {"bool": (0, 2), "uint8": (0, 256), "int8": (-128, 128)}
+# These mostly hold pixels, sound or quantised numbers, whose extremes show a missing saturation.
+_SMALL_RANGES = {
+    "bool": (0, 2),
+    "uint8": (0, 256),
+    "int8": (-128, 128),
+    "uint16": (0, 65_536),
+    "int16": (-32_768, 32_768),
+}
 _WORDS = ("a", "the", "Zoo", "two words", "")
 
 _MASK = re.compile(r"mask", re.IGNORECASE)
