@@ -76,7 +76,7 @@ def parse() -> argparse.Namespace:
 
 
 def run_suite(name: str, bench: Bench) -> bool:
-    """Whether it ran to its end. A missed target is a result, not a failure."""
+    """Run a suite, and return whether it ran to its end. A missed target is no failure."""
     start = time.monotonic()
     bench.report.begin(name)
     bench.runs.clear()

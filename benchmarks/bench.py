@@ -1,4 +1,4 @@
-"""What a suite works with: the settings, the zoo, a scratch folder and a fair way to time jobs."""
+"""A suite gets the settings, the zoo, a scratch folder and a fair way to time jobs from here."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Bench:
         reset: Callable[[], object] = lambda: None,
         runs: int | None = None,
     ) -> Usage:
-        """The medians of all runs under this name. What the last one wrote stays."""
+        """Time the command, and return the medians of all runs under `name`. Its output stays."""
         usages = self.runs.setdefault(name, [])
         for _ in range(runs or self.settings.repeat):
             if writes:
@@ -60,7 +60,7 @@ class Bench:
         return self.jobs[name]
 
     def wants(self, name: str, is_peer: bool = False) -> bool:
-        """Whether to run a job that no other depends on."""
+        """Return whether to run a job that no other depends on."""
         skipped = any(fnmatch(name, glob) for glob in self.settings.skip)
         return not skipped and not (is_peer and self.settings.no_peers)
 
@@ -86,7 +86,7 @@ def convert(
     verify: str = "off",
     workers: int | None = WORKERS,
 ) -> Command:
-    """With `workers=None`, zooport chooses."""
+    """Return the command that converts. With `workers=None`, zooport chooses."""
     chosen = [f"--workers={workers}"] if workers else []
     return zooport("convert", source, store, f"--verify={verify}", *chosen, *flags)
 

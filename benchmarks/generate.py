@@ -40,7 +40,7 @@ class Builder:
         return self.constant(self._random.normal(mean, 0.05, shape), "float32")
 
     def save(self, path: Path, takes: Shape, gives: Shape, dtype: int = TensorProto.FLOAT) -> None:
-        """The input is `x`, and the output is the last node's."""
+        """Make the model, whose input is `x` and whose output is the last node's."""
         inputs = [helper.make_tensor_value_info("x", dtype, takes)]
         outputs = [helper.make_tensor_value_info(self.nodes[-1].name, TensorProto.FLOAT, gives)]
         graph = helper.make_graph(self.nodes, path.stem, inputs, outputs, self.tensors)
@@ -66,7 +66,7 @@ def small_models(folder: Path, count: int) -> list[Path]:
 
 
 def deep_model(path: Path, nodes: int) -> int:
-    """A transformer with as many layers as give `nodes` nodes. Returns the exact count."""
+    """Write a transformer with about `nodes` nodes, and return the exact count."""
     op, x = Builder(0), "x"
     while len(op.nodes) < nodes:
         x = op("Add", x, _attention(op, _layer_norm(op, x)))
@@ -76,7 +76,7 @@ def deep_model(path: Path, nodes: int) -> int:
 
 
 def large_model(folder: Path, width: int) -> list[int]:
-    """An embedding table, a quarter of the bytes, and square layers. Returns the tensors' sizes."""
+    """Write a model whose embedding table is a quarter of it, and return the tensors' sizes."""
     folder.mkdir()
     op, x, sizes = Builder(0), "x", []
     block = np.random.default_rng(0).normal(0, 0.02, _BLOCK_ELEMENTS).astype("float32")

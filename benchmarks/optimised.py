@@ -32,7 +32,7 @@ class PeerResult(NamedTuple):
 
 @cache
 def exports(bench: Bench) -> dict[str, Path]:
-    """The folders of zooport's results."""
+    """Return the folders of zooport's results."""
     zoo, config = bench.zoo, bench.shared / "newer.yaml"
     # ONNX Runtime has no kernels for the random operators after opset 21.
     older = {glob.escape(m.name): {"target": {"onnx": 21}} for m in zoo.models if m.is_random}
@@ -50,7 +50,7 @@ def export(bench: Bench, label: str, *flags: str) -> Path:
 
 
 def compare(bench: Bench, model: Model, paths: list[Path], seconds: float = 0) -> list[Any]:
-    """What `jobs.infer` finds for the source, and then for each of `paths`."""
+    """Return what `jobs.infer` finds for the source, and then for each of `paths`."""
     listing = bench.zoo.root / "inputs.yaml"
     described = yaml.safe_load(listing.read_text()) or {} if listing.exists() else {}
     inputs = f"--inputs={json.dumps(described.get(model.stem, {}))}"
@@ -60,7 +60,7 @@ def compare(bench: Bench, model: Model, paths: list[Path], seconds: float = 0) -
 
 @cache
 def peer_results(bench: Bench) -> dict[Model, list[PeerResult]]:
-    """The results that are right, or could not be judged, the fewest nodes first."""
+    """Return the results that are right, or could not be judged, the fewest nodes first."""
     results: dict[Model, list[PeerResult]] = {model: [] for model in bench.zoo.models}
     if bench.settings.peer_counts:
         with bench.settings.peer_counts.open(newline="") as stream:

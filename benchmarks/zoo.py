@@ -57,7 +57,7 @@ class Zoo:
         return cls(root, tuple(models), len(models) == len(names))
 
     def smallest(self, size: float) -> Zoo:
-        """The smallest models that fit in `size` bytes together, and at least one."""
+        """Return the smallest models that fit in `size` bytes together, and at least one."""
         models = self.models
         while len(models) > 1 and sum(model.size for model in models) > size:
             models = models[1:]
@@ -94,5 +94,6 @@ def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
     yield graph
     for node in graph.node:
         for attribute in node.attribute:
-            for body in [attribute.g] if attribute.HasField("g") else attribute.graphs:
+            bodies = [attribute.g] if attribute.HasField("g") else attribute.graphs
+            for body in bodies:
                 yield from graphs_in(body)

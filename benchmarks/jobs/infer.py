@@ -57,14 +57,14 @@ def agree(expected: Any, found: Any) -> bool:
 
 
 def interval(ratios: list[float]) -> tuple[float, float, float]:
-    """The median, between the order statistics that enclose it 95 times in 100."""
+    """Return the median, between the order statistics that enclose it 95 times in 100."""
     ratios, count = sorted(ratios), len(ratios)
     outside = max(0, math.floor((count - 1.96 * math.sqrt(count)) / 2) - 1)
     return ratios[outside], statistics.median(ratios), ratios[-1 - outside]
 
 
 def race(sessions: list[Any], inputs: dict[str, Any], seconds: float) -> list[dict[str, Any]]:
-    """Each session's time against the first's. They take turns, in a new order each round."""
+    """Time each session against the first. They take turns, in a new order each round."""
     times: list[list[float]] = [[] for _ in sessions]
     deadline, shuffler = time.monotonic() + seconds, random.Random(0)
     while True:
@@ -84,7 +84,7 @@ def race(sessions: list[Any], inputs: dict[str, Any], seconds: float) -> list[di
 
 
 def compare(paths: list[Path], described: dict[str, Any], seconds: float) -> list[dict[str, Any]]:
-    """With no seconds, only the outputs are compared, with the runtime's optimisations off."""
+    """Compare and time the models. With no seconds, only compare them, without optimisations."""
     results: list[dict[str, Any]] = []
     source = load(paths[0], is_optimised=bool(seconds))
     inputs = accepted_inputs(paths[0], source, described)

@@ -69,7 +69,7 @@ class Remote:
         writes: Path | None = None,
         is_cold: bool = False,
     ) -> int:
-        """Returns the number of requests in the last run."""
+        """Time the command, and return the number of requests in its last run."""
 
         def reset() -> None:
             if is_cold:
@@ -154,7 +154,7 @@ def time_zoo(bench: Bench, remote: Remote, zoo: Zoo) -> Target:
 
 
 def time_small_models(bench: Bench, remote: Remote) -> Target:
-    """A quiet night may make more requests only for more pages of its listings."""
+    """Time small models. A quiet night may make more requests only for more pages of listings."""
     command = convert(remote.source, remote.store, *remote.flags("source"), *remote.flags("store"))
     many, quiet = 1 + bench.scaled(SMALL_MODELS - 1), []
     for count in (1, many):

@@ -20,7 +20,7 @@ MIGRATE = "migrate --target onnx=21"
 
 
 def time_conversions(bench: Bench, store: Path) -> None:
-    """The jobs take turns, since a shared machine's speed drifts. `convert` leaves `store`."""
+    """Time the jobs in turns, since a shared machine's speed drifts. `convert` leaves `store`."""
     zoo = bench.zoo
     limit = job("limit", store, *zoo.files, f"--threads={WORKERS}")
     script = [zoo.root, store, *zoo.names, f"--workers={WORKERS}"]

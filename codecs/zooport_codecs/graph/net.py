@@ -342,7 +342,8 @@ def _topological(graph: Graph) -> dict[Node, None]:
         if (node := stack.pop()) in done:
             continue
         waiting = []
-        for value in node.reads() if node.graphs else node.inputs:
+        reads = node.reads() if node.graphs else node.inputs
+        for value in reads:
             producer = value and value.producer
             if producer and producer not in done and producer.graph is graph:
                 waiting.append(producer)

@@ -113,7 +113,8 @@ class Weights(Mapping[str, Weight]):
     def numpy(self, names: Iterable[str] | None = None) -> dict[str, Array]:
         """Read all weights, or the named ones. From a bucket this is far quicker than a loop."""
         arrays, pieces = {}, {}
-        for name in self if names is None else names:
+        wanted = self if names is None else names
+        for name in wanted:
             weight, tensor = self[name], self._tensors[name]
             if isinstance(tensor, StringTensor):
                 arrays[name] = weight.numpy()

@@ -100,7 +100,9 @@ def _is_same_padding(
     if not isinstance(kernel, int) or not 0 < stride <= 1024 or min(before, after) < 0:
         return False
     window = (kernel - 1) * dilation + 1
-    for length in [size] if isinstance(size, int) else range(1, stride + 1):  # then it repeats
+    # For a free size, the padding repeats with the stride.
+    lengths = [size] if isinstance(size, int) else range(1, stride + 1)
+    for length in lengths:
         count = -(-length // stride)
         total = max((count - 1) * stride + window - length, 0)
         if before != total // 2 or (before + length + after - window) // stride + 1 != count:
