@@ -73,9 +73,15 @@ class TfliteHarness(Harness):
             return RANDOM
         if not dtypes.is_float(dtype):
             return Allowance(steps=_STEPS.get((node.op, dtype), 1))
-        if node.op in _HYBRID and any(v and self.grid(v) and v.const for v in node.inputs[1:]):
+        if node.op in _HYBRID and any(map(self._is_quantised_weight, node.inputs[1:])):
             return UNSEEN_ROUNDING
         return SATURATING if node.op in _SATURATING else USUAL
+
+    def _is_quantised_weight(self, value: Value | None) -> bool:
+        if value is None or value.const is None:
+            return False
+        is_blockwise = (value.quant or {}).get("details_type") == "BlockwiseQuantization"
+        return is_blockwise or self.grid(value) is not None
 
     def can_watch(self, value: Value) -> bool:
         return value.dtype in dtypes.NATIVE and "overwrites" not in value.extras

@@ -92,6 +92,19 @@ def test_other_stored_weights_keep_their_numbers(matrix):
     assert_agrees(case("Add", X((6, 32)), matrix))
 
 
+def test_float16_weights_are_transposed_as_they_are_stored():
+    matrix = case("Convert", weights(6, 32, dtype="float16"), destination_type="f32")
+    for layer in (
+        case("MatMul", X((2, 32)), case("Transpose", case("Unsqueeze", matrix, [-3]), [0, 2, 1])),
+        case("MatMul", X((2, 32)), matrix, transpose_a=False, transpose_b=True),
+    ):
+        proto = assert_agrees(layer)
+        assert op_counts(proto)["Transpose"] == 0
+        assert [tensor.data_type for tensor in proto.graph.initializer] == [
+            onnx.TensorProto.FLOAT16
+        ]
+
+
 def test_onnx_runtime_fuses_a_quantised_convolution(tmp_path):
     filters = decompressed(Packed("i8", (3, 4, 3, 3)), weights(3, 1, 1, 1, low=1e-3, high=2e-3))
     layer = case("Convolution", quantised(IMAGE, -2.56, 2.54), filters, **WINDOW)

@@ -19,7 +19,8 @@ from tests.support.tflite_cases import (
     session,
     translate,
 )
-from tests.support.tflite_models import quant, weights
+from tests.support.tflite_models import pack, quant, weights
+from tests.support.zoos import cli_json
 from zooport.translate.tflite_to_onnx import TABLE
 
 
@@ -77,7 +78,7 @@ def int4(m, shape, quantization):
 
 @pytest.mark.parametrize("keeps_axes", [False, True])
 @pytest.mark.parametrize("is_blockwise", [False, True])
-def test_int4_weights_stay_narrow(is_blockwise, keeps_axes):
+def test_int4_weights_stay_narrow(is_blockwise, keeps_axes, tmp_path, in_process):
     m, quantization = Model(), quant(np.linspace(0.1, 0.2, 8))
     if is_blockwise:
         scales = m.const(np.linspace(0.1, 0.2, 16, dtype=np.float16).reshape(8, 2))
@@ -91,6 +92,11 @@ def test_int4_weights_stay_narrow(is_blockwise, keeps_axes):
     proto, journal = assert_agrees(m, tolerance=0.02)
     assert stored_types(proto, 8 * 64) == ["INT4"]
     assert any("LiteRT rounds their inputs" in warning for warning in journal.warnings)
+    (tmp_path / "net.tflite").write_bytes(pack(m.model))
+    [result] = cli_json("convert", tmp_path / "net.tflite", tmp_path / "store", "--to=onnx")[
+        "models"
+    ]
+    assert result["verification"] == "passed"
 
 
 def test_int4_embeddings():

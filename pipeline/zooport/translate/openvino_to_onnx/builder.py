@@ -250,6 +250,16 @@ class FromOpenVino(OnnxBuilder):
             return self.reshape(value, sizes)
         return self.add_weights(weights.reshaped(sizes))
 
+    def transposed(self, value: Value, axes: Sequence[int]) -> Value:
+        """Transpose a value. 16-bit float weights are stored in the new order.
+
+        The passes would leave their Transpose, since they keep the Cast that it follows.
+        """
+        weights = self.weights.get(value)
+        if weights is None or weights.tensor.dtype not in HALF_FLOATS:
+            return self.transpose(value, axes)
+        return self.add_weights(Weights(derived.transposed(weights.tensor, axes), weights.name))
+
     # State, by the name of its variable
 
     @cached_property

@@ -19,7 +19,7 @@ def _swapped(b: FromOpenVino, x: Value) -> Value:
     # ONNX Runtime fuses a DequantizeLinear only with the MatMul that reads it directly.
     if weights and weights.scale and (constant := weights.as_constant()):
         return b.widen(constant.in_layout(order), weights.name)
-    return b.transpose(x, order)
+    return b.transposed(x, order)
 
 
 @TABLE.on("MatMul")

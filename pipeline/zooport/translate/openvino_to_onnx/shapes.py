@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from zooport.translate.onnx_builder import Indices, int64
-from zooport.translate.openvino_to_onnx.builder import TABLE, FromOpenVino
+from zooport.translate.openvino_to_onnx.builder import HALF_FLOATS, TABLE, FromOpenVino
 from zooport_codecs.graph import Node, Value, dtypes
 
 
@@ -44,14 +44,19 @@ def squeeze(b: FromOpenVino, node: Node) -> None:
 @TABLE.on("Unsqueeze")
 def unsqueeze(b: FromOpenVino, node: Node) -> None:
     x, axes = b.operands(node, 2)
-    b.put_outputs(node, b.op("Unsqueeze", x, b.indices(axes)))
+    places, weights = b.indices(axes), b.weights.get(x)
+    if weights is None or weights.tensor.dtype not in HALF_FLOATS or isinstance(places, Value):
+        b.put_outputs(node, b.op("Unsqueeze", x, places))
+    else:  # they stay weights, which a later Transpose can move as they are stored
+        template = np.broadcast_to(0, weights.tensor.shape)
+        b.put_outputs(node, b.reshaped(x, np.expand_dims(template, places.tolist()).shape))
 
 
 @TABLE.on("Transpose")
 def transpose(b: FromOpenVino, node: Node) -> None:
     x, listed = b.operands(node, 2)
     order = b.axes(listed, x)
-    b.put_outputs(node, b.transpose(x, order) if order else b.op("Transpose", x))
+    b.put_outputs(node, b.transposed(x, order) if order else b.op("Transpose", x))
 
 
 @TABLE.on("Concat")
