@@ -9,6 +9,7 @@ import pytest
 from benchmarks.measure import JobError, measure
 from benchmarks.report import Target
 from tests.support.shared import ROOT
+from tests.support.tflite_models import write_sample
 from tests.support.zoos import save_convnet
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the harness needs Linux")
@@ -53,3 +54,26 @@ def test_the_suites_run_on_small_inputs(tmp_path):
     assert verdicts["convert, against the scripted job"] == "not measured"
     assert verdicts["Largest process of convert"] == "met"
     assert len(suites["large"]["targets"]) == 4
+
+
+@pytest.mark.slow
+def test_a_net_that_fails_counts_against_the_translation(tmp_path):
+    save_convnet(tmp_path / "zoo" / "a.onnx")
+    nets = tmp_path / "nets"
+    nets.mkdir()
+    good = write_sample(nets)
+    (nets / "cut.tflite").write_bytes(good.read_bytes()[:100])
+    (tmp_path / "peers.csv").write_text(
+        "model,direction,peer,right,transposes,cpu_s\n"
+        f"{good.stem},tflite>onnx,tf2onnx,yes,1,2.5\n"
+        "cut,tflite>onnx,tf2onnx,no,,9\n"
+    )
+    results = tmp_path / "results.json"
+    flags = [f"--nets={nets}", f"--peer-translations={tmp_path / 'peers.csv'}", "--repeat=1"]
+    command = [sys.executable, "-m", "benchmarks", tmp_path / "zoo", "translate", *flags]
+    done = subprocess.run([*command, f"--json={results}"], cwd=ROOT, capture_output=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    right, transposes, *times = json.loads(results.read_text())["suites"]["translate"]["targets"]
+    assert (right["measured"], right["reference"], right["result"]) == (1, 2, "missed")
+    assert (transposes["measured"], transposes["reference"]) == (0, 1)
+    assert [target["reference"] for target in times] == [2.5, 2.5]
