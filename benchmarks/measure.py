@@ -1,4 +1,4 @@
-"""Running commands, with or without the meter."""
+"""This module runs commands, with or without the meter."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ class JobError(Exception):
 
 
 class Usage(NamedTuple):
-    """In seconds and bytes. The driver is the process that the command starts."""
+    """Holds seconds and bytes. The driver is the process that the command starts."""
 
     wall: float
     cpu: float

@@ -33,7 +33,8 @@ def read_appendix(file: SourceFile, start: int, warnings: list[str]) -> Fields:
         raise ModelError("the zip that follows the model is truncated or damaged")
     if head or stop - start > MAX_PADDING:
         warnings.append(
-            f"{stop - start:,} bytes of unknown purpose follow the model; they are kept"
+            f"{stop - start:,} bytes of unknown purpose follow the model; "
+            "they are kept unless it is translated"
         )
         extras["trailer"] = file.span(start, stop - start)
     return extras

@@ -86,7 +86,9 @@ def _gelu_input(b: FromOnnx, node: Node) -> Value | None:
         factors = beside([*operands(inner, "Mul"), outer], 0.5)
         for x, gate in zip(factors, factors[::-1], strict=True):
             terms = beside(operands(gate, "Add"), 1)
-            for scaled in operands(terms[0], "Erf") if terms else []:
+            if not terms:
+                continue
+            for scaled in operands(terms[0], "Erf"):
                 quotient = operands(scaled, "Div")
                 is_divided = quotient[:1] == beside(quotient, math.sqrt(2)) == [x]
                 is_multiplied = beside(operands(scaled, "Mul"), math.sqrt(0.5)) == [x]
