@@ -2,13 +2,14 @@
 
 import errno
 import os
+import random
 import sys
 import threading
 
 import pytest
 
 from zooport_codecs.errors import ErrorKind, StorageError
-from zooport_codecs.storage import Location, local, mounts
+from zooport_codecs.storage import Location, direct, local, mounts
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="this is Linux's own")
 
@@ -35,6 +36,39 @@ def fail(code):
         raise OSError(code, os.strerror(code))
 
     return call
+
+
+@pytest.mark.parametrize(
+    "size", [0, 1, (128 << 10) - 1, 128 << 10, (4 << 20) + 1, 6 << 20, (9 << 20) + 4097]
+)
+def test_a_file_of_any_size_is_exact(size, tmp_path):
+    data = random.Random(size).randbytes(size)
+    direct.write_new(str(tmp_path / "file"), [data[:5], data[5:]])
+    assert (tmp_path / "file").read_bytes() == data
+
+
+@linux_only
+def test_a_filesystem_may_refuse_direct_writes(tmp_path, monkeypatch):
+    import fcntl
+
+    real, data = fcntl.fcntl, random.Random(0).randbytes(300_000)
+
+    def refuse_flags(file, command, flags):
+        if flags:
+            raise OSError(errno.EINVAL, "no direct writes here")
+        return real(file, command, flags)
+
+    monkeypatch.setattr(fcntl, "fcntl", refuse_flags)
+    direct.write_new(str(tmp_path / "file"), [data[:5], data[5:]])
+    assert (tmp_path / "file").read_bytes() == data
+
+
+@linux_only
+def test_a_disk_may_ask_for_a_larger_alignment(tmp_path, monkeypatch):
+    monkeypatch.setattr(direct, "_ALIGNMENT", 7)
+    data = random.Random(0).randbytes((4 << 20) + 1000)
+    direct.write_new(str(tmp_path / "file"), [data[:5], data[5:]])
+    assert (tmp_path / "file").read_bytes() == data
 
 
 def test_only_a_durable_write_waits_for_the_disk(tmp_path, monkeypatch):

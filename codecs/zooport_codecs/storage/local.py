@@ -15,6 +15,7 @@ from functools import partial
 from pathlib import Path
 
 from zooport_codecs.errors import StorageError
+from zooport_codecs.storage.direct import write_new
 from zooport_codecs.storage.folder import Folder, Parts, R, T, Writer, join, size_of
 from zooport_codecs.storage.listing import TOOL_FOLDERS, Entry, Listing
 from zooport_codecs.storage.mounts import is_networked
@@ -169,8 +170,8 @@ class LocalFolder(Folder):
         temporary = os.path.join(folder, temporary_name())
         if not os.path.isdir(folder):
             os.makedirs(folder, exist_ok=True)
-        with _removed_on_error([temporary]), open(temporary, "xb") as file:
-            file.writelines(parts)
+        with _removed_on_error([temporary]):
+            write_new(temporary, parts)
         return temporary
 
     @contextlib.contextmanager

@@ -66,7 +66,8 @@ class Settings:
         flags = flags or {}
         if config is None and all(_needs_no_validation(*item) for item in flags.items()):
             return cls({}, flags)
-        from zooport.config.validate import validate  # pydantic takes a tenth of a second
+        # Importing pydantic makes a night with nothing to do a third longer.
+        from zooport.config.validate import validate
 
         from_file: dict[str, Any] = {}
         if config is not None:
