@@ -73,5 +73,5 @@ $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 # The peers stay out of the environment that the tests use.
 $(BENCH)/.ready: pyproject.toml constraints.txt benchmarks/requirements.txt
 	$(PYTHON) -m venv $(BENCH)
-	$(BENCH)/bin/pip install -q -c constraints.txt -e '.[s3]' -r benchmarks/requirements.txt
+	$(BENCH)/bin/pip install -q -c constraints.txt -e '.[s3,tflite,openvino]' -r benchmarks/requirements.txt
 	touch $@
