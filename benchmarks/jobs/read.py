@@ -6,7 +6,6 @@ import argparse
 import json
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,9 +34,12 @@ def ranges(url: str, name: str, options: dict[str, Any], out: Path) -> None:
     """Fetch a plain file below `url`, as the tools that download from buckets do."""
     filesystem, path = fsspec.core.url_to_fs(f"{url}/{name}", **options)
     starts = range(0, filesystem.info(path)["size"], RANGE_BYTES)
-    stops = [start + RANGE_BYTES for start in starts]
+
+    def fetch(start: int) -> bytes:
+        return bytes(filesystem.cat_file(path, start=start, end=start + RANGE_BYTES))
+
     with ThreadPoolExecutor(RANGES_AT_ONCE) as pool, (out / "model.onnx").open("wb") as file:
-        file.writelines(pool.map(partial(filesystem.cat_file, path), starts, stops))
+        file.writelines(pool.map(fetch, starts))
 
 
 READERS = {reader.__name__: reader for reader in (save, export, bulk, ranges)}
