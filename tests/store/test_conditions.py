@@ -4,13 +4,13 @@ import errno
 import os
 import pickle
 import sys
-import tracemalloc
 from dataclasses import replace
 
 import pytest
 
 import zooport
 from tests.store.simulation import STORE, CutOff, World, command, convert, weights_file
+from tests.support.memory import peak_memory
 from tests.support.zoos import assert_sound, cli, cli_json, numbers, opened
 from zooport_codecs import machine
 from zooport_codecs.storage.local import LocalFolder
@@ -160,12 +160,7 @@ def test_tags_are_shown_as_they_are_whatever_their_index_says(index, world):
 
 def test_the_memory_of_gc_does_not_grow_with_versions_times_tensors(world):
     def peak():
-        tracemalloc.start()
-        try:
-            gc.collect(store, gc.Retention(), dry_run=True)
-            return tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
+        return peak_memory(lambda: gc.collect(store, gc.Retention(), dry_run=True))
 
     convert(world, {A: list(map(str, range(300)))})
     store = world.store()

@@ -1,11 +1,11 @@
 import io
-import tracemalloc
 import zipfile
 
 import numpy as np
 import pytest
 
 from tests.support import sima_models as s
+from tests.support.memory import peak_memory
 from tests.support.nets import document_text, mutations, through_document
 from zooport.passes.sima import PASSES
 from zooport_codecs.errors import ModelError
@@ -65,10 +65,8 @@ def test_any_order_of_axes_or_bytes_gives_the_same_values(tmp_path):
 @pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
 def test_a_large_array_is_never_held(method, tmp_path):
     path = s.write(tmp_path / "m.sima", CONSTANT, {"np_arr_0": np.ones(64 << 20, "i1")}, method)
-    tracemalloc.start()
-    [out] = write_net(read_net(path), tmp_path / "out.sima")
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    out = tmp_path / "out.sima"
+    peak = peak_memory(lambda: write_net(read_net(path), out))
     assert peak < 40 << 20 < out.stat().st_size
 
 

@@ -2,13 +2,13 @@
 
 import io
 import struct
-import tracemalloc
 import zipfile
 
 import flatbuffers
 import numpy as np
 import pytest
 
+from tests.support.memory import peak_memory
 from tests.support.nets import document_text, through_document
 from tests.support.shared import zoo_files
 from tests.support.tflite_models import (
@@ -128,14 +128,13 @@ def test_weights_are_not_read_to_decode_or_to_lay_out(tmp_path):
         file.truncate(4096 + (5 << 30))
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr("labels.txt", "cat")
-    read_net(write_sample(tmp_path))  # loads the bindings
-    tracemalloc.start()
-    pieces = get_format("tflite").encode(read_net(path), "m", EncodeOptions())["m"]
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 4 << 20
+
+    def lay_out():
+        return get_format("tflite").encode(read_net(path), "m", EncodeOptions())["m"]
+
+    assert peak_memory(lay_out) < 4 << 20
     with (out := tmp_path / "out.tflite").open("wb") as file:  # with a hole for the weights
-        for piece in pieces:
+        for piece in lay_out():
             if isinstance(piece, Tensor) and piece.nbytes == 5 << 30:
                 file.seek(piece.nbytes, 1)
             else:

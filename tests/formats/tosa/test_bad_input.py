@@ -1,11 +1,11 @@
 import struct
-import tracemalloc
 from contextlib import suppress
 
 import flatbuffers
 import numpy as np
 import pytest
 
+from tests.support.memory import peak_memory
 from tests.support.nets import mutations, through_document
 from tests.support.shared import zoo_files
 from tests.support.tosa_models import Block, padded_conv, stateful
@@ -73,12 +73,12 @@ def test_a_length_out_of_range_allocates_nothing(tmp_path):
     path = block.returns(block.input("INT8", [77777])).write(tmp_path)
     shape = struct.pack("<2i", 1, 77777)
     path.write_bytes(path.read_bytes().replace(shape, struct.pack("<2i", 2**31 - 1, 77777)))
-    tracemalloc.start()
-    with pytest.raises(ModelError, match="8,589,934,588 are needed at offset"):
-        read_net(path)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 20 << 20
+
+    def refuse():
+        with pytest.raises(ModelError, match="8,589,934,588 are needed at offset"):
+            read_net(path)
+
+    assert peak_memory(refuse) < 20 << 20
 
 
 def test_offsets_that_multiply_a_small_file_are_refused(tmp_path):

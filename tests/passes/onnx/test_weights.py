@@ -1,10 +1,10 @@
 import json
-import tracemalloc
 
 import numpy as np
 import onnx
 import pytest
 
+from tests.support.memory import peak_memory
 from tests.support.nets import through_document
 from tests.support.onnx_models import parse, run, to_model
 from tests.support.onnx_verify import saved, verifier_for
@@ -294,14 +294,11 @@ def test_the_verifier_measures_the_loss(tmp_path, kind):
 
 @pytest.mark.parametrize("kind", ["fp16", "int8", "int4"])
 def test_a_large_weight_is_never_whole_in_memory(tmp_path, kind):
-    net = from_proto(parse(MATMUL, opset=21, w=normal(64, 48)))
-    row, (weight,) = normal(1, 4096), net.graph.declared
-    weight.const = derived.by_rows("float32", (8192, 4096), lambda i, j: row.repeat(j - i, 0))
-    tracemalloc.start()
-    try:
+    def convert():
+        net = from_proto(parse(MATMUL, opset=21, w=normal(64, 48)))
+        row, (weight,) = normal(1, 4096), net.graph.declared
+        weight.const = derived.by_rows("float32", (8192, 4096), lambda i, j: row.repeat(j - i, 0))
         PASSES.apply(net, ModelOptions(weights=kind))
         write_net(net, tmp_path / "model.onnx")
-        _, peak = tracemalloc.get_traced_memory()
-    finally:
-        tracemalloc.stop()
-    assert peak < 64 << 20  # half of the weight
+
+    assert peak_memory(convert) < 64 << 20  # half of the weight
