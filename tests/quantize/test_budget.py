@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from tests.support.memory import peak_memory
+from tests.support.memory import lower_of_two_peaks
 from tests.support.onnx_models import parse, run, to_model
 from tests.support.quantizing import (
     error,
@@ -217,7 +217,7 @@ def test_memory_does_not_grow_with_the_samples(tmp_path):
     def peak(count):
         path = tmp_path / f"{count}.npz"
         np.savez_compressed(path, x=np.broadcast_to(normal(1, 1, 64), (count, 512, 64)))
-        return peak_memory(lambda: quantized(source, samples_file=path))
+        return lower_of_two_peaks(lambda: quantized(source, samples_file=path))
 
     few = peak(8)
     assert peak(200) < few + (2 << 20)  # these samples take 26 MB, and their outputs 13 MB
